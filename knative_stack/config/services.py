@@ -1,0 +1,76 @@
+"""A Knative Service."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from knative_stack.config.containers import ContainerConfig
+from knative_stack.config.placement import Placement
+from knative_stack.config.values import (
+    DNS_LABEL,
+    Annotations,
+    AnyCaseModel,
+    Count,
+    Image,
+    Labels,
+    Name,
+    Positive,
+    Text,
+    Whole,
+    listed,
+    matching,
+    one_of,
+)
+
+_SERVICE_NAME = r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?"
+
+ServiceKey = Annotated[str, matching(f"{DNS_LABEL}/{_SERVICE_NAME}", "namespace/name, such as default/hello", 127)]
+
+
+class TrafficTarget(AnyCaseModel):
+    revision: Name = "latest"
+    percent: Annotated[Whole, Field(ge=0, le=100)] = 0
+    tag: Annotated[str, matching(_SERVICE_NAME, "a tag of lower-case letters, digits and -")] | None = None
+
+
+class ServiceConfig(Placement, ContainerConfig):
+    any_case = True
+
+    image: Image
+    """The container's image."""
+    command: list[Text] = []
+    """Replaces the image's entry point."""
+    args: list[Text] = []
+    """The command's arguments."""
+    port: Annotated[Whole, Field(ge=1, le=65535)] | None = None
+    """The port that the container listens on."""
+    min_scale: Count | None = None
+    """The fewest pods."""
+    max_scale: Count | None = None
+    """The most pods; 0 is no bound."""
+    concurrency: Count | None = None
+    """The most requests that one pod serves at once; 0 is no bound."""
+    timeout_seconds: Positive | None = None
+    """How long a request may take."""
+    service_account: Name | None = None
+    """The pods' service account."""
+    pull_secrets: Annotated[list[Name], BeforeValidator(listed)] = []
+    """Image pull secrets in the Service's namespace."""
+    labels: Labels = {}
+    """For the Service and its pods."""
+    annotations: Annotations = {}
+    """For the Service and its pods. Knative's own go only where it reads them."""
+    visibility: Annotated[Literal["public", "cluster-local"], one_of("public", "cluster-local")] = "public"
+    """`public` or `cluster-local`."""
+    revision: Name | None = None
+    """A name for this revision, to use in `traffic`. It starts with the Service's name, and changes with every edit."""
+    traffic: list[TrafficTarget] = []
+    """The split: `revision` (a name, or `latest`), `percent` and `tag`."""
+
+    @model_validator(mode="after")
+    def _possible(self) -> Self:
+        if self.max_scale and (self.min_scale or 0) > self.max_scale:
+            raise ValueError(f"minScale {self.min_scale} is above maxScale {self.max_scale}. Lower it.")
+        if self.traffic and (total := sum(target.percent for target in self.traffic)) != 100:
+            raise ValueError(f"the traffic adds up to {total} percent. Make it 100.")
+        return self

@@ -1,0 +1,185 @@
+"""The whole of a stack's config."""
+
+import base64
+import ipaddress
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from knative_stack.config.containers import Resources
+from knative_stack.config.placement import ClusterPlacement
+from knative_stack.config.services import ServiceConfig, ServiceKey
+from knative_stack.config.values import (
+    REPOSITORY,
+    Annotations,
+    DataKey,
+    Image,
+    Model,
+    Name,
+    PinnedImage,
+    Sorted,
+    Text,
+    Whole,
+    listed,
+    matching,
+    one_of,
+)
+from knative_stack.config.workloads import WorkloadConfig
+
+
+def with_v(text: str) -> str:
+    return f"v{text.removeprefix('v')}"
+
+
+def _public_key(text: str) -> str:
+    """The type and the key, without the comment."""
+    try:
+        kind, blob = text.split()[:2]
+        if base64.b64decode(blob, validate=True)[4:].startswith(kind.encode()):
+            return f"{kind} {blob}"
+    except ValueError:
+        pass
+    # What was found is left out: it may be a private key.
+    raise ValueError("is not an SSH public key. Paste the one line of a .pub file, such as ssh-ed25519 AAAA…")
+
+
+def _address(text: str) -> str:
+    try:
+        return str(ipaddress.ip_address(text))
+    except ValueError:
+        raise ValueError("expected an IP address") from None
+
+
+Version = Annotated[Text, matching(r"v?\d+\.\d+\.\d+", "an exact version such as v1.22.0", 20), AfterValidator(with_v)]
+Target = Annotated[str, matching(r"\w+(/[^/\s]+){1,2}", "Kind/namespace/name, or Kind/name without a namespace", 400)]
+NodePort = Annotated[Whole, Field(ge=1, le=65535)]
+
+
+class ClusterConfig(Model):
+    context: Annotated[Text, matching(r"\S(.*\S)?", "the name of a kubeconfig context", 1000)]
+    """The kubeconfig context. The current context is never used."""
+    uid: Annotated[Text, matching(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", "kube-system's UID")] | None = None
+    """The UID of the kube-system namespace. `up` needs it, and refuses any other cluster."""
+
+
+class NodePorts(Model):
+    http: NodePort | None = None
+    https: NodePort | None = None
+
+
+class GatewayConfig(Model):
+    service_type: (
+        Annotated[Literal["ClusterIP", "NodePort", "LoadBalancer"], one_of("ClusterIP", "NodePort", "LoadBalancer")]
+        | None
+    ) = None
+    """`ClusterIP`, `NodePort` or `LoadBalancer`, which is upstream's."""
+    image: PinnedImage | None = None
+    """Envoy's image, with a digest."""
+    node_ports: NodePorts | None = None
+    """Fixed ports for `http` and `https`. Not for ClusterIP."""
+    load_balancer_ip: Annotated[str, AfterValidator(_address)] | None = Field(None, alias="loadBalancerIP")
+    """The address to ask for. For LoadBalancer only."""
+    annotations: Annotations = {}
+    """For the `kourier` Service, such as a cloud's load balancer settings."""
+
+    @model_validator(mode="after")
+    def _settings_of_the_type(self) -> Self:
+        if self.node_ports and self.service_type == "ClusterIP":
+            raise ValueError("a ClusterIP Service has no nodePorts. Remove them, or use NodePort or LoadBalancer.")
+        if self.load_balancer_ip and self.service_type not in (None, "LoadBalancer"):
+            raise ValueError(f"a {self.service_type} Service has no loadBalancerIP. Remove it, or use LoadBalancer.")
+        if self.node_ports and self.node_ports.http and self.node_ports.http == self.node_ports.https:
+            raise ValueError("nodePorts gives http and https the same port. Give each its own.")
+        return self
+
+
+class CertificateSource(Model):
+    config_map: Name | None = None
+    secret: Name | None = None
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if len(self.model_fields_set) != 1:
+            raise ValueError("needs exactly one of configMap and secret")
+        return self
+
+
+class RegistryConfig(Model):
+    mirror: (
+        Annotated[
+            str,
+            matching(f"{REPOSITORY}/?", "a registry and path such as registry.example.com/knative, with no https://"),
+            AfterValidator(lambda mirror: mirror.rstrip("/")),
+        ]
+        | None
+    ) = None
+    """Takes the place of the registry's host in each of the release's images. Paths, tags and digests stay."""
+    overrides: Annotated[dict[str, Image], Sorted] = {}
+    """Single images, by Deployment name or `queue-proxy`. The mirror leaves them alone."""
+    pull_secrets: Annotated[list[Name], BeforeValidator(listed)] = []
+    """Image pull secrets for Knative's Deployments, in both of their namespaces."""
+    ca: CertificateSource | None = None
+    """The `configMap` or `secret` in knative-serving with the CA that the controller trusts for registries."""
+
+
+class Patch(Model):
+    target: Target
+    """The object, as `Kind/namespace/name`."""
+    patch: dict[str, Any]
+    """A strategic merge patch."""
+
+
+class Discard(Model):
+    target: Target
+    """The object, as `Kind/namespace/name`."""
+    path: Annotated[str, Field(min_length=1)]
+    """The field as the gate names it, or a field around it."""
+
+
+class ApprovalConfig(Model):
+    required: bool = False
+    """Whether `up` needs a signed change."""
+    approvers: Annotated[
+        dict[
+            Annotated[str, matching(r"\w[-\w.@]*", "a name of letters, digits, -, _, . and @", 64)],
+            Annotated[str, AfterValidator(_public_key)],
+        ],
+        Sorted,
+    ] = {}
+    """SSH public keys by name."""
+
+
+class CapacityConfig(Model):
+    reserve: Resources = {}
+    """A pod of this size must still fit on some node."""
+
+
+class StackConfig(Model):
+    cluster: ClusterConfig
+    """Which cluster this stack is for."""
+    version: Version
+    """The exact release of Knative Serving, from `knative-stack releases list`."""
+    kubernetes_min_version: Version | None = None
+    """Run on a Kubernetes older than the release supports, down to this version."""
+    gateway: GatewayConfig = Field(default_factory=GatewayConfig.model_construct)
+    """Kourier's Envoy and its Service."""
+    workloads: Annotated[dict[str, WorkloadConfig], Sorted] = {}
+    """By Deployment name; `default` is for all of them."""
+    config_maps: Annotated[dict[str, Annotated[dict[DataKey, Text], Sorted]], Sorted] = {}
+    """Keys by ConfigMap name, checked against the release's own examples."""
+    registry: RegistryConfig = Field(default_factory=RegistryConfig.model_construct)
+    """Where Knative's images come from."""
+    placement: ClusterPlacement = Field(default_factory=ClusterPlacement.model_construct)
+    """The placement of every Knative Service."""
+    services: Annotated[dict[ServiceKey, ServiceConfig], Sorted] = {}
+    """Knative Services by `namespace/name`."""
+    manifests: Annotated[list[str], BeforeValidator(listed)] = []
+    """Files of further objects, relative to the project's folder."""
+    patches: list[Patch] = []
+    """Any other field of any object."""
+    discard: list[Discard] = []
+    """Hand edits that may be lost."""
+    approval: ApprovalConfig = Field(default_factory=ApprovalConfig.model_construct)
+    """Who signs changes."""
+    capacity: CapacityConfig = Field(default_factory=CapacityConfig.model_construct)
+    """Room that must stay free."""

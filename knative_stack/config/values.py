@@ -1,0 +1,170 @@
+"""The base of every model, and the kinds of value that they share."""
+
+import re
+from collections.abc import Callable
+from typing import Annotated, Any, ClassVar, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    WithJsonSchema,
+    model_validator,
+)
+from pydantic.alias_generators import to_camel
+from pydantic_core import InitErrorDetails, PydanticCustomError
+
+from knative_stack.errors import choose_from, found
+from knative_stack.kube import quantity
+from knative_stack.kube.objects import Obj
+
+
+class Model(BaseModel):
+    """Frozen, and with camelCase keys as in Kubernetes. An empty value is as good as none."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", alias_generator=to_camel, use_attribute_docstrings=True, defer_build=True
+    )
+    any_case: ClassVar[bool] = False
+
+    @classmethod
+    def keys(cls) -> list[str]:
+        return [field.alias or name for name, field in cls.model_fields.items()]
+
+    @classmethod
+    def from_shorthand(cls, value: Any) -> Any:
+        """The mapping that some other way of writing this model stands for."""
+        return value
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _read_keys(cls, value: Any, validate: Callable[[Any], Self]) -> Self:
+        value = cls.from_shorthand({} if value is None else value)
+        if not isinstance(value, dict):
+            return validate(value)
+        spellings = {(key.lower() if cls.any_case else key): key for key in cls.keys()}
+        known: Obj = {}
+        errors: list[InitErrorDetails] = []
+        for written, item in value.items():
+            key = spellings.get(str(written).lower() if cls.any_case else written)
+            if key is None:
+                errors.append(_error((written,), f"unknown key.{choose_from(str(written), cls.keys(), 'Valid keys')}"))
+            elif key in known:
+                errors.append(_error((written,), f"repeats {key}. Keep one of the two."))
+            elif item is not None:
+                known[key] = item
+        try:
+            model = validate(known)
+        except ValidationError as error:
+            errors += [_error(e["loc"], explain(e)) for e in error.errors()]
+        if errors:
+            raise ValidationError.from_exception_data(cls.__name__, errors)
+        return model
+
+    def written(self) -> Obj:
+        """As plain data, with only what was set."""
+        return self.model_dump(by_alias=True, exclude_unset=True, exclude_none=True, mode="json")
+
+
+class AnyCaseModel(Model):
+    any_case = True
+
+
+def _error(key: tuple[str | int, ...], message: str) -> InitErrorDetails:
+    return {"type": PydanticCustomError("explained", "{message}", {"message": message}), "loc": key, "input": None}
+
+
+def explain(error: Any) -> str:
+    """One of pydantic's errors in our words: what was found, and what would do."""
+    if error["type"] == "explained":
+        return str(error["msg"])
+    if error["type"] == "missing":
+        return "is required. Add it."
+    if error["type"] == "value_error":
+        message = str(error["ctx"]["error"])
+        return f"found {found(error['input'])}, {message}" if message.startswith("expected") else message
+    shapes = {"model_type": "a mapping", "dict_type": "a mapping", "list_type": "a list", "tuple_type": "a list"}
+    expected = shapes.get(error["type"]) or re.sub(r"^\w+ should (be |have )?", "", error["msg"])
+    return f"found {found(error['input'])}, expected {expected}"
+
+
+def _as_text(value: Any) -> Any:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "" if value is None else str(value) if isinstance(value, int | float) else value
+
+
+def _no_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("expected a whole number")
+    return value
+
+
+def _quantity(text: str) -> str:
+    if (quantity.value_of(text) * 1000).denominator != 1:
+        raise ValueError("expected a quantity no finer than 1m, which Kubernetes would round")
+    return quantity.canonical(text)
+
+
+def matching(pattern: str, expected: str, limit: int = 253) -> AfterValidator:
+    def check(text: str) -> str:
+        if len(text) > limit or not re.fullmatch(pattern, text, re.ASCII):
+            raise ValueError(f"expected {expected}")
+        return text
+
+    return AfterValidator(check)
+
+
+def one_of(*choices: str) -> BeforeValidator:
+    """An enumerated value, taken in any case and given back in the right one."""
+
+    def check(value: Any) -> str:
+        if choice := next((c for c in choices if c.lower() == str(value).lower()), None):
+            return choice
+        raise ValueError(f"expected one of the valid choices.{choose_from(str(value), choices)}")
+
+    return BeforeValidator(check)
+
+
+def listed(value: Any) -> Any:
+    """One item may be written without its list."""
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def sorted_by_key(mapping: dict[str, Any]) -> dict[str, Any]:
+    """Pulumi sorts the keys of a mapping, so their order in the file must not matter."""
+    return dict(sorted(mapping.items()))
+
+
+DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+DNS_NAME = rf"{DNS_LABEL}(\.{DNS_LABEL})*"
+LABEL_VALUE = r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?"
+DIGEST = r"@sha256:[0-9a-f]{64}"
+REPOSITORY = r"[A-Za-z0-9][-\w.]*(:\d+)?(/[a-z0-9][-a-z0-9_.]*)*"
+_IMAGE = rf"{REPOSITORY}(:\w[-\w.]*)?"
+
+Sorted = AfterValidator(sorted_by_key)
+Text = Annotated[str, BeforeValidator(_as_text), WithJsonSchema({"type": ["string", "number", "boolean", "null"]})]
+Whole = Annotated[int, BeforeValidator(_no_boolean)]
+Count = Annotated[int, Field(ge=0, lt=2**31), BeforeValidator(_no_boolean)]
+Positive = Annotated[int, Field(ge=1, lt=2**31), BeforeValidator(_no_boolean)]
+Quantity = Annotated[Text, AfterValidator(_quantity)]
+Name = Annotated[Text, matching(DNS_NAME, "a Kubernetes name: lower-case letters, digits, - and .")]
+DataKey = Annotated[Text, matching(r"[-\w.]+", "a key of letters, digits, -, _ and .")]
+LabelKey = Annotated[Text, matching(rf"({DNS_NAME}/)?{LABEL_VALUE}", "a key such as zone or example.com/zone", 317)]
+LabelValue = Annotated[Text, matching(f"({LABEL_VALUE})?", "a label value: at most 63 letters, digits, -, _ and .")]
+Labels = Annotated[dict[LabelKey, LabelValue], Sorted]
+Annotations = Annotated[dict[LabelKey, Text], Sorted]
+Image = Annotated[Text, matching(f"{_IMAGE}({DIGEST})?", "an image such as registry.example.com/app:v1", 512)]
+PinnedImage = Annotated[
+    Text,
+    matching(
+        _IMAGE + DIGEST,
+        "an image with its digest, NAME:TAG@sha256:…, because a tag can move. `knative-stack capture` prints the one "
+        "that a cluster runs",
+        512,
+    ),
+]

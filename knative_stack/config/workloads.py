@@ -1,0 +1,73 @@
+"""Settings for Knative's own Deployments."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, WithJsonSchema, model_validator
+
+from knative_stack.config.containers import ContainerConfig
+from knative_stack.config.placement import LabelSelector, Placement
+from knative_stack.config.values import (
+    Annotations,
+    AnyCaseModel,
+    Count,
+    LabelKey,
+    Labels,
+    Model,
+    Name,
+    Positive,
+    Sorted,
+    one_of,
+)
+
+
+def _count_or_percent(value: Any) -> int | str:
+    number = str(value).removesuffix("%")
+    if not (number.isascii() and number.isdigit() and int(number) <= (10_000 if number == str(value) else 100)):
+        raise ValueError("expected a number of pods, or a percentage such as 50%")
+    return int(number) if number == str(value) else f"{int(number)}%"
+
+
+CountOrPercent = Annotated[int | str, BeforeValidator(_count_or_percent), WithJsonSchema({"type": ["integer", "string"]})]
+
+
+class DisruptionBudget(Model):
+    min_available: CountOrPercent | None = None
+    max_unavailable: CountOrPercent | None = None
+
+    @model_validator(mode="after")
+    def _one_bound(self) -> Self:
+        if len(self.model_fields_set) != 1:
+            raise ValueError("needs exactly one of minAvailable and maxUnavailable")
+        return self
+
+
+class Spread(AnyCaseModel):
+    topology_key: LabelKey
+    max_skew: Positive = 1
+    when_unsatisfiable: Annotated[
+        Literal["ScheduleAnyway", "DoNotSchedule"], one_of("ScheduleAnyway", "DoNotSchedule")
+    ] = "ScheduleAnyway"
+    label_selector: LabelSelector | None = None
+
+
+class WorkloadConfig(Placement, ContainerConfig):
+    any_case = True
+
+    containers: Annotated[dict[str, ContainerConfig], Sorted] = {}
+    """`requests`, `limits` and `env` by container name. Without it they are for the Deployment's first container."""
+    labels: Labels = {}
+    """For the Deployment and its pods."""
+    annotations: Annotations = {}
+    """For the Deployment and its pods."""
+    topology_spread_constraints: list[Spread] = []
+    """`topologyKey`, `maxSkew` (1), `whenUnsatisfiable` (ScheduleAnyway) and `labelSelector` (the Deployment's own)."""
+    priority_class_name: Name | None = None
+    """The pods' PriorityClass."""
+    replicas: Count | None = None
+    """The number of pods; under an HPA, its minimum."""
+    max_replicas: Positive | None = None
+    """The HPA's maximum."""
+    target_cpu_utilization: Positive | None = None
+    """The HPA's target, in percent of the CPU request."""
+    disruption_budget: DisruptionBudget | None = None
+    """`minAvailable` or `maxUnavailable`. A Deployment that has no budget gets one."""

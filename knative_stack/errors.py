@@ -1,0 +1,67 @@
+"""Errors that are meant for the user: they are printed as they are, with no traceback."""
+
+import difflib
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+# Control characters, and the Unicode marks that break or reorder a line.
+_UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+class StackError(Exception):
+    """Something that the user can put right."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One mistake in a stack's config. `key` is the way to it, such as ("workloads", "activator")."""
+
+    key: tuple[str | int, ...]
+    message: str
+    location: str = ""
+
+    def __str__(self) -> str:
+        return ": ".join(part for part in (self.location, dotted(self.key), self.message) if part)
+
+
+class ConfigError(StackError):
+    """Every mistake that was found, so that one run is enough to mend them all."""
+
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = tuple(dict.fromkeys(problems))
+        super().__init__("\n".join(map(str, self.problems)))
+
+
+def dotted(key: Iterable[str | int]) -> str:
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in key).removeprefix(".")
+
+
+def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
+    by_folded = {choice.lower(): choice for choice in choices}
+    matches = difflib.get_close_matches(word.lower()[:200], by_folded, n=1, cutoff=cutoff)
+    return by_folded[matches[0]] if matches else None
+
+
+def choose_from(word: str, choices: Iterable[str], lead: str = "Valid choices") -> str:
+    """The end of a message about an unknown name: a suggestion if there is one, then what exists."""
+    choices = list(choices)
+    match = nearest(word, choices)
+    suggestion = f' Did you mean "{match}"?' if match else ""
+    return f"{suggestion}\n  {lead}: {', '.join(choices) or 'none'}"
+
+
+def found(value: object) -> str:
+    """A value as a message quotes it."""
+    text = json.dumps(value, default=str, ensure_ascii=False)
+    return text if len(text) <= 100 else text[:99] + "…"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def printable(text: str) -> str:
+    """Escape whatever a terminal would obey rather than show."""
+    return _UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)

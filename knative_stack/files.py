@@ -1,0 +1,22 @@
+"""Where files are kept, and how they are written."""
+
+import os
+import uuid
+from pathlib import Path
+
+import platformdirs
+
+
+def cache_folder() -> Path:
+    return platformdirs.user_cache_path("knative-stack")
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Readers, and other writers, see the whole of the old file or the whole of the new one."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
+    try:
+        partial.write_bytes(content)
+        os.replace(partial, path)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""Facts about Kubernetes objects. Nothing here reads a file or a cluster."""

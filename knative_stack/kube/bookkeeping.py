@@ -1,0 +1,32 @@
+"""The marks that the stack leaves on its objects. Clusters store them, so none of these names may change."""
+
+from knative_stack.kube.objects import CRD, NAMESPACE, SERVICE, Obj, ObjectRef, annotations, digest, labels
+
+FIELD_MANAGER = "knative-stack"
+STACK_LABEL = "knative-stack/stack"
+# A digest of the object as declared. The gate cannot read Pulumi's state, and this tells it when Pulumi will write.
+DECLARED = "knative-stack/declared"
+PREFIXES = ("knative-stack/", "pulumi.com/")
+
+# Deleting these would delete every Knative Service with them.
+RETAINED = (CRD, NAMESPACE)
+
+
+def stamp(obj: Obj, stack: str | None) -> Obj:
+    """The object as Pulumi is given it. With no `stack` it is left unlabelled, and the gate will not count it."""
+    ref = ObjectRef.of(obj)
+    marks = {DECLARED: digest(obj)[:16], "pulumi.com/patchFieldManager": FIELD_MANAGER, "pulumi.com/patchForce": "true"}
+    if ref.type == CRD:
+        marks["pulumi.com/waitFor"] = "condition=Established"
+    if ref.type == SERVICE:
+        marks["pulumi.com/skipAwait"] = "true"  # Its Deployment is awaited, which proves more.
+    if ref.kind == "ConfigMap" or ref.group.endswith("knative.dev"):
+        # Foreground deletion ends with an update, which hangs when Knative's webhook refuses it or is down.
+        marks["pulumi.com/deletionPropagationPolicy"] = "background"
+    owner = {STACK_LABEL: stack} if stack else {}
+    return {**obj, "metadata": {**obj["metadata"], "labels": labels(obj) | owner, "annotations": annotations(obj) | marks}}
+
+
+def written_by_us(live: Obj) -> bool:
+    """The label alone does not tell: controllers copy labels to the objects that they make."""
+    return any(entry["manager"] == FIELD_MANAGER for entry in live["metadata"].get("managedFields", []))

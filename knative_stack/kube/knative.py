@@ -1,0 +1,45 @@
+"""The names that Knative's releases fix."""
+
+from knative_stack.kube.objects import CONFIG_MAP, DEPLOYMENT, SERVICE, WEBHOOK_KINDS, Obj, ObjectRef
+from knative_stack.kube.paths import Item, Path, get
+
+SERVING_NAMESPACE = "knative-serving"
+GATEWAY_NAMESPACE = "kourier-system"
+INGRESS_CLASS = "kourier.ingress.networking.knative.dev"
+
+VERSION_LABEL = "app.kubernetes.io/version"
+SERVICE_LABEL = "serving.knative.dev/service"
+REVISION_LABEL = "serving.knative.dev/revision"
+VISIBILITY_LABEL = "networking.knative.dev/visibility"
+MIN_SCALE = "autoscaling.knative.dev/min-scale"
+MAX_SCALE = "autoscaling.knative.dev/max-scale"
+MIN_VERSION_VARIABLE = "KUBERNETES_MIN_VERSION"
+QUEUE_IMAGE_KEY = "queue-sidecar-image"
+USER_CONTAINER = "user-container"
+
+CONTROLLER = ObjectRef(*DEPLOYMENT, SERVING_NAMESPACE, "controller")
+WEBHOOK = ObjectRef(*DEPLOYMENT, SERVING_NAMESPACE, "webhook")
+GATEWAY = ObjectRef(*DEPLOYMENT, GATEWAY_NAMESPACE, "3scale-kourier-gateway")
+GATEWAY_SERVICE = ObjectRef(*SERVICE, GATEWAY_NAMESPACE, "kourier")
+GATEWAY_CONTAINER = "kourier-gateway"
+GATEWAY_IMAGE: Path = ("spec", "template", "spec", "containers", Item("name", GATEWAY_CONTAINER), "image")
+QUEUE_IMAGE = ObjectRef("caching.internal.knative.dev", "Image", SERVING_NAMESPACE, "queue-proxy")
+
+
+def config_map(name: str) -> ObjectRef:
+    return ObjectRef(*CONFIG_MAP, SERVING_NAMESPACE, name)
+
+
+def settings(objects: dict[ObjectRef, Obj], name: str) -> dict[str, str]:
+    """The keys of one of Knative's ConfigMaps, without its documentation."""
+    data = get(objects.get(config_map(name)), ("data",)) or {}
+    return {key: value for key, value in data.items() if key != "_example"}
+
+
+def is_knative_webhook(ref: ObjectRef) -> bool:
+    return ref.kind in WEBHOOK_KINDS and ref.name.endswith("webhook.serving.knative.dev")
+
+
+def has_rules(configuration: Obj) -> bool:
+    """Upstream's skeleton has rules too; only the running webhook adds its certificate."""
+    return all(hook.get("rules") and hook["clientConfig"].get("caBundle") for hook in configuration["webhooks"])

@@ -1,0 +1,98 @@
+"""Objects as plain data, and their identity."""
+
+import hashlib
+import json
+from typing import Any, NamedTuple, Self
+
+import yaml
+
+Obj = dict[str, Any]
+
+
+class ObjectRef(NamedTuple):
+    group: str
+    kind: str
+    namespace: str
+    name: str
+
+    @classmethod
+    def of(cls, obj: Obj) -> Self:
+        metadata = obj["metadata"]
+        return cls(obj["apiVersion"].rpartition("/")[0], obj["kind"], metadata.get("namespace", ""), metadata["name"])
+
+    @property
+    def type(self) -> tuple[str, str]:
+        return self.group, self.kind
+
+    @property
+    def key(self) -> str:
+        """`namespace/name`, or the name alone for an object that has no namespace."""
+        return f"{self.namespace}/{self.name}".removeprefix("/")
+
+    def __str__(self) -> str:
+        return f"{self.kind}/{self.key}"
+
+
+CONFIG_MAP = ("", "ConfigMap")
+CRD = ("apiextensions.k8s.io", "CustomResourceDefinition")
+DEPLOYMENT = ("apps", "Deployment")
+HPA = ("autoscaling", "HorizontalPodAutoscaler")
+NAMESPACE = ("", "Namespace")
+PDB = ("policy", "PodDisruptionBudget")
+SECRET = ("", "Secret")
+SERVICE = ("", "Service")
+KNATIVE_SERVICE = ("serving.knative.dev", "Service")
+WEBHOOK_KINDS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
+
+
+def labels(obj: Obj) -> dict[str, str]:
+    return obj["metadata"].get("labels") or {}
+
+
+def annotations(obj: Obj) -> dict[str, str]:
+    return obj["metadata"].get("annotations") or {}
+
+
+def condition(obj: Obj, name: str) -> Obj:
+    return next((c for c in obj.get("status", {}).get("conditions") or [] if c["type"] == name), {})
+
+
+def without_empty(mapping: Obj) -> Obj:
+    return {key: value for key, value in mapping.items() if value not in (None, {}, [])}
+
+
+def whole_numbers(value: Any) -> Any:
+    """Pulumi carries every number as a float; Kubernetes and our digests want the integers back."""
+    if isinstance(value, dict):
+        return {key: whole_numbers(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [whole_numbers(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def canonical_json(value: Any) -> bytes:
+    return json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(canonical_json(value)).hexdigest()
+
+
+class _Dumper(yaml.CSafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+def _represent_text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
+    # PyYAML leaves "1e3", "09" and "y" bare, which Pulumi or kubectl would not read back as text.
+    risky = text in ("y", "Y", "n", "N") or (text.lstrip("+-.")[:1].isdigit() and not text[-1].isalpha())
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, "|" if "\n" in text else '"' if risky else None)
+
+
+_Dumper.add_representer(str, _represent_text)
+
+
+def to_yaml(value: Any, *, inline: bool = False) -> str:
+    return yaml.dump(
+        value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1_000_000, default_flow_style=inline
+    )

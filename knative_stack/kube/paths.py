@@ -1,0 +1,108 @@
+"""Paths to fields, in which a list's items go by name and not by position."""
+
+import copy
+import json
+import re
+from typing import Any, NamedTuple
+
+from knative_stack.kube.objects import Obj
+
+
+class Item(NamedTuple):
+    """The item of a list whose `key` field is `value`."""
+
+    key: str
+    value: str | int
+
+
+Path = tuple[str | Item, ...]
+
+POD_METADATA: Path = ("spec", "template", "metadata")
+POD_SPEC: Path = ("spec", "template", "spec")
+
+# The lists that Kubernetes merges item by item. It replaces any other list whole.
+LIST_KEYS: dict[str, tuple[str, ...]] = {
+    "containers": ("name",),
+    "env": ("name",),
+    "hostAliases": ("ip",),
+    "imagePullSecrets": ("name",),
+    "initContainers": ("name",),
+    "ports": ("containerPort", "port"),
+    "secrets": ("name",),
+    "topologySpreadConstraints": ("topologyKey",),
+    "volumeMounts": ("mountPath",),
+    "volumes": ("name",),
+    "webhooks": ("name",),
+}
+
+_PLAIN_KEY = re.compile(r"[\w-]+", re.ASCII)
+
+
+def item_of(field: object, element: Any) -> Item | None:
+    if isinstance(element, dict):
+        for key in LIST_KEYS.get(str(field), ()):
+            if isinstance(element.get(key), str | int):
+                return Item(key, element[key])
+    return None
+
+
+def by_item(field: object, elements: Any) -> dict[Item, Obj] | None:
+    """A list's items by name, or None if they cannot be told apart that way."""
+    if field not in LIST_KEYS or not isinstance(elements, list):
+        return None
+    items = {item: element for element in elements if (item := item_of(field, element))}
+    return items if len(items) == len(elements) else None
+
+
+def container(name: str) -> Path:
+    return (*POD_SPEC, "containers", Item("name", name))
+
+
+def containers(obj: Obj) -> dict[Path, Obj]:
+    """Every container of a pod template, init containers included."""
+    return {
+        (*POD_SPEC, field, item): element
+        for field in ("containers", "initContainers")
+        for item, element in (by_item(field, get(obj, (*POD_SPEC, field))) or {}).items()
+    }
+
+
+def get(value: Any, path: Path) -> Any:
+    """The value at `path`, or None."""
+    for step in path:
+        if isinstance(step, Item):
+            elements = value if isinstance(value, list) else []
+            value = next((e for e in elements if isinstance(e, dict) and e.get(step.key) == step.value), None)
+        else:
+            value = value.get(step) if isinstance(value, dict) else None
+    return value
+
+
+def put(value: Any, path: Path, new: Any) -> Any:
+    """A copy of `value` with `new` at `path`; None removes. What is off the path is shared, not copied."""
+    if not path:
+        return copy.deepcopy(new)
+    step, old = path[0], get(value, path[:1])
+    if old is None and new is None:
+        return value
+    if isinstance(step, str):
+        mapping = {**(value or {}), step: put(old, path[1:], new)}
+        return {key: item for key, item in mapping.items() if key != step or item is not None}
+    element = put(old or {step.key: step.value}, path[1:], new)
+    elements = [element if e is old else e for e in value] if old else [*(value or []), element]
+    return [e for e in elements if e is not None]
+
+
+def within(path: Path, outer: Path) -> bool:
+    return path[: len(outer)] == outer
+
+
+def show(path: Path, *, quote: bool = True) -> str:
+    """`spec.template.spec.containers[webhook].image`, or `data["example.com"]` for a key that is not one word."""
+
+    def step_text(step: str | Item) -> str:
+        if isinstance(step, Item):
+            return f"[{step.value}]"
+        return f".{step}" if not quote or _PLAIN_KEY.fullmatch(step) else f"[{json.dumps(step)}]"
+
+    return "".join(map(step_text, path)).removeprefix(".")

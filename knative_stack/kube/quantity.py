@@ -1,0 +1,47 @@
+"""Kubernetes quantities such as `50m` and `1.5Gi`."""
+
+import math
+import re
+from fractions import Fraction
+from functools import cache
+
+_BINARY = {suffix: Fraction(1024) ** power for power, suffix in enumerate(("", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"))}
+_DECIMAL = {
+    suffix: Fraction(1000) ** power for power, suffix in enumerate(("n", "u", "m", "", "k", "M", "G", "T", "P", "E"), -3)
+}
+_QUANTITY = re.compile(r"\+?(\d{1,30}\.?\d{0,30}|\.\d{1,30})(?:([KMGTPE]i|[numkMGTPE])|([eE][+-]?\d{1,2}))?", re.ASCII)
+
+# Mappings whose values are all quantities.
+QUANTITY_MAPS = frozenset({"requests", "limits", "hard", "overhead", "podFixed", "reserve"})
+
+
+@cache
+def value_of(text: str) -> Fraction:
+    match = _QUANTITY.fullmatch(text)
+    if not match:
+        raise ValueError("expected a quantity such as 50m, 0.5 or 128Mi")
+    number, suffix, exponent = match.groups("")
+    return Fraction(number + exponent) * (_BINARY | _DECIMAL)[suffix]
+
+
+def is_quantity(value: object) -> bool:
+    return isinstance(value, str | int | float) and _QUANTITY.fullmatch(str(value)) is not None
+
+
+def canonical(text: str) -> str:
+    """The API server's own spelling. Any other would differ from the live object for ever."""
+    value = value_of(text)
+    if value == 0:
+        return "0"
+    units = _BINARY if text.endswith("i") and value.denominator == 1 and value >= 1024 else _DECIMAL
+    exact = (f"{value / unit}{suffix}" for suffix, unit in reversed(units.items()) if value % unit == 0)
+    return next(exact, f"{math.ceil(value * 10**9)}n")
+
+
+def amount(resource: str, text: object) -> int:
+    """As the scheduler counts: CPU in thousandths, anything else in whole units, rounded up."""
+    return math.ceil(value_of(str(text)) * (1000 if resource == "cpu" else 1))
+
+
+def show_amount(resource: str, number: int) -> str:
+    return {"cpu": f"{number}m", "memory": f"{math.ceil(number / 2**20)}Mi"}.get(resource, str(number))

@@ -1,0 +1,124 @@
+"""The programs that the sandbox runs. They are kept in the user's cache by version, and installed on first use."""
+
+import asyncio
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+import filelock
+import rattler
+
+from knative_stack.errors import StackError
+from knative_stack.files import cache_folder
+from knative_stack.kube.objects import digest
+
+PROVIDER_VERSION = "4.25.0"
+
+_PACKAGES = (
+    "etcd==3.4.16",
+    "kubernetes-client==1.34.3",
+    "kubernetes-server==1.34.3",
+    "openssh",
+    "openssl",
+    "pulumi-core==3.125.0",
+    "pulumi-sdk-python==3.125.0",
+)
+_GO = ("go-nocgo>=1.25",)
+# Each program's package, and the minutes that it takes to build on two cores.
+_GO_PROGRAMS = {
+    "kwok": ("sigs.k8s.io/kwok/cmd/kwok@v0.7.0", 2),
+    "webhook": ("knative.dev/serving/cmd/webhook@v0.49.0", 2),
+    "controller": ("knative.dev/serving/cmd/controller@v0.49.0", 1),
+}
+
+
+class Tools:
+    def __init__(self, progress: Callable[[str], None] = lambda _: None) -> None:
+        self.folder = cache_folder() / "tools"
+        self.progress = progress
+        self.prefix = self._prefix_of(_PACKAGES)
+        # The prefix also has a Python, which must not shadow the user's; these few are linked for PATH.
+        self.bin = self.prefix / "for-path"
+        self.pulumi_home = self.folder / f"pulumi-home-{PROVIDER_VERSION}"
+
+    def program(self, name: str) -> Path:
+        if name not in _GO_PROGRAMS:
+            return self.conda(_PACKAGES) / name
+        package, minutes = _GO_PROGRAMS[name]
+        folder = self.folder / f"{name}-{package.rpartition('@')[2]}"
+        notice = f"Building {package} with Go. This takes about {minutes} min on two cores, once."
+        self._once(folder, notice, lambda: self._go(["install", package], {"GOBIN": str(folder)}))
+        return folder / name
+
+    def conda(self, packages: Sequence[str]) -> Path:
+        """The `bin` folder of an environment with these conda-forge packages."""
+        prefix = self._prefix_of(packages)
+        notice = f"Installing from conda-forge: {', '.join(packages)}"
+        self._once(prefix, notice, lambda: asyncio.run(_install(packages, prefix)))
+        return prefix / "bin"
+
+    def install_provider(self) -> None:
+        """Have Pulumi download its Kubernetes provider, or else build it."""
+        pulumi = str(self.program("pulumi"))
+        install = [pulumi, "plugin", "install", "resource", "kubernetes", PROVIDER_VERSION, "--exact", "--reinstall"]
+        env = {"PULUMI_HOME": str(self.pulumi_home), "PULUMI_SKIP_UPDATE_CHECK": "true"}
+
+        def get() -> None:
+            server = os.environ.get("KNATIVE_STACK_PLUGIN_SERVER")
+            try:
+                run([*install, *(["--server", server] if server else [])], env)
+            except StackError:
+                self.progress("It cannot be downloaded. Building it with Go takes about 10 min on two cores, once.")
+                with tempfile.TemporaryDirectory() as folder:
+                    binary = f"{folder}/pulumi-resource-kubernetes"
+                    stamp = f"-X github.com/pulumi/pulumi-kubernetes/provider/v4/pkg/version.Version={PROVIDER_VERSION}"
+                    source = str(Path(__file__).with_name("provider"))
+                    self._go(["build", "-C", source, "-buildvcs=false", "-ldflags", stamp, "-o", binary], {})
+                    run([*install, "--file", binary], env)
+
+        self._once(self.pulumi_home, f"Getting Pulumi's Kubernetes provider {PROVIDER_VERSION}", get)
+
+    def install_all(self) -> None:
+        self.install_provider()
+        for name in _GO_PROGRAMS:
+            self.program(name)
+
+    def _prefix_of(self, packages: Sequence[str]) -> Path:
+        return self.folder / f"conda-{digest(packages)[:12]}"
+
+    def _go(self, arguments: list[str], env: dict[str, str]) -> None:
+        go = self.conda(_GO) / "go"
+        run([str(go), *arguments], {"CGO_ENABLED": "0", "GOROOT": "", "GOTOOLCHAIN": "local", **env})
+
+    def _once(self, folder: Path, notice: str, make: Callable[[], None]) -> None:
+        done = folder / ".complete"
+        if done.exists():
+            return
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(f"{folder}.lock"):
+            if not done.exists():
+                self.progress(notice)
+                shutil.rmtree(folder, ignore_errors=True)
+                make()
+                done.touch()
+
+
+async def _install(packages: Sequence[str], prefix: Path) -> None:
+    try:
+        records = await rattler.solve(["conda-forge"], packages, virtual_packages=rattler.VirtualPackage.detect())
+        await rattler.install(records, prefix, show_progress=False)
+    except Exception as error:  # Its errors share no base class.
+        raise StackError(f"Cannot install from conda-forge: {error}\n  Check the network, and try again.") from None
+    (prefix / "for-path").mkdir()
+    for pattern in ("pulumi*", "kubectl", "ssh-keygen"):
+        for program in (prefix / "bin").glob(pattern):
+            (prefix / "for-path" / program.name).symlink_to(program)
+
+
+def run(command: list[str], env: Mapping[str, str] | None = None) -> None:
+    done = subprocess.run(command, env={**os.environ, **(env or {})}, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise StackError(f"{' '.join(command)} failed:\n{done.stderr[-2000:]}")
