@@ -9,6 +9,8 @@ from dataclasses import dataclass
 # Control characters, and the Unicode marks that break or reorder a line.
 _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
+Key = tuple[str | int, ...]
+
 
 class StackError(Exception):
     """Something that the user can put right."""
@@ -18,12 +20,16 @@ class StackError(Exception):
 class Problem:
     """One mistake in a stack's config. `key` is the way to it, such as ("workloads", "activator")."""
 
-    key: tuple[str | int, ...]
+    key: Key
     message: str
     location: str = ""
 
     def __str__(self) -> str:
         return ": ".join(part for part in (self.location, dotted(self.key), self.message) if part)
+
+
+class Advice(Problem):
+    """A setting that works, but is probably not what was meant."""
 
 
 class ConfigError(StackError):

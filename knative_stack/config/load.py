@@ -11,8 +11,8 @@ from pydantic import ValidationError
 
 from knative_stack.config.stack import StackConfig
 from knative_stack.config.values import LABEL_VALUE, explain
-from knative_stack.config.yamlfile import Key, YamlFile, read_yaml
-from knative_stack.errors import ConfigError, Problem, StackError, choose_from, found, nearest
+from knative_stack.config.yamlfile import YamlFile, read_yaml
+from knative_stack.errors import ConfigError, Key, Problem, StackError, choose_from, found, nearest
 
 NAMESPACE = "knative-stack"
 

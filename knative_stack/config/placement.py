@@ -33,7 +33,8 @@ class Toleration(AnyCaseModel):
     value: LabelValue = ""
     effect: (
         Annotated[
-            Literal["NoSchedule", "PreferNoSchedule", "NoExecute"], one_of("NoSchedule", "PreferNoSchedule", "NoExecute")
+            Literal["NoSchedule", "PreferNoSchedule", "NoExecute"],
+            one_of("NoSchedule", "PreferNoSchedule", "NoExecute"),
         ]
         | None
     ) = None
@@ -106,7 +107,9 @@ class NodeTerm(AnyCaseModel):
     def _possible(self) -> Self:
         if not self.match_expressions and not self.match_fields:
             raise ValueError("an empty term matches no node. Give it matchExpressions or matchFields.")
-        if any(e.key != "metadata.name" or e.operator not in ("In", "NotIn") or e.values[1:] for e in self.match_fields):
+        if any(
+            e.key != "metadata.name" or e.operator not in ("In", "NotIn") or e.values[1:] for e in self.match_fields
+        ):
             raise ValueError("matchFields takes the key metadata.name, In or NotIn, and one value.")
         return self
 
@@ -177,9 +180,9 @@ class Placement(AnyCaseModel):
 
 
 class ClusterPlacement(Placement):
-    enforce: (
-        Annotated[Literal["admissionPolicy", "runtimeClass"], one_of("admissionPolicy", "runtimeClass")] | None
-    ) = None
+    enforce: Annotated[Literal["admissionPolicy", "runtimeClass"], one_of("admissionPolicy", "runtimeClass")] | None = (
+        None
+    )
     """Extend the placement to Services that others deploy: `admissionPolicy` or `runtimeClass`."""
     runtime_handler: Name = "runc"
     """For `runtimeClass`: the container runtime's handler on the nodes."""

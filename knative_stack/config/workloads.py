@@ -27,7 +27,9 @@ def _count_or_percent(value: Any) -> int | str:
     return int(number) if number == str(value) else f"{int(number)}%"
 
 
-CountOrPercent = Annotated[int | str, BeforeValidator(_count_or_percent), WithJsonSchema({"type": ["integer", "string"]})]
+CountOrPercent = Annotated[
+    int | str, BeforeValidator(_count_or_percent), WithJsonSchema({"type": ["integer", "string"]})
+]
 
 
 class DisruptionBudget(Model):

@@ -9,14 +9,13 @@ from typing import Any
 
 import yaml
 
-from knative_stack.errors import ConfigError, Problem, found
+from knative_stack.errors import ConfigError, Key, Problem, found
 from knative_stack.kube.quantity import QUANTITY_MAPS
 
 MAX_BYTES = 5_000_000
 MAX_DEPTH = 64
 MAX_VALUES = 200_000
 
-Key = tuple[str | int, ...]
 # Gives an unquoted scalar its value, or raises ValueError.
 Resolver = Callable[[str, Key], Any]
 
@@ -98,7 +97,9 @@ def read_yaml(path: Path, resolve: Resolver = as_pulumi_reads, name: str | None 
         advice = "Indent with spaces, not tabs, and quote text that has a colon or starts with a symbol."
         raise _unreadable(f"{file.name}:{line}", f"is not YAML: {error.problem}{began}. {advice}") from None
     except yaml.reader.ReaderError as error:
-        raise _unreadable(file.name, f"is not text at byte {error.position}: {error.reason}. Save it as UTF-8.") from None
+        raise _unreadable(
+            file.name, f"is not text at byte {error.position}: {error.reason}. Save it as UTF-8."
+        ) from None
     return file
 
 

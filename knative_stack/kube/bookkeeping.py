@@ -1,5 +1,6 @@
 """The marks that the stack leaves on its objects. Clusters store them, so none of these names may change."""
 
+from knative_stack.kube.knative import config_map
 from knative_stack.kube.objects import CRD, NAMESPACE, SERVICE, Obj, ObjectRef, annotations, digest, labels
 
 FIELD_MANAGER = "knative-stack"
@@ -7,6 +8,7 @@ STACK_LABEL = "knative-stack/stack"
 # A digest of the object as declared. The gate cannot read Pulumi's state, and this tells it when Pulumi will write.
 DECLARED = "knative-stack/declared"
 PREFIXES = ("knative-stack/", "pulumi.com/")
+RECEIPT = config_map("knative-stack-receipt")
 
 # Deleting these would delete every Knative Service with them.
 RETAINED = (CRD, NAMESPACE)
@@ -24,7 +26,10 @@ def stamp(obj: Obj, stack: str | None) -> Obj:
         # Foreground deletion ends with an update, which hangs when Knative's webhook refuses it or is down.
         marks["pulumi.com/deletionPropagationPolicy"] = "background"
     owner = {STACK_LABEL: stack} if stack else {}
-    return {**obj, "metadata": {**obj["metadata"], "labels": labels(obj) | owner, "annotations": annotations(obj) | marks}}
+    return {
+        **obj,
+        "metadata": {**obj["metadata"], "labels": labels(obj) | owner, "annotations": annotations(obj) | marks},
+    }
 
 
 def written_by_us(live: Obj) -> bool:

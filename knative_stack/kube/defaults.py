@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from knative_stack.kube.objects import CRD, DEPLOYMENT, HPA, KNATIVE_SERVICE, NAMESPACE, SECRET, SERVICE, Obj, ObjectRef
-from knative_stack.kube.quantity import QUANTITY_MAPS, is_quantity, value_of
+from knative_stack.kube.quantity import holds_quantity, is_quantity, value_of
 
 # (the enclosing field, the field) -> its default, or a function of the enclosing mapping that gives it.
 Table = Mapping[tuple[str, str], Any]
@@ -145,7 +145,7 @@ def essence(obj: Obj, knative: Table | None = None) -> Obj:
             return value
         kept = {}
         for field, raw in value.items():
-            item = value_of(str(raw)) if _holds_quantity(parent, field) and is_quantity(raw) else reduce(raw, field)
+            item = value_of(str(raw)) if holds_quantity(parent, field) and is_quantity(raw) else reduce(raw, field)
             default: Callable[[Obj], Any] | Any = table.get((parent, field))
             if item != (default(value) if callable(default) else default) and not _is_nothing(field, item):
                 kept[field] = item
@@ -153,10 +153,6 @@ def essence(obj: Obj, knative: Table | None = None) -> Obj:
 
     reduced: Obj = reduce(obj, "")
     return reduced
-
-
-def _holds_quantity(parent: str, field: str) -> bool:
-    return parent in QUANTITY_MAPS or field in ("sizeLimit", "averageValue")
 
 
 def _is_nothing(field: str, value: Any) -> bool:

@@ -1,5 +1,8 @@
 """The names that Knative's releases fix."""
 
+import re
+from functools import cache
+
 from knative_stack.kube.objects import CONFIG_MAP, DEPLOYMENT, SERVICE, WEBHOOK_KINDS, Obj, ObjectRef
 from knative_stack.kube.paths import Item, Path, get
 
@@ -43,3 +46,13 @@ def is_knative_webhook(ref: ObjectRef) -> bool:
 def has_rules(configuration: Obj) -> bool:
     """Upstream's skeleton has rules too; only the running webhook adds its certificate."""
     return all(hook.get("rules") and hook["clientConfig"].get("caBundle") for hook in configuration["webhooks"])
+
+
+def example_settings(obj: Obj | None) -> dict[str, str]:
+    """The keys that a ConfigMap's `_example` documents, each with the first word of its value."""
+    return _example_settings(get(obj, ("data", "_example")) or "")
+
+
+@cache
+def _example_settings(example: str) -> dict[str, str]:
+    return dict(re.findall(r"^([\w.-]+): *\"?([^\s\"]*)", example, re.MULTILINE))

@@ -45,6 +45,27 @@ KNATIVE_SERVICE = ("serving.knative.dev", "Service")
 WEBHOOK_KINDS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
 
 
+# Kinds that have fields other than a spec.
+_TOP_LEVEL = {
+    "ClusterRole": "aggregationRule rules",
+    "ClusterRoleBinding": "roleRef subjects",
+    "ConfigMap": "binaryData data immutable",
+    "PriorityClass": "description globalDefault preemptionPolicy value",
+    "Role": "rules",
+    "RoleBinding": "roleRef subjects",
+    "RuntimeClass": "handler overhead scheduling",
+    "Secret": "data immutable type",
+    "ServiceAccount": "automountServiceAccountToken imagePullSecrets secrets",
+    "StorageClass": "allowVolumeExpansion allowedTopologies mountOptions parameters provisioner reclaimPolicy volumeBindingMode",
+    **dict.fromkeys(WEBHOOK_KINDS, "webhooks"),
+}
+
+
+def top_level_fields(obj: Obj) -> set[str]:
+    """Pulumi's ConfigFile fails on any other field of a built-in kind, and drops it from a custom resource."""
+    return {"apiVersion", "kind", "metadata", *_TOP_LEVEL.get(obj["kind"], "spec").split()}
+
+
 def labels(obj: Obj) -> dict[str, str]:
     return obj["metadata"].get("labels") or {}
 

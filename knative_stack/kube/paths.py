@@ -3,6 +3,7 @@
 import copy
 import json
 import re
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from knative_stack.kube.objects import Obj
@@ -106,3 +107,30 @@ def show(path: Path, *, quote: bool = True) -> str:
         return f".{step}" if not quote or _PLAIN_KEY.fullmatch(step) else f"[{json.dumps(step)}]"
 
     return "".join(map(step_text, path)).removeprefix(".")
+
+
+def overlap(one: Path, other: Path) -> bool:
+    return within(one, other) or within(other, one)
+
+
+def leaves(value: Any, path: Path = ()) -> dict[Path, Any]:
+    """Every value that has no named parts. A list whose items have no names is one value."""
+    parts: Mapping[Any, Any] | None = value if isinstance(value, dict) else by_item(path[-1], value)
+    if not parts:
+        return {path: value}
+    return {leaf: item for step, part in parts.items() for leaf, item in leaves(part, (*path, step)).items()}
+
+
+def differences(old: Obj, new: Obj) -> list[Path]:
+    """The leaves that differ. The name of an item that comes or goes is left out when more of it is listed."""
+    before, after = ({path: v for path, v in leaves(obj).items() if v is not None} for obj in (old, new))
+    paths = [path for path in after | before if path and before.get(path) != after.get(path)]
+    return [
+        path
+        for path in paths
+        if not (_is_name(path) and any(other != path and within(other, path[:-1]) for other in paths))
+    ]
+
+
+def _is_name(path: Path) -> bool:
+    return len(path) > 1 and isinstance(path[-2], Item) and path[-2].key == path[-1]

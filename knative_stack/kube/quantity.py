@@ -4,10 +4,12 @@ import math
 import re
 from fractions import Fraction
 from functools import cache
+from typing import Any
 
 _BINARY = {suffix: Fraction(1024) ** power for power, suffix in enumerate(("", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"))}
 _DECIMAL = {
-    suffix: Fraction(1000) ** power for power, suffix in enumerate(("n", "u", "m", "", "k", "M", "G", "T", "P", "E"), -3)
+    suffix: Fraction(1000) ** power
+    for power, suffix in enumerate(("n", "u", "m", "", "k", "M", "G", "T", "P", "E"), -3)
 }
 _QUANTITY = re.compile(r"\+?(\d{1,30}\.?\d{0,30}|\.\d{1,30})(?:([KMGTPE]i|[numkMGTPE])|([eE][+-]?\d{1,2}))?", re.ASCII)
 
@@ -45,3 +47,20 @@ def amount(resource: str, text: object) -> int:
 
 def show_amount(resource: str, number: int) -> str:
     return {"cpu": f"{number}m", "memory": f"{math.ceil(number / 2**20)}Mi"}.get(resource, str(number))
+
+
+def holds_quantity(parent: str, field: str) -> bool:
+    return parent in QUANTITY_MAPS or field in ("sizeLimit", "averageValue")
+
+
+def canonical_quantities(value: Any, parent: str = "") -> Any:
+    if isinstance(value, list):
+        return [canonical_quantities(item, parent) for item in value]
+    if not isinstance(value, dict):
+        return value
+    return {
+        field: canonical(str(item))
+        if holds_quantity(parent, field) and is_quantity(item)
+        else canonical_quantities(item, field)
+        for field, item in value.items()
+    }

@@ -118,7 +118,9 @@ def objections(spec: Obj, node: Node) -> Iterator[str]:
     """Each reason, room aside, why the pod cannot be scheduled on the node."""
     yield from label_objections(spec, node)
     for taint in node.taints:
-        if taint["effect"] != "PreferNoSchedule" and not any(tolerates(t, taint) for t in spec.get("tolerations") or []):
+        if taint["effect"] != "PreferNoSchedule" and not any(
+            tolerates(t, taint) for t in spec.get("tolerations") or []
+        ):
             name = f"{taint['key']}={taint.get('value', '')}".removesuffix("=")
             yield "a cordon" if taint == _CORDON else f"the taint {name}:{taint['effect']}"
 

@@ -47,7 +47,9 @@ def lock_release(store: Store, version: str, kourier: str | None = None) -> bool
 
 def _inspect(content: bytes, url: str, version: str, landmark: ObjectRef) -> list[tuple[str, Any]]:
     def wrong(reason: str) -> StackError:
-        return StackError(f"{url} is not that release's file: {reason}. Nothing was locked. Check KNATIVE_STACK_MIRROR.")
+        return StackError(
+            f"{url} is not that release's file: {reason}. Nothing was locked. Check KNATIVE_STACK_MIRROR."
+        )
 
     try:
         texts = split(content)

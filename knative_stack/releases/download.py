@@ -93,7 +93,9 @@ def _check_status(url: str, response: requests.Response) -> None:
         return
     reason = f"the server answered {status} {response.reason}"
     # GitHub reports its rate limit as 403 as well as 429.
-    limited = status == HTTPStatus.FORBIDDEN and ("Retry-After" in headers or headers.get("X-RateLimit-Remaining") == "0")
+    limited = status == HTTPStatus.FORBIDDEN and (
+        "Retry-After" in headers or headers.get("X-RateLimit-Remaining") == "0"
+    )
     if not (limited or status in (408, 429) or status >= HTTPStatus.INTERNAL_SERVER_ERROR):
         raise _failed(url, f"{reason}. Check that the release exists there and that you may read it")
     try:

@@ -87,7 +87,9 @@ def _read(path: Path) -> dict[str, list[LockedFile]]:
             raise StackError(f"{path} has format {lock['format']}, and this knative-stack reads {FORMAT}. Upgrade it.")
         releases = {
             version: [
-                LockedFile(version, name, files[name]["url"], files[name]["sha256"], files[name].get("parsedSha256", ""))
+                LockedFile(
+                    version, name, files[name]["url"], files[name]["sha256"], files[name].get("parsedSha256", "")
+                )
                 for name in ASSETS
             ]
             for version, files in lock["releases"].items()

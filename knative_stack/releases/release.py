@@ -15,7 +15,14 @@ from knative_stack.releases.lock import LockedFile, version_key
 from knative_stack.releases.store import Store, sha256
 
 # From each minor version of Serving on, the oldest Kubernetes that it starts on.
-_MINIMUM_KUBERNETES = {(1, 15): "1.28", (1, 17): "1.30", (1, 18): "1.31", (1, 19): "1.32", (1, 21): "1.33", (1, 22): "1.34"}
+_MINIMUM_KUBERNETES = {
+    (1, 15): "1.28",
+    (1, 17): "1.30",
+    (1, 18): "1.31",
+    (1, 19): "1.32",
+    (1, 21): "1.33",
+    (1, 22): "1.34",
+}
 NEWEST_KNOWN_MINOR = (1, 23)
 
 

@@ -80,7 +80,9 @@ class Sandbox:
         room = {"cpu": cpu, "memory": "16Gi", "pods": "10000"}
         metadata = {"name": name, "labels": {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux", **labels}}
         client = self.client()
-        client.request("POST", "/api/v1/nodes", {"metadata": metadata, "status": {"allocatable": room, "capacity": room}})
+        client.request(
+            "POST", "/api/v1/nodes", {"metadata": metadata, "status": {"allocatable": room, "capacity": room}}
+        )
         # This also removes the not-ready taint that a new node is given.
         client.request("PATCH", f"/api/v1/nodes/{name}", {"spec": {"taints": list(taints)}})
 

@@ -1,0 +1,9 @@
+name: knative-stack
+description: Knative Serving and Kourier, one stack per cluster
+runtime:
+  name: python
+  options:
+    virtualenv: .venv
+options:
+  # Without a refresh, Pulumi would not undo drift that the gate reported.
+  refresh: always

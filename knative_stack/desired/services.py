@@ -1,0 +1,91 @@
+"""Knative Services as objects."""
+
+from collections.abc import Iterator
+
+from knative_stack.config.services import ServiceConfig, TrafficTarget
+from knative_stack.errors import Problem
+from knative_stack.kube.knative import MAX_SCALE, MIN_SCALE, USER_CONTAINER, VISIBILITY_LABEL
+from knative_stack.kube.objects import Obj, without_empty
+from knative_stack.transforms.placement import pod_fields
+
+API_VERSION = "serving.knative.dev/v1"
+
+# Knative refuses or ignores these anywhere else.
+TEMPLATE_ONLY = (
+    "autoscaling.knative.dev/",
+    "queue.sidecar.serving.knative.dev/",
+    "features.knative.dev/",
+    "serving.knative.dev/progress-deadline",
+)
+SERVICE_ONLY = ("networking.knative.dev/", "serving.knative.dev/rollout-duration")
+
+
+def service_object(key: str, service: ServiceConfig) -> Obj:
+    namespace, _, name = key.partition("/")
+    container = {
+        "name": USER_CONTAINER,
+        "image": service.image,
+        "command": service.command,
+        "args": service.args,
+        "ports": [{"containerPort": service.port}] if service.port else None,
+        "env": [variable.manifest() for variable in service.env],
+        "resources": service.resources(),
+    }
+    pod = {
+        "containers": [without_empty(container)],
+        "containerConcurrency": service.concurrency,
+        "timeoutSeconds": service.timeout_seconds,
+        "serviceAccountName": service.service_account,
+        "imagePullSecrets": [{"name": secret} for secret in service.pull_secrets],
+        **pod_fields(service),
+    }
+    template = {
+        "name": service.revision,
+        "labels": _except(service.labels, SERVICE_ONLY),
+        "annotations": _except(service.annotations, SERVICE_ONLY) | _scale(service),
+    }
+    metadata = {
+        "name": name,
+        "namespace": namespace,
+        "labels": service.labels | ({VISIBILITY_LABEL: service.visibility} if service.visibility != "public" else {}),
+        "annotations": _except(service.annotations, TEMPLATE_ONLY),
+    }
+    spec = {
+        "template": without_empty({"metadata": without_empty(template), "spec": without_empty(pod)}),
+        "traffic": [_target(target) for target in service.traffic],
+    }
+    return {
+        "apiVersion": API_VERSION,
+        "kind": "Service",
+        "metadata": without_empty(metadata),
+        "spec": without_empty(spec),
+    }
+
+
+def service_problems(key: str, service: ServiceConfig) -> Iterator[Problem]:
+    name = key.partition("/")[2]
+    if service.revision and not service.revision.startswith(f"{name}-"):
+        yield Problem(
+            ("services", key, "revision"), f"found {service.revision}, expected a name that starts with {name}-"
+        )
+    for annotation in _scale(service).keys() & service.annotations.keys():
+        yield Problem(
+            ("services", key, "annotations", annotation), "repeats minScale or maxScale. Keep one of the two."
+        )
+
+
+def _scale(service: ServiceConfig) -> dict[str, str]:
+    bounds = {MIN_SCALE: service.min_scale, MAX_SCALE: service.max_scale}
+    return {key: str(bound) for key, bound in bounds.items() if bound is not None}
+
+
+def _except(values: dict[str, str], prefixes: tuple[str, ...]) -> dict[str, str]:
+    return {key: value for key, value in values.items() if not key.startswith(prefixes)}
+
+
+def _target(target: TrafficTarget) -> Obj:
+    latest = target.revision == "latest"
+    revision = None if latest else target.revision
+    return without_empty(
+        {"latestRevision": latest, "revisionName": revision, "percent": target.percent, "tag": target.tag}
+    )
