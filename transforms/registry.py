@@ -10,6 +10,7 @@ from knative_stack.kube.paths import POD_SPEC, Item, Path, containers, get
 from knative_stack.transforms.transform import Declared, Objects, declare
 from knative_stack.transforms.workloads import deployments, first_container
 
+MIRROR = ("registry", "mirror")
 CA_VOLUME = "registry-ca"
 CA_FOLDER = "/etc/registry-ca"
 QUEUE_MENTIONS: list[tuple[ObjectRef, Path]] = [
@@ -51,7 +52,7 @@ def use_mirror(registry: RegistryConfig, objects: Objects) -> Declared:
     for ref, path in image_mentions(objects):
         image = get(objects[ref], path)
         if registry.mirror and isinstance(image, str) and image not in registry.overrides.values():
-            yield declare(("registry", "mirror"), ref, {path: mirrored(image, registry.mirror)})
+            yield declare(MIRROR, ref, {path: mirrored(image, registry.mirror)})
 
 
 def add_pull_secrets(registry: RegistryConfig, objects: Objects) -> Declared:

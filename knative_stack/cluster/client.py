@@ -71,12 +71,16 @@ class Client:
                 raise
         return None
 
+    def discover(self, api_version: str) -> dict[str, Obj]:
+        known = self._resources
+        if api_version not in known:
+            listed = (self.find(root(api_version)) or {}).get("resources", [])
+            known[api_version] = {entry["kind"]: entry for entry in listed if "/" not in entry["name"]}
+        return known[api_version]
+
     def resource(self, api_version: str, kind: str) -> Obj | None:
         """Discovery's entry for the kind, or None if the cluster does not serve it."""
-        if api_version not in self._resources:
-            listed = (self.find(root(api_version)) or {}).get("resources", [])
-            self._resources[api_version] = {entry["kind"]: entry for entry in listed if "/" not in entry["name"]}
-        return self._resources[api_version].get(kind)
+        return self.discover(api_version).get(kind)
 
     def forget_kinds(self) -> None:
         """For after CRDs have been installed."""

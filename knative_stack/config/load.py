@@ -12,7 +12,8 @@ from pydantic import ValidationError
 from knative_stack.config.stack import StackConfig
 from knative_stack.config.values import LABEL_VALUE, explain
 from knative_stack.config.yamlfile import YamlFile, read_yaml
-from knative_stack.errors import ConfigError, Key, Problem, StackError, choose_from, found, nearest
+from knative_stack.errors import ConfigError, Key, Problem, StackError, choose_from, found, nearest, printable
+from knative_stack.kube.objects import to_yaml
 
 NAMESPACE = "knative-stack"
 
@@ -80,6 +81,12 @@ def read_stack(folder: Path, name: str, from_pulumi: Mapping[str, Any] | None = 
     return Stack(name, config, folder, project, file, tuple(problems))
 
 
+def stack_file_text(values: Mapping[str, Any], comments: Iterable[str] = ()) -> str:
+    lines = ["yaml-language-server: $schema=stack.schema.json", *(line for c in comments for line in c.splitlines())]
+    config = {f"{NAMESPACE}:{key}": value for key, value in values.items()}
+    return "".join(f"# {printable(line)}\n" for line in lines) + to_yaml({"config": config})
+
+
 def _project_name(folder: Path) -> str:
     for path in (folder / "Pulumi.yaml", folder / "Pulumi.yml"):
         if path.exists():
@@ -102,7 +109,7 @@ def _own_values(file: YamlFile, project: str) -> tuple[dict[str, Any], list[Prob
     problems = [
         Problem((), f"{key} is outside config:, where Pulumi ignores it. Indent it.", file.where((0, key)))
         for key in first
-        if key.startswith(f"{NAMESPACE}:") or key in StackConfig.keys()
+        if key.startswith(f"{NAMESPACE}:") or key in StackConfig.key_names()
     ]
     for written, value in section.items():
         namespace, _, key = written.rpartition(":")

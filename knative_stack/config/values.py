@@ -31,7 +31,7 @@ class Model(BaseModel):
     any_case: ClassVar[bool] = False
 
     @classmethod
-    def keys(cls) -> list[str]:
+    def key_names(cls) -> list[str]:
         return [field.alias or name for name, field in cls.model_fields.items()]
 
     @classmethod
@@ -45,13 +45,15 @@ class Model(BaseModel):
         value = cls.from_shorthand({} if value is None else value)
         if not isinstance(value, dict):
             return validate(value)
-        spellings = {(key.lower() if cls.any_case else key): key for key in cls.keys()}
+        spellings = {(key.lower() if cls.any_case else key): key for key in cls.key_names()}
         known: Obj = {}
         errors: list[InitErrorDetails] = []
         for written, item in value.items():
             key = spellings.get(str(written).lower() if cls.any_case else written)
             if key is None:
-                errors.append(_error((written,), f"unknown key.{choose_from(str(written), cls.keys(), 'Valid keys')}"))
+                errors.append(
+                    _error((written,), f"unknown key.{choose_from(str(written), cls.key_names(), 'Valid keys')}")
+                )
             elif key in known:
                 errors.append(_error((written,), f"repeats {key}. Keep one of the two."))
             elif item is not None:

@@ -39,6 +39,15 @@ class Desired:
     def stage(self, ref: ObjectRef) -> Stage:
         return stage_of(ref, upstream=ref in self.release.objects)
 
+    def part(self, ref: ObjectRef) -> str:
+        return self.release.parts.get(ref) or ("services" if ref.type == KNATIVE_SERVICE else "extras")
+
+    @cached_property
+    def free_form(self) -> dict[ObjectRef, Key]:
+        """The objects that a patch or a manifest shapes, each with the last one to do so."""
+        causes = [*self.causes.items(), *((ref, t.cause) for ref, listed in self.transforms.items() for t in listed)]
+        return {ref: cause for ref, cause in causes if cause[0] in ("patches", "manifests") and ref in self.objects}
+
     @cached_property
     def digest(self) -> str:
         return digest(sorted(self.objects.items()))

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from knative_stack.desired.pipeline import Desired
-from knative_stack.errors import Key
+from knative_stack.errors import Key, count, dotted
+from knative_stack.kube.display import as_shown, masked, short_path
 from knative_stack.kube.objects import Obj, ObjectRef
 from knative_stack.kube.paths import Path, differences, get, overlap
-from knative_stack.transforms.transform import Transform
+from knative_stack.transforms.transform import RUN_TIME, Transform
 
 
 @dataclass(frozen=True)
@@ -44,3 +45,27 @@ def _cause(path: Path, result: Obj, transforms: list[Transform]) -> Key | None:
                 inner = max(path, claim, key=len)
                 return transform.cause if get(value, inner[len(claim) :]) == get(result, inner) else None
     return None
+
+
+def proof_text(desired: Desired, differences: list[Difference]) -> str:
+    declared = [d for d in differences if d.cause not in (None, RUN_TIME)]
+    sections = {
+        f"{count(len(declared), 'difference')} from upstream, each beside its declaration": declared,
+        "Left undeclared, because Knative writes them at run time": [d for d in differences if d.cause == RUN_TIME],
+        "NOT DECLARED, so the proof fails": [d for d in differences if d.cause is None],
+    }
+    lines = [f"Knative {desired.release.version}: {count(len(desired.objects), 'object')}"]
+    for heading, listed in sections.items():
+        lines += [f"{heading}:"] if listed else []
+        for difference in listed:
+            lines += _lines(difference)
+    return "\n".join(lines)
+
+
+def _lines(difference: Difference) -> list[str]:
+    ref, path, cause = difference.ref, difference.path, difference.cause
+    if cause == RUN_TIME:
+        return [f"  {ref} {short_path(path)}"]
+    old, new = (as_shown(masked(ref, path, value)) for value in (difference.old, difference.new))
+    what = f"{short_path(path)}   {old} → {new}" if path else "added" if difference.new else "left out"
+    return [f"  {dotted(cause or ('no declaration',))}", f"    {ref} {what}"]

@@ -4,11 +4,9 @@ from collections.abc import Iterator
 
 from knative_stack.config.services import ServiceConfig, TrafficTarget
 from knative_stack.errors import Problem
-from knative_stack.kube.knative import MAX_SCALE, MIN_SCALE, USER_CONTAINER, VISIBILITY_LABEL
+from knative_stack.kube.knative import MAX_SCALE, MIN_SCALE, SERVICE_API_VERSION, USER_CONTAINER, VISIBILITY_LABEL
 from knative_stack.kube.objects import Obj, without_empty
 from knative_stack.transforms.placement import pod_fields
-
-API_VERSION = "serving.knative.dev/v1"
 
 # Knative refuses or ignores these anywhere else.
 TEMPLATE_ONLY = (
@@ -55,7 +53,7 @@ def service_object(key: str, service: ServiceConfig) -> Obj:
         "traffic": [_target(target) for target in service.traffic],
     }
     return {
-        "apiVersion": API_VERSION,
+        "apiVersion": SERVICE_API_VERSION,
         "kind": "Service",
         "metadata": without_empty(metadata),
         "spec": without_empty(spec),

@@ -8,6 +8,7 @@ from knative_stack.kube.paths import Item, Path, get
 
 SERVING_NAMESPACE = "knative-serving"
 GATEWAY_NAMESPACE = "kourier-system"
+SERVICE_API_VERSION = "serving.knative.dev/v1"
 INGRESS_CLASS = "kourier.ingress.networking.knative.dev"
 
 VERSION_LABEL = "app.kubernetes.io/version"
@@ -24,6 +25,7 @@ CONTROLLER = ObjectRef(*DEPLOYMENT, SERVING_NAMESPACE, "controller")
 WEBHOOK = ObjectRef(*DEPLOYMENT, SERVING_NAMESPACE, "webhook")
 GATEWAY = ObjectRef(*DEPLOYMENT, GATEWAY_NAMESPACE, "3scale-kourier-gateway")
 GATEWAY_SERVICE = ObjectRef(*SERVICE, GATEWAY_NAMESPACE, "kourier")
+GATEWAY_BOOTSTRAP = ObjectRef(*CONFIG_MAP, GATEWAY_NAMESPACE, "kourier-bootstrap")
 GATEWAY_CONTAINER = "kourier-gateway"
 GATEWAY_IMAGE: Path = ("spec", "template", "spec", "containers", Item("name", GATEWAY_CONTAINER), "image")
 QUEUE_IMAGE = ObjectRef("caching.internal.knative.dev", "Image", SERVING_NAMESPACE, "queue-proxy")
@@ -37,6 +39,12 @@ def settings(objects: dict[ObjectRef, Obj], name: str) -> dict[str, str]:
     """The keys of one of Knative's ConfigMaps, without its documentation."""
     data = get(objects.get(config_map(name)), ("data",)) or {}
     return {key: value for key, value in data.items() if key != "_example"}
+
+
+def version_of(obj: Obj | None) -> str | None:
+    """The release that an object's label names."""
+    version = get(obj, ("metadata", "labels", VERSION_LABEL))
+    return f"v{version}" if re.fullmatch(r"\d+\.\d+\.\d+", str(version)) else None
 
 
 def is_knative_webhook(ref: ObjectRef) -> bool:

@@ -24,10 +24,9 @@ def lock_release(store: Store, version: str, kourier: str | None = None) -> bool
     locked = store.lock.files(version) if version in store.lock.versions else []
     files: dict[LockedFile, list[tuple[str, Any]]] = {}
     contents = []
-    for name, tag, landmark in zip(ASSETS, (version, version, kourier or version), _LANDMARKS, strict=True):
+    kourier = kourier or (locked[-1].tag if locked else version)
+    for name, tag, landmark in zip(ASSETS, (version, version, kourier), _LANDMARKS, strict=True):
         url = asset_url(name, tag)
-        if locked and landmark == GATEWAY and not kourier:
-            url, tag = locked[-1].url, locked[-1].url.split("/")[-2].removeprefix("knative-")
         contents.append(content := download(url, store.progress))
         documents = _inspect(content, url, tag, landmark)
         files[LockedFile(version, name, url, sha256(content), digest([obj for _, obj in documents]))] = documents

@@ -32,6 +32,11 @@ class LockedFile:
     # Of the file's documents as canonical JSON. It lets a cached parse be verified like the file itself.
     parsed_sha256: str = ""
 
+    @property
+    def tag(self) -> str:
+        """The file's own version. Kourier's need not be Serving's."""
+        return self.url.split("/")[-2].removeprefix("knative-")
+
 
 def version_key(version: str) -> tuple[int, ...]:
     """The numbers of `v1.34.3`, `v1.34.3+k3s1` or `1.33.5-eks-113cf36`."""

@@ -1,0 +1,9 @@
+"""The Pulumi side: pass the gate, then give its plan to `KnativeServing`."""
+
+from knative_stack.components.entry import gate
+from knative_stack.components.provider import make_provider
+from knative_stack.components.service import KnativeService
+from knative_stack.components.serving import KnativeServing
+from knative_stack.gate import Plan
+
+__all__ = ["KnativeService", "KnativeServing", "Plan", "gate", "make_provider"]

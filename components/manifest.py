@@ -1,0 +1,45 @@
+"""Objects loaded through `ConfigFile`, with all of its quirks."""
+
+import json
+import tempfile
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import pulumi
+from pulumi_kubernetes.yaml import ConfigFile
+
+from knative_stack.kube.bookkeeping import DECLARED
+from knative_stack.kube.objects import Obj, ObjectRef, annotations, whole_numbers
+
+# Gives the object as Pulumi should have it, or None to drop it, and sets its options.
+Shape = Callable[[Obj, pulumi.ResourceOptions], Obj | None]
+Resources = dict[ObjectRef, pulumi.CustomResource]
+
+
+def load(
+    name: str, prefix: str, objects: Mapping[ObjectRef, Obj], shape: Shape, parent: pulumi.Resource
+) -> pulumi.Output[Resources]:
+    """ConfigFile checks no checksum and reads in the locale's encoding, so it is given verified objects, in ASCII."""
+    kept: dict[str, ObjectRef] = {}
+
+    # ConfigFile passes `opts` only to a function with exactly two parameters, and ignores what it returns.
+    def transformation(obj: Obj, opts: pulumi.ResourceOptions) -> None:
+        shaped = shape(whole_numbers(obj), opts)
+        obj.clear()
+        obj.update(shaped or {"apiVersion": "v1", "kind": "List"})
+        if shaped:
+            ref = ObjectRef.of(shaped)
+            kept[f"{shaped['apiVersion']}/{ref.kind}:{prefix}-{ref.key}"] = ref
+
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, f"{name}.yaml")
+        file.write_text("\n---\n".join(map(json.dumps, objects.values())))
+        options = pulumi.ResourceOptions(parent=parent)
+        loaded = ConfigFile(name, str(file), options, transformations=[transformation], resource_prefix=prefix)
+    return loaded.resources.apply(lambda resources: {ref: resources[key] for key, ref in kept.items()})
+
+
+def untried(stamped: Obj) -> Obj:
+    """For a preview: with an unknown input, the provider does not try the change on the API server."""
+    unknown = {DECLARED: pulumi.Output.from_input(pulumi.UNKNOWN)}
+    return {**stamped, "metadata": {**stamped["metadata"], "annotations": annotations(stamped) | unknown}}

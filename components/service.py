@@ -1,0 +1,69 @@
+"""A Knative Service that a program declares for itself."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import pulumi
+
+from knative_stack.components.entry import clean_errors
+from knative_stack.components.manifest import load, untried
+from knative_stack.components.serving import KnativeServing
+from knative_stack.config import ServiceConfig, validate
+from knative_stack.desired import build
+from knative_stack.errors import StackError
+from knative_stack.kube.bookkeeping import stamp
+from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, ObjectRef
+from knative_stack.transforms.features import FEATURES, flags_used, is_on
+
+
+class KnativeService(pulumi.ComponentResource):
+    """`name` is `namespace/name`, and `config` is an entry of `services`. The cluster's placement applies.
+
+    It is made after the gate has run, so Pulumi's diff shows it and the gate's report does not. To have it reported and
+    approved, put it under `services` in the config that `gate` is given.
+    """
+
+    url: pulumi.Output[str]
+
+    def __init__(
+        self,
+        name: str,
+        config: ServiceConfig | Mapping[str, Any],
+        serving: KnativeServing,
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        with clean_errors():
+            obj = _service(name, config.written() if isinstance(config, ServiceConfig) else config, serving)
+        options = pulumi.ResourceOptions.merge(opts, pulumi.ResourceOptions(providers=[serving.provider]))
+        super().__init__("knative-stack:index:KnativeService", name, None, options)
+        ref, facts = ObjectRef.of(obj), serving.plan.facts
+
+        def shape(source: Obj, child: pulumi.ResourceOptions) -> Obj:
+            child.depends_on = serving.order.after_webhook(serving.ready, [source])
+            stamped = stamp(source, None)
+            if pulumi.runtime.is_dry_run() and not all(is_on(flag, facts.live.objects) for flag in flags_used(source)):
+                return untried(stamped)
+            return stamped
+
+        loaded = load(ref.key, "service", {ref: obj}, shape, self)
+        _, urls = serving.order.after_ready(loaded.apply(lambda resources: [resources[ref]]), [ref])
+        self.url = urls[ref.key]
+        self.register_outputs({"url": self.url})
+
+
+def _service(name: str, config: Mapping[str, Any], serving: KnativeServing) -> Obj:
+    facts = serving.plan.facts
+    if facts.stack.config.approval.required or name in facts.stack.config.services:
+        reason = "is under services already" if name in facts.stack.config.services else "would not be approved"
+        raise StackError(f"The KnativeService {name} {reason}. Declare it only under services, in the gate's config.")
+    written = facts.stack.config.written()
+    together = validate(written | {"services": written.get("services", {}) | {name: config}})
+    desired = build(replace(facts.stack, config=together, file=None), facts.desired.release)
+    obj = desired.objects[ObjectRef(*KNATIVE_SERVICE, *name.split("/"))]
+    if off := [flag for flag in flags_used(obj) if not is_on(flag, facts.desired.objects)]:
+        flags = ", ".join(f"{flag}: enabled" for flag in off)
+        raise StackError(
+            f"The KnativeService {name} needs more in the gate's config: configMaps: {{{FEATURES}: {{{flags}}}}}"
+        )
+    return obj

@@ -1,0 +1,1 @@
+"""Changes signed with SSH keys."""

@@ -1,0 +1,29 @@
+"""What the gate refuses or warns of. Each check is a pure function of the same facts."""
+
+from knative_stack.checks import capacity, gateway, hand_edits, identity, kinds, owners, placement, services, upgrade
+from knative_stack.checks.findings import Check, Facts, Finding, Level, warn
+
+__all__ = ["Facts", "Finding", "Level", "run_checks"]
+
+_CHECKS: dict[str, tuple[Check, ...]] = {
+    "config": (lambda facts: (warn(str(advice)) for advice in facts.stack.locate(facts.desired.advice)),),
+    "upgrade": (upgrade.check_step, upgrade.check_kubernetes, upgrade.check_stored_versions, upgrade.list_leftovers),
+    "objects": (kinds.check_kinds, kinds.check_fields, kinds.warn_of_replacements),
+    "hand-edits": (hand_edits.check_hand_edits, hand_edits.check_adoption_removes_nothing),
+    "gateway": (gateway.check_gateway,),
+    "services": (services.check_flags, services.note_restarts, services.note_domain),
+    "placement": (placement.predict_nodes, placement.check_enforcement),
+    "capacity": (capacity.check_capacity, capacity.warn_of_pending_pods, capacity.note_autoscalers),
+}
+
+
+def run_checks(facts: Facts) -> list[Finding]:
+    """On the wrong cluster, or over someone else's objects, nothing else is worth saying."""
+    findings: list[Finding] = []
+    for group in ({"cluster": (identity.check_cluster,)}, {"owners": (owners.check_owners,)}, _CHECKS):
+        findings += [
+            f.model_copy(update={"check": name}) for name, checks in group.items() for c in checks for f in c(facts)
+        ]
+        if any(finding.level == Level.REFUSE for finding in findings):
+            break
+    return findings

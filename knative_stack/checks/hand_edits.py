@@ -1,0 +1,78 @@
+"""Pulumi's first update of an object silently deletes what kubectl added to it."""
+
+from collections.abc import Iterator
+
+from knative_stack.changes import Action
+from knative_stack.changes.deviations import Deviation
+from knative_stack.changes.fields import Fate
+from knative_stack.checks.findings import Facts, Finding, note, refuse, some, warn
+from knative_stack.config.stack import Discard
+from knative_stack.errors import found
+from knative_stack.kube.display import MASK, masked, short_path
+from knative_stack.kube.objects import CONFIG_MAP, Obj, ObjectRef, to_yaml
+from knative_stack.kube.paths import Path, get, put, show, within
+
+
+def check_hand_edits(facts: Facts) -> Iterator[Finding]:
+    discards, used = facts.stack.config.discard, list[Discard]()
+    for ref, edit, fate in facts.changes.undeclared:
+        if fate == Fate.LEFT_OVER:
+            continue
+        matching = [entry for entry in discards if entry.target == str(ref) and entry.path in _spellings(edit.path)]
+        used += matching
+        what = f"{ref}: {edit.owner or 'someone'} set {short_path(edit.path)} to {found(masked(ref, edit.path, edit.live))}"
+        keep = f"\n  To keep it:    {_keeping(facts, ref, edit)}"
+        if fate == Fate.EDIT_STAYS:
+            yield warn(f"{what}. It stays, but the config does not have it.{keep}")
+        elif matching:
+            yield warn(
+                f"{what}. It is discarded {'now' if fate == Fate.EDIT_LOST else 'at the next update of the object'}."
+            )
+        elif fate == Fate.EDIT_AT_RISK:
+            yield warn(f"{what}. The next update of the object would delete it.{keep}")
+        else:
+            entry = _line("discard", [{"target": str(ref), "path": _spelling(edit.path)}])
+            yield refuse(f"{what}, and this change would delete it.{keep}\n  To give it up: {entry}")
+    for index, entry in enumerate(discards):
+        if entry not in used:
+            yield note(f"discard[{index}] matches no hand edit. Remove it, or it will let a later one go.")
+
+
+def check_adoption_removes_nothing(facts: Facts) -> Iterator[Finding]:
+    """Adoption cannot remove a field that kubectl owns, so a config that asks for that would not hold."""
+    left: dict[ObjectRef, list[Path]] = {}
+    for ref, field, fate in facts.changes.undeclared:
+        if fate == Fate.LEFT_OVER:
+            left.setdefault(ref, []).append(field.path)
+    for ref, paths in left.items():
+        removed = [path for path in paths if get(facts.desired.release.objects.get(ref), path) is not None]
+        names = some(map(short_path, removed or paths))
+        if removed and ref in facts.changes.objects and facts.changes.objects[ref].action == Action.ADOPT:
+            yield refuse(
+                f"{ref}: the config removes {names}, which an adoption cannot do.\n"
+                "  Adopt with the config that `knative-stack capture` prints, and make this change after that."
+            )
+        else:
+            yield warn(f"{ref} keeps {names} from the release that kubectl installed, until the object's next update.")
+
+
+def _spelling(path: Path) -> str:
+    return show(path, quote=False)
+
+
+def _spellings(path: Path) -> set[str]:
+    prefixes = [path[:end] for end in range(1, len(path) + 1)]
+    return {spell(prefix) for prefix in prefixes for spell in (show, short_path, _spelling)}
+
+
+def _keeping(facts: Facts, ref: ObjectRef, edit: Deviation) -> str:
+    if masked(ref, edit.path, edit.live) == MASK:
+        return "add it to the Secret in its manifest"
+    if ref.type == CONFIG_MAP and ref in facts.desired.release.objects and within(edit.path, ("data",)):
+        return _line("configMaps", {ref.name: {edit.path[-1]: edit.live}})
+    patch: Obj = put({}, edit.path, edit.live)
+    return _line("patches", [{"target": str(ref), "patch": patch}])
+
+
+def _line(section: str, value: object) -> str:
+    return f"knative-stack:{section}: {to_yaml(value, inline=True).strip()}"

@@ -1,0 +1,83 @@
+"""Which nodes pods can run on after the change."""
+
+from collections.abc import Iterator
+
+from knative_stack.changes import Action
+from knative_stack.checks.findings import Facts, Finding, note, refuse, some, warn
+from knative_stack.config import StackConfig
+from knative_stack.desired.enforce import POLICY
+from knative_stack.errors import count
+from knative_stack.kube.objects import DEPLOYMENT, KNATIVE_SERVICE, Obj
+from knative_stack.kube.paths import POD_SPEC, get
+from knative_stack.kube.scheduling import Node, eligible, label_objections, objections
+from knative_stack.transforms.placement import pod_fields
+
+
+def predict_nodes(facts: Facts) -> Iterator[Finding]:
+    """By labels, taints and cordons. Room is the capacity check's matter, and pod affinity is not predicted."""
+    nodes, alike = facts.live.nodes, dict[str, list[str]]()
+    for ref, obj in facts.desired.objects.items():
+        if ref.type not in (KNATIVE_SERVICE, DEPLOYMENT) or not facts.changes.alters(ref):
+            continue
+        spec = get(obj, POD_SPEC) or {}
+        if not (allowed := eligible(spec, nodes)):
+            yield warn(f"{ref} can run on no node.{_reasons(spec, nodes)}")
+        elif ref.type == KNATIVE_SERVICE:
+            where = "every node" if len(allowed) == len(nodes) else some((node.name for node in allowed), 20)
+            alike.setdefault(where, []).append(ref.key)
+    yield from (note(f"{some(services, 20)} can run on {where}.") for where, services in alike.items())
+
+
+def check_enforcement(facts: Facts) -> Iterator[Finding]:
+    placement, live = facts.stack.config.placement, facts.live
+    fields = pod_fields(placement)
+    if placement.enforce == "admissionPolicy":
+        served = [version.rpartition("/")[2] for version, kind in live.namespaced if kind == POLICY]
+        if placement.policy_api_version not in served:
+            yield refuse(f"placement.enforce: {_no_policy(facts.stack.config, served)}")
+    if placement.enforce == "runtimeClass":
+        handler = placement.runtime_handler
+        lacking = [n for n in eligible(fields, live.nodes) if n.runtime_handlers and handler not in n.runtime_handlers]
+        if lacking:
+            yield refuse(
+                f"placement.runtimeHandler: {some(node.name for node in lacking)} cannot run {handler}. "
+                f"Choose one of: {', '.join(lacking[0].runtime_handlers)}"
+            )
+    excluded = {node.name for node in live.nodes if any(label_objections(fields, node))}
+    moving = {
+        ref.key
+        for ref, change in facts.changes.objects.items()
+        if ref.type == KNATIVE_SERVICE and change.action != Action.ADOPT
+    }
+    misplaced = [
+        pod for key, pods in live.service_pods.items() if key not in moving for pod in pods if pod.node in excluded
+    ]
+    if misplaced and not (placement.enforce and facts.changes.restarting_settings):
+        remedy = (
+            "Delete them, and their successors obey." if placement.enforce else "Set placement.enforce to cover them."
+        )
+        where = some(f"{pod} on {pod.node}" for pod in misplaced)
+        yield warn(f"The placement leaves {count(len(misplaced), 'running pod')} misplaced: {where}.\n  {remedy}")
+
+
+def _no_policy(config: StackConfig, served: list[str]) -> str:
+    lacks = f"the cluster does not serve {POLICY} in {config.placement.policy_api_version}."
+    if served:
+        return f"{lacks} Set placement.policyApiVersion: {served[0]}"
+    other = (
+        "select nodes by a label in place of the affinity, and " if "affinity" in pod_fields(config.placement) else ""
+    )
+    return (
+        f"{lacks}\n  Start the API server with --feature-gates={POLICY}=true and "
+        f"--runtime-config=admissionregistration.k8s.io/v1beta1=true, or {other}use enforce: runtimeClass."
+    )
+
+
+def _reasons(spec: Obj, nodes: list[Node]) -> str:
+    excluding: dict[str, list[str]] = {}
+    for node in nodes:
+        for rule in objections(spec, node):
+            excluding.setdefault(rule, []).append(node.name)
+    return (
+        "".join(f"\n  {rule} excludes {some(names)}" for rule, names in excluding.items()) or " The cluster has none."
+    )

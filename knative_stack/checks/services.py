@@ -1,0 +1,65 @@
+"""What a change means for Knative Services, whoever deployed them."""
+
+from collections.abc import Iterator
+
+from knative_stack.changes import Action
+from knative_stack.changes.restarts import changes_template
+from knative_stack.checks.findings import Facts, Finding, note, refuse, some, warn
+from knative_stack.errors import count
+from knative_stack.kube.knative import VISIBILITY_LABEL, settings
+from knative_stack.kube.objects import KNATIVE_SERVICE, ObjectRef, labels
+from knative_stack.transforms.features import FEATURES, flags_used, is_on
+
+
+def check_flags(facts: Facts) -> Iterator[Finding]:
+    """Knative lets a flag that is in use be turned off, and then refuses every edit of those Services."""
+    # A flag that was set by hand, and that this change leaves alone, is not in the desired objects.
+    changed = {
+        str(field.path[-1])
+        for ref in facts.changes.objects
+        if ref.name == FEATURES
+        for field in facts.changes.fields(ref)
+    }
+    users: dict[str, list[ObjectRef]] = {}
+    for ref, service in facts.live.services.items():
+        for flag in flags_used(service) if ref not in facts.live.objects else ():
+            if flag in changed and is_on(flag, facts.live.objects) and not is_on(flag, facts.desired.objects):
+                users.setdefault(flag, []).append(ref)
+    for flag, refs in users.items():
+        yield refuse(
+            f"This change turns off {flag}, which {some(refs)} cannot do without.\n"
+            f"  To keep it on: knative-stack:configMaps: {{{FEATURES}: {{{flag}: enabled}}}}"
+        )
+
+
+def note_restarts(facts: Facts) -> Iterator[Finding]:
+    running = facts.live.service_pods
+    if (keys := facts.changes.restarting_settings) and facts.live.services:
+        pods = count(sum(map(len, running.values())), "running pod")
+        yield warn(
+            f"Changing {some(keys)} restarts the pods of every Knative Service: {pods}{running and ', of ' + some(running) or ''}."
+        )
+    revised = [
+        ref.key
+        for ref, change in facts.changes.objects.items()
+        if ref.type == KNATIVE_SERVICE
+        and change.action != Action.CREATE
+        and changes_template(f.path for f in change.fields)
+    ]
+    if revised:
+        yield note(f"A new revision, with new pods, is made of {some(revised)}.")
+
+
+def note_domain(facts: Facts) -> Iterator[Finding]:
+    public = [
+        ref.key
+        for ref, obj in facts.desired.objects.items()
+        if ref.type == KNATIVE_SERVICE and VISIBILITY_LABEL not in labels(obj)
+    ]
+    domains = settings(facts.desired.objects, "config-domain")
+    by_hand = any(ref.name == "config-domain" for ref, _, _ in facts.changes.undeclared)
+    if public and not domains and not by_hand:
+        yield note(
+            f"With no domain, these Services are cluster-local: {some(public)}.\n"
+            '  To publish them: knative-stack:configMaps: {config-domain: {apps.example.com: ""}}'
+        )

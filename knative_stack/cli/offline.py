@@ -1,0 +1,60 @@
+"""The commands that need no cluster."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from knative_stack.cli.shared import FILE, open_stack, open_store, progress, say, stack_option
+
+
+@click.command()
+@stack_option
+@click.option("--against", type=FILE, help="Also compare the declared requests with this file of partial Deployments.")
+def check(name: str | None, against: Path | None) -> None:
+    """Validate the config, and prove that the render differs from upstream only as declared."""
+    from knative_stack.desired import load_desired
+    from knative_stack.desired.against import compare_requests
+    from knative_stack.desired.proof import proof_text, prove
+
+    stack = open_stack(name)
+    desired = load_desired(stack, open_store())
+    differences = list(prove(desired))
+    disagreements = list(compare_requests(desired, against)) if against else []
+    say(f"{stack.name} · {proof_text(desired, differences)}")
+    for advice in stack.locate(desired.advice):
+        say(f"Warning: {advice}")
+    if against:
+        say(
+            f"The declared requests {'differ from' if disagreements else 'agree with'} {against}{':' if disagreements else '.'}"
+        )
+        for line in disagreements:
+            say(f"  {line}")
+    sys.exit(bool(disagreements) or any(difference.cause is None for difference in differences))
+
+
+@click.command()
+@stack_option
+@click.option(
+    "--out", type=click.Path(file_okay=False, path_type=Path), help="Write a kustomize base into this folder."
+)
+def render(name: str | None, out: Path | None) -> None:
+    """Print the desired objects in apply order."""
+    from knative_stack.desired import load_desired, render
+
+    desired = load_desired(open_stack(name), open_store())
+    if out:
+        progress("\n".join(map(str, render.write_base(desired, out))))
+    else:
+        click.echo(render.render(desired).encode(), nl=False)
+
+
+@click.command()
+@stack_option
+def images(name: str | None) -> None:
+    """List every image that the stack needs: where it comes from, then what the cluster pulls."""
+    from knative_stack.desired import load_desired
+    from knative_stack.desired.images import image_sources
+
+    for target, source in image_sources(load_desired(open_stack(name), open_store())).items():
+        say(f"{source} {target}")

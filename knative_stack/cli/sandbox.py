@@ -1,0 +1,61 @@
+"""The sandbox's commands."""
+
+import shlex
+from typing import TYPE_CHECKING
+
+import click
+
+from knative_stack.cli.shared import progress, say
+from knative_stack.errors import StackError
+
+if TYPE_CHECKING:
+    from knative_stack.sandbox.plane import Sandbox
+
+
+def _open() -> "Sandbox":
+    try:
+        from knative_stack.sandbox.plane import Sandbox
+    except ModuleNotFoundError as error:
+        raise StackError(
+            f"The sandbox needs {error.name}. Install knative-stack again, with its [sandbox] extra."
+        ) from None
+    return Sandbox(progress=progress)
+
+
+@click.group()
+def sandbox() -> None:
+    """A real control plane on this machine, without Docker or root. No container runs in it."""
+
+
+@sandbox.command()
+@click.option("--nodes", type=click.IntRange(0, 1000), default=1, help="How many nodes of 4 CPUs. Default: 1.")
+@click.option(
+    "--knative", is_flag=True, help="Also run Knative's own webhook and controller. They listen on every interface."
+)
+def up(nodes: int, knative: bool) -> None:
+    """Start it, installing what it needs."""
+    box = _open()
+    box.tools.install_provider()
+    box.up(nodes=nodes, knative=knative)
+    say(f'The sandbox is up: context sandbox, uid {box.uid()}\nNext: eval "$(knative-stack sandbox env)"')
+
+
+@sandbox.command()
+def down() -> None:
+    """End its processes, and remove its data and its Pulumi state."""
+    _open().down()
+
+
+@sandbox.command()
+def env() -> None:
+    """Print the shell exports that point kubectl and Pulumi at it, and at nothing else."""
+    for name, value in _open().env().items():
+        click.echo(f"export {name}={shlex.quote(value)}")
+
+
+@sandbox.command()
+def tools() -> None:
+    """Install every program that it can use, Pulumi and kubectl among them, and print their folder."""
+    box = _open()
+    box.tools.install_all()
+    say(box.tools.bin)

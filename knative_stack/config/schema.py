@@ -1,0 +1,33 @@
+"""The JSON Schema of a stack file. It is for completion; `knative-stack check` has the last word."""
+
+from typing import Any
+
+from knative_stack.config.load import NAMESPACE
+from knative_stack.config.stack import StackConfig
+from knative_stack.kube.objects import Obj
+
+
+def stack_file_schema() -> Obj:
+    schema = _without_titles(StackConfig.model_json_schema())
+    config = {
+        "type": "object",
+        "properties": {f"{NAMESPACE}:{key}": value for key, value in schema["properties"].items()},
+        "required": [f"{NAMESPACE}:{key}" for key in schema["required"]],
+        # Other namespaces are other programs'.
+        "patternProperties": {f"^(?!{NAMESPACE}:)": {}},
+        "additionalProperties": False,
+    }
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "A stack of knative-stack",
+        "type": "object",
+        "properties": {"config": config},
+        "required": ["config"],
+        "$defs": schema["$defs"],
+    }
+
+
+def _without_titles(schema: Any) -> Any:
+    if isinstance(schema, dict):
+        return {key: _without_titles(value) for key, value in schema.items() if key != "title"}
+    return [_without_titles(value) for value in schema] if isinstance(schema, list) else schema

@@ -1,0 +1,118 @@
+"""Compare a stack with its cluster, run every check, and look for the approval. It writes nothing."""
+
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from knative_stack.approval.records import records_folder
+from knative_stack.approval.verdict import Verdict, judge
+from knative_stack.changes import Action, compare
+from knative_stack.changes.summary import Approvers, Change, summarise
+from knative_stack.checks import Facts, Finding, Level, run_checks
+from knative_stack.cluster.client import Client
+from knative_stack.cluster.receipt import Receipt
+from knative_stack.cluster.snapshot import Snapshot, api_versions, read_objects, read_snapshot
+from knative_stack.config import Stack
+from knative_stack.desired import Desired, load_desired
+from knative_stack.kube.knative import CONTROLLER, version_of
+from knative_stack.releases import Release, Store, load_release
+from knative_stack.report import Report
+
+_UNREADABLE_SECTIONS = ("capacity", "manifests", "placement")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that is known before anything is written."""
+
+    facts: Facts
+    report: Report
+    # To be written once everything else is.
+    receipt: Receipt
+    client: Client
+
+    @property
+    def context(self) -> str:
+        return self.client.context
+
+
+def review(stack: Stack, store: Store) -> Plan:
+    desired = load_desired(stack, store)
+    client = Client(stack.config.cluster.context)
+    schemas = {desired.objects[ref]["apiVersion"] for ref in desired.free_form}
+    live = read_snapshot(client, stack.label, api_versions(desired.objects), schemas)
+    earlier = _earlier_releases(desired, live, store)
+    gone = {ref: obj for release in earlier for ref, obj in release.objects.items() if ref not in desired.sources}
+    strays = [ref for ref in read_objects(client, api_versions(gone)) if ref not in live.objects]
+    facts = Facts(stack, desired, live, compare(desired, live, stack.label, earlier), strays)
+    change, findings = _change(facts, earlier), run_checks(facts)
+    verdict = (
+        Verdict() if change.approvers.in_force is None else judge(change, records_folder(stack.folder, stack.label))
+    )
+    if not any(finding.level == Level.REFUSE for finding in findings):
+        findings += _approval_findings(stack, change, verdict)
+    report = Report(change=change, findings=findings, approved_by=None if change.is_empty else verdict.approver)
+    return Plan(facts, report, _receipt(facts, change, verdict), client)
+
+
+def _earlier_releases(desired: Desired, live: Snapshot, store: Store) -> list[Release]:
+    versions = {
+        version
+        for ref, obj in desired.release.objects.items()
+        if (version := version_of(live.objects.get(ref))) != version_of(obj)
+    }
+    versions |= {live.receipt.adopted_from} if live.receipt else set()
+    return [load_release(v, store) for v in store.lock.versions if v in versions and v != desired.release.version]
+
+
+def _change(facts: Facts, earlier: list[Release]) -> Change:
+    approval, receipt = facts.stack.config.approval, facts.live.receipt
+    objects = summarise(facts.changes, facts.desired.release, earlier)
+    return Change(
+        stack=facts.stack.label,
+        cluster=facts.live.uid,
+        follows=receipt.change if receipt else None,
+        desired=facts.desired.digest,
+        version=facts.desired.release.version,
+        installed=version_of(facts.live.objects.get(CONTROLLER)),
+        approvers=Approvers(
+            before=receipt.approvers if receipt else None, after=approval.approvers if approval.required else None
+        ),
+        objects=objects,
+        unchanged=len(facts.desired.objects.keys() - facts.changes.objects.keys()),
+    )
+
+
+def _approval_findings(stack: Stack, change: Change, verdict: Verdict) -> Iterator[Finding]:
+    if change.approvers.after == {}:
+        message = (
+            "Approval is required, and there is no approver. Under knative-stack:approval, add the line of a .pub file:\n"
+            "    approvers: {founder: ssh-ed25519 AAAA…}"
+        )
+    elif change.approvers.in_force is not None and not change.is_empty and not verdict.approved:
+        nearest = f"\n  The nearest record: {verdict.nearest}" if verdict.nearest else ""
+        message = f"Not approved. Next: knative-stack approve -s {shlex.quote(stack.name)} --key FILE{nearest}"
+    else:
+        return
+    yield Finding(level=Level.HOLD, message=message, check="approval")
+
+
+def _receipt(facts: Facts, change: Change, verdict: Verdict) -> Receipt:
+    """With nothing to change it stays as it is, so that the next preview is empty."""
+    last, changes = facts.live.receipt, facts.changes.objects.values()
+    # Deletions come after the receipt, so an interrupted `up` must still find them.
+    going = {c.ref: facts.live.objects[c.ref] for c in changes if c.action == Action.DELETE}
+    objects = api_versions(going | facts.desired.objects)
+    adopted_from = last.adopted_from if last and last.version == change.version else None
+    if change.installed != change.version and any(c.action == Action.ADOPT for c in changes):
+        adopted_from = change.installed
+    written = facts.stack.config.written()
+    return Receipt(
+        stack=change.stack,
+        change=verdict.approved or (last.change if last and change.is_empty else change.id),
+        version=change.version,
+        approvers=change.approvers.after,
+        objects=last.objects | objects if last and change.is_empty else objects,
+        adopted_from=adopted_from,
+        config={section: written[section] for section in _UNREADABLE_SECTIONS if section in written},
+    )
