@@ -13,14 +13,15 @@ from knative_stack.kube.objects import Obj, ObjectRef, annotations, whole_number
 
 # Gives the object as Pulumi should have it, or None to drop it, and sets its options.
 Shape = Callable[[Obj, pulumi.ResourceOptions], Obj | None]
-Resources = dict[ObjectRef, pulumi.CustomResource]
+# By `Kind/namespace/name`.
+Resources = dict[str, pulumi.CustomResource]
 
 
 def load(
     name: str, prefix: str, objects: Mapping[ObjectRef, Obj], shape: Shape, parent: pulumi.Resource
 ) -> pulumi.Output[Resources]:
     """ConfigFile checks no checksum and reads in the locale's encoding, so it is given verified objects, in ASCII."""
-    kept: dict[str, ObjectRef] = {}
+    kept: dict[str, str] = {}
 
     # ConfigFile passes `opts` only to a function with exactly two parameters, and ignores what it returns.
     def transformation(obj: Obj, opts: pulumi.ResourceOptions) -> None:
@@ -29,7 +30,7 @@ def load(
         obj.update(shaped or {"apiVersion": "v1", "kind": "List"})
         if shaped:
             ref = ObjectRef.of(shaped)
-            kept[f"{shaped['apiVersion']}/{ref.kind}:{prefix}-{ref.key}"] = ref
+            kept[f"{shaped['apiVersion']}/{ref.kind}:{prefix}-{ref.key}"] = str(ref)
 
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, f"{name}.yaml")

@@ -63,7 +63,8 @@ class Order:
         )
 
     def _of(self, stages: set[Stage]) -> Dependencies:
-        return self._resources.apply(lambda found: [r for ref, r in found.items() if self.desired.stage(ref) in stages])
+        names = [str(ref) for ref in self.desired.objects if self.desired.stage(ref) in stages]
+        return self._resources.apply(lambda found: [found[name] for name in names])
 
     def _probes(self, stage: Stage) -> list[Obj]:
         """Of the objects that will be written, one for each set of feature flags."""

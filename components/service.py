@@ -47,7 +47,7 @@ class KnativeService(pulumi.ComponentResource):
             return stamped
 
         loaded = load(ref.key, "service", {ref: obj}, shape, self)
-        _, urls = serving.order.after_ready(loaded.apply(lambda resources: [resources[ref]]), [ref])
+        _, urls = serving.order.after_ready(loaded.apply(lambda resources: [resources[str(ref)]]), [ref])
         self.url = urls[ref.key]
         self.register_outputs({"url": self.url})
 
