@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import pulumi
 
@@ -31,9 +32,9 @@ class Order:
 
     def __init__(self, plan: Plan) -> None:
         self.plan, self.desired = plan, plan.facts.desired
-        resources: pulumi.Output[Resources]
-        resources, self.resolve = pulumi.deferred_output()
-        self._resources = resources
+        self._resources: pulumi.Output[Resources]
+        self.resolve: Callable[[pulumi.Output[Resources]], None]
+        self._resources, self.resolve = pulumi.deferred_output()
         stages = sorted({self.desired.stage(ref) for ref in self.desired.objects})
         behind_webhook = {Stage.SERVICES}
         if webhook_is_down(plan):
@@ -54,7 +55,7 @@ class Order:
 
     def after_ready(
         self, dependencies: Dependencies, refs: Sequence[ObjectRef]
-    ) -> tuple[Dependencies, pulumi.Output[dict[str, str]]]:
+    ) -> tuple[Dependencies, pulumi.Output[dict[str, Any]]]:
         """The same resources once these Services are Ready, and the Services' URLs."""
         seen = dict(self.plan.facts.live.services)
         ready = _then(dependencies, partial(service_obstacle, self.plan.client, refs, seen)) if refs else dependencies

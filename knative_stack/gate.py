@@ -86,7 +86,7 @@ def _change(facts: Facts, earlier: list[Release]) -> Change:
 def _approval_findings(stack: Stack, change: Change, verdict: Verdict) -> Iterator[Finding]:
     if change.approvers.after == {}:
         message = (
-            "Approval is required, and there is no approver. Under knative-stack:approval, add the line of a .pub file:\n"
+            "Approval is required, and there is no approver. Add a .pub file's line under knative-stack:approval:\n"
             "    approvers: {founder: ssh-ed25519 AAAA…}"
         )
     elif change.approvers.in_force is not None and not change.is_empty and not verdict.approved:

@@ -25,7 +25,7 @@ def pod_fields(placement: Placement) -> Obj:
         for rule in placement.node_affinity
         if rule.type == "Preferred"
     ]
-    fields = without_empty(
+    fields: Obj = without_empty(
         {"nodeSelector": placement.node_selector, "tolerations": [t.manifest() for t in placement.tolerations]}
     )
     fields = put(fields, REQUIRED_TERMS, [{"matchExpressions": required}] if required else None)

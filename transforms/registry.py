@@ -12,6 +12,7 @@ from knative_stack.transforms.workloads import deployments, first_container
 
 MIRROR = ("registry", "mirror")
 CA_VOLUME = "registry-ca"
+CA_VARIABLE = "SSL_CERT_DIR"
 CA_FOLDER = "/etc/registry-ca"
 QUEUE_MENTIONS: list[tuple[ObjectRef, Path]] = [
     (QUEUE_IMAGE, ("spec", "image")),
@@ -78,6 +79,6 @@ def trust_ca(registry: RegistryConfig, objects: Objects) -> Declared:
             "mountPath": CA_FOLDER,
             "readOnly": True,
         },
-        (*main, "env", Item("name", "SSL_CERT_DIR")): {"name": "SSL_CERT_DIR", "value": CA_FOLDER},
+        (*main, "env", Item("name", CA_VARIABLE)): {"name": CA_VARIABLE, "value": CA_FOLDER},
     }
     yield declare(("registry", "ca"), CONTROLLER, claims)

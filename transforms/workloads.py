@@ -42,7 +42,9 @@ def lower_minimum_kubernetes(version: str | None, objects: Objects) -> Declared:
     for ref in deployments(objects).values() if version else []:
         for path in containers(objects[ref]):
             variable = {"name": MIN_VERSION_VARIABLE, "value": version}
-            yield declare(("kubernetesMinVersion",), ref, {(*path, "env", Item("name", variable["name"])): variable})
+            yield declare(
+                ("kubernetesMinVersion",), ref, {(*path, "env", Item("name", MIN_VERSION_VARIABLE)): variable}
+            )
 
 
 def first_container(deployment: Obj) -> Path:

@@ -7,7 +7,7 @@ from typing import Any
 
 from knative_stack.changes.ownership import Ownership, ownership
 from knative_stack.kube.bookkeeping import PREFIXES
-from knative_stack.kube.defaults import Table, essence
+from knative_stack.kube.defaults import Table, counts_when_empty, essence
 from knative_stack.kube.objects import Obj
 from knative_stack.kube.paths import Path, by_item, get, put
 from knative_stack.kube.runtime import runtime_fields
@@ -62,7 +62,7 @@ def _differing(have: Any, want: Any, path: Path) -> Iterator[tuple[Path, tuple[l
     if have == want:
         return
     if isinstance(have, dict | None) and isinstance(want, dict | None):
-        if not have and not want and str(path[-1]).endswith("Selector"):
+        if not have and not want and counts_when_empty(path[-1]):
             yield path, None
         for key in (want or {}) | (have or {}):
             yield from _differing(get(have, (key,)), get(want, (key,)), (*path, key))

@@ -12,7 +12,7 @@ from knative_stack.kube.paths import POD_METADATA, get
 from knative_stack.kube.runtime import REPLICAS
 from knative_stack.kube.status import rollout_problem
 
-_RESTARTED_AT = (*POD_METADATA, "annotations", "kubectl.kubernetes.io/restartedAt")
+RESTARTED_AT = (*POD_METADATA, "annotations", "kubectl.kubernetes.io/restartedAt")
 _ALLOCATED_PORTS = {"nodePort": ("NodePort", "LoadBalancer"), "healthCheckNodePort": ("LoadBalancer",)}
 
 
@@ -69,7 +69,7 @@ def fates(
         else:
             lost = _is_lost(deviation, write, by_put=kind == CRD)
             edited = owner.by_hand or (deviation.replaced and not owner.ours)
-            if not edited or path == _RESTARTED_AT or (autoscaled and path == REPLICAS):
+            if not edited or path == RESTARTED_AT or (autoscaled and path == REPLICAS):
                 if lost:
                     yield deviation, Fate.CHANGES
             elif any(_is_from(release, deviation) for release in releases):

@@ -20,7 +20,8 @@ def check_hand_edits(facts: Facts) -> Iterator[Finding]:
             continue
         matching = [entry for entry in discards if entry.target == str(ref) and entry.path in _spellings(edit.path)]
         used += matching
-        what = f"{ref}: {edit.owner or 'someone'} set {short_path(edit.path)} to {found(masked(ref, edit.path, edit.live))}"
+        value = found(masked(ref, edit.path, edit.live))
+        what = f"{ref}: {str(edit.owner) or 'someone'} set {short_path(edit.path)} to {value}"
         keep = f"\n  To keep it:    {_keeping(facts, ref, edit)}"
         if fate == Fate.EDIT_STAYS:
             yield warn(f"{what}. It stays, but the config does not have it.{keep}")
@@ -31,8 +32,8 @@ def check_hand_edits(facts: Facts) -> Iterator[Finding]:
         elif fate == Fate.EDIT_AT_RISK:
             yield warn(f"{what}. The next update of the object would delete it.{keep}")
         else:
-            entry = _line("discard", [{"target": str(ref), "path": _spelling(edit.path)}])
-            yield refuse(f"{what}, and this change would delete it.{keep}\n  To give it up: {entry}")
+            discard = _line("discard", [{"target": str(ref), "path": _spelling(edit.path)}])
+            yield refuse(f"{what}, and this change would delete it.{keep}\n  To give it up: {discard}")
     for index, entry in enumerate(discards):
         if entry not in used:
             yield note(f"discard[{index}] matches no hand edit. Remove it, or it will let a later one go.")

@@ -114,7 +114,7 @@ def _rollouts(facts: Facts) -> Iterator[Rollout]:
             floor = get(wanted, (*POD_METADATA, "annotations", MIN_SCALE)) or settings(
                 desired, "config-autoscaler"
             ).get("min-scale")
-            number = max(int(floor) if str(floor).isdecimal() else 0, len(old)) if rolls else len(old)
+            number = max(int(str(floor)) if str(floor).isdecimal() else 0, len(old)) if rolls else len(old)
             requests, surges = _revision_requests(spec, desired), True
         else:
             number = _replicas(facts, ref, wanted, desired[hpa] if hpa else None)

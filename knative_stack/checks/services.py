@@ -35,10 +35,8 @@ def check_flags(facts: Facts) -> Iterator[Finding]:
 def note_restarts(facts: Facts) -> Iterator[Finding]:
     running = facts.live.service_pods
     if (keys := facts.changes.restarting_settings) and facts.live.services:
-        pods = count(sum(map(len, running.values())), "running pod")
-        yield warn(
-            f"Changing {some(keys)} restarts the pods of every Knative Service: {pods}{running and ', of ' + some(running) or ''}."
-        )
+        pods = count(sum(map(len, running.values())), "running pod") + (f", of {some(running)}" if running else "")
+        yield warn(f"Changing {some(keys)} restarts the pods of every Knative Service: {pods}.")
     revised = [
         ref.key
         for ref, change in facts.changes.objects.items()

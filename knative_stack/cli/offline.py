@@ -24,12 +24,10 @@ def check(name: str | None, against: Path | None) -> None:
     say(f"{stack.name} · {proof_text(desired, differences)}")
     for advice in stack.locate(desired.advice):
         say(f"Warning: {advice}")
-    if against:
-        say(
-            f"The declared requests {'differ from' if disagreements else 'agree with'} {against}{':' if disagreements else '.'}"
-        )
-        for line in disagreements:
-            say(f"  {line}")
+    if disagreements:
+        say("\n  ".join([f"The declared requests differ from {against}:", *disagreements]))
+    elif against:
+        say(f"The declared requests agree with {against}.")
     sys.exit(bool(disagreements) or any(difference.cause is None for difference in differences))
 
 

@@ -1,4 +1,4 @@
-"""What the gate must remember from one run to the next. The program cannot read Pulumi's state, so the cluster has it."""
+"""What the gate remembers from run to run. The program cannot read Pulumi's state, so the cluster has it."""
 
 import json
 from dataclasses import asdict, dataclass, field

@@ -65,6 +65,14 @@ def _variables(value: Any) -> Any:
     ]
 
 
+def env_as_written(variables: list[Obj]) -> Obj | list[Obj]:
+    """The short form, unless the order would be lost."""
+    names = [variable["name"] for variable in variables]
+    return (
+        {v["name"]: v.get("valueFrom", v.get("value", "")) for v in variables} if names == sorted(names) else variables
+    )
+
+
 def _distinct(variables: list[EnvVar]) -> list[EnvVar]:
     if twice := [name for name, times in Counter(v.name for v in variables).items() if times > 1]:
         raise ValueError(f"has {', '.join(twice)} twice. Keep one of each.")
@@ -84,7 +92,7 @@ class ContainerConfig(Model):
     limits: Resources = {}
     """Resource limits."""
     env: Env = []
-    """Variables by name: a value, or one of `secretKeyRef`, `configMapKeyRef` and `fieldRef`. Kubernetes' list form keeps their order."""
+    """Variables by name: a value, `secretKeyRef`, `configMapKeyRef` or `fieldRef`. Or Kubernetes' list form."""
 
     def resources(self) -> Obj:
         return without_empty({"requests": self.requests, "limits": self.limits})

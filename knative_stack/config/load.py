@@ -142,7 +142,7 @@ def _valid_part(values: dict[str, Any]) -> tuple[StackConfig | None, list[Proble
         return validate(values), []
     except ConfigError as error:
         problems = list(error.problems)
-    rest = copy.deepcopy(values) | {"cluster": {"context": "unknown"}}
+    rest: dict[str, Any] = copy.deepcopy(values) | {"cluster": {"context": "unknown"}}
     for section, *entry in (problem.key for problem in problems if problem.key[0] != "cluster"):
         if entry and section in ("workloads", "configMaps", "services") and section in rest:
             rest[str(section)].pop(entry[0], None)

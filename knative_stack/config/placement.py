@@ -174,7 +174,7 @@ class Placement(AnyCaseModel):
     node_affinity: Annotated[
         list[NodeRule], BeforeValidator(listed, json_schema_input_type=list[NodeRule | str] | NodeRule | str)
     ] = []
-    """Rules on node labels: `key`, `operator`, `values`, and `type: Preferred` with a `weight`. All required rules hold."""
+    """Rules on node labels: `key`, `operator`, `values`, and `type: Preferred` with a `weight`."""
     affinity: Affinity | None = None
     """Kubernetes' own form, for pod affinity and for alternatives."""
 

@@ -51,16 +51,16 @@ class Soundness:
         for path, container in containers(obj).items():
             if not container.get("image"):
                 names = ", ".join(c["name"] for c in containers(obj).values() if c.get("image"))
-                message = f"{ref} has no container {found(container['name'])}, and a new one needs an image.\n  It has: {names}"
-                yield Problem(self._cause(ref, path), message)
+                message = f"{ref} has no container {found(container['name'])}, and a new one needs an image."
+                yield Problem(self._cause(ref, path), f"{message}\n  It has: {names}")
             requests, limits = (get(container, ("resources", bound)) or {} for bound in ("requests", "limits"))
             for name, quantity in [*requests.items(), *limits.items()]:
                 cause = self._cause(ref, *((*path, "resources", bound, name) for bound in ("requests", "limits")))
                 if not is_quantity(quantity):
                     yield Problem(cause, f"{ref}: found {found(quantity)} for {name}, expected a quantity such as 50m.")
                 elif is_quantity(limit := limits.get(name)) and value_of(str(quantity)) > value_of(str(limit)):
-                    message = f"{ref} would request {quantity} of {name}, above its limit of {limit}. Lower the request, or raise the limit."
-                    yield Problem(cause, message)
+                    message = f"{ref} would request {quantity} of {name}, above its limit of {limit}."
+                    yield Problem(cause, f"{message} Lower the request, or raise the limit.")
 
     def _deployment(self, ref: ObjectRef, obj: Obj) -> Iterator[Problem]:
         if ref in self.scaled and get(obj, REPLICAS) is not None:
@@ -79,8 +79,8 @@ class Soundness:
     def _autoscaler(self, ref: ObjectRef, obj: Obj) -> Iterator[Problem]:
         fewest, most = get(obj, MIN_REPLICAS), get(obj, MAX_REPLICAS)
         if fewest is not None and not 1 <= fewest <= most:
-            message = f"{ref} would have a minimum of {fewest}, expected 1 to its maximum of {most}. Change replicas or maxReplicas."
-            yield Problem(self._cause(ref, MIN_REPLICAS, MAX_REPLICAS), message)
+            message = f"{ref} would have a minimum of {fewest}, expected 1 to its maximum of {most}."
+            yield Problem(self._cause(ref, MIN_REPLICAS, MAX_REPLICAS), f"{message} Change replicas or maxReplicas.")
 
     def _settings(self, ref: ObjectRef, obj: Obj) -> Iterator[Problem]:
         upstream = self.release.objects[ref]

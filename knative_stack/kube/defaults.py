@@ -155,7 +155,10 @@ def essence(obj: Obj, knative: Table | None = None) -> Obj:
     return reduced
 
 
+def counts_when_empty(field: object) -> bool:
+    """An empty label selector selects everything, which is not what a missing one does."""
+    return field == "emptyDir" or (str(field).endswith("Selector") and field != "nodeSelector")
+
+
 def _is_nothing(field: str, value: Any) -> bool:
-    # An empty label selector selects everything, which is not what a missing one does.
-    selects = field.endswith("Selector") and field != "nodeSelector"
-    return value is None or value == [] or (value == {} and not selects)
+    return value is None or value == [] or (value == {} and not counts_when_empty(field))

@@ -56,7 +56,9 @@ _TOP_LEVEL = {
     "RuntimeClass": "handler overhead scheduling",
     "Secret": "data immutable type",
     "ServiceAccount": "automountServiceAccountToken imagePullSecrets secrets",
-    "StorageClass": "allowVolumeExpansion allowedTopologies mountOptions parameters provisioner reclaimPolicy volumeBindingMode",
+    "StorageClass": (
+        "allowVolumeExpansion allowedTopologies mountOptions parameters provisioner reclaimPolicy volumeBindingMode"
+    ),
     **dict.fromkeys(WEBHOOK_KINDS, "webhooks"),
 }
 

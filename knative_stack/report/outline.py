@@ -77,10 +77,7 @@ def values_of(field: FieldChange) -> tuple[str, str] | list[str]:
         and old.partition("@")[0] == new.partition("@")[0]
     ):
         return old[: old.index("@") + 20], new[new.index("@") :][:20]
-    if all(
-        len(side) <= _LINE or not isinstance(raw, dict | list) and "\n" not in str(raw)
-        for side, raw in ((old, field.old), (new, field.new))
-    ):
+    if not any(len(as_shown(raw)) > _LINE and len(_lines(raw)) > 1 for raw in (field.old, field.new)):
         return old, new
     lines = difflib.unified_diff(_lines(field.old), _lines(field.new), n=1, lineterm="")
     return ["…" if line.startswith("@@") else f"{line[0]} {line[1:]}" for line in list(lines)[3:]]
