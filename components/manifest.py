@@ -1,9 +1,12 @@
 """Objects loaded through `ConfigFile`, with all of its quirks."""
 
+import contextlib
+import inspect
 import json
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import pulumi
 from pulumi_kubernetes.yaml import ConfigFile
@@ -32,7 +35,7 @@ def load(
             ref = ObjectRef.of(shaped)
             kept[f"{shaped['apiVersion']}/{ref.kind}:{prefix}-{ref.key}"] = str(ref)
 
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, _decoded_as_one_value():
         file = Path(folder, f"{name}.yaml")
         file.write_text("\n---\n".join(map(json.dumps, objects.values())))
         options = pulumi.ResourceOptions(parent=parent)
@@ -44,3 +47,21 @@ def untried(stamped: Obj) -> Obj:
     """For a preview: with an unknown input, the provider does not try the change on the API server."""
     unknown = {DECLARED: pulumi.Output.from_input(pulumi.UNKNOWN)}
     return {**stamped, "metadata": {**stamped["metadata"], "annotations": annotations(stamped) | unknown}}
+
+
+@contextlib.contextmanager
+def _decoded_as_one_value() -> Iterator[None]:
+    """ConfigFile would wrap each value of the decoded file in an Output of its own: a sixth of a preview's time.
+
+    Decoded YAML has no Outputs to unwrap, so this changes no result. It lasts for ConfigFile's constructor only.
+    """
+    deep = pulumi.Output.from_input
+
+    def from_input(value: Any) -> Any:
+        return deep(None).apply(lambda _: value) if inspect.iscoroutine(value) else deep(value)
+
+    setattr(pulumi.Output, "from_input", staticmethod(from_input))  # noqa: B010
+    try:
+        yield
+    finally:
+        setattr(pulumi.Output, "from_input", staticmethod(deep))  # noqa: B010

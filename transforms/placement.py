@@ -30,7 +30,7 @@ def pod_fields(placement: Placement) -> Obj:
     )
     fields = put(fields, REQUIRED_TERMS, [{"matchExpressions": required}] if required else None)
     fields = put(fields, PREFERRED_TERMS, preferred or None)
-    return fields | merged(fields, {"affinity": placement.affinity.written()}) if placement.affinity else fields
+    return merged(fields, {"affinity": placement.affinity.written() if placement.affinity else {}})
 
 
 def merged(spec: Obj, added: Obj) -> Obj:

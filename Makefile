@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: setup demo test e2e lint bench
+
+setup: .venv/.complete  ## Create .venv and get every tool
+	$(BIN)/knative-stack sandbox tools
+
+demo: .venv/.complete  ## Install, adopt and approve on a sandbox
+	$(BIN)/python -u -m harness.demo
+
+test: .venv/.complete  ## The quick tests; builds nothing with Go
+	$(BIN)/pytest tests/unit tests/cluster
+
+e2e: setup  ## With the real Pulumi, provider and Knative webhook
+	$(BIN)/pytest tests/e2e --durations=10
+
+lint: .venv/.complete
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy -p knative_stack -p harness -p benchmarks
+	$(BIN)/mypy __main__.py
+	$(BIN)/lint-imports --no-logo
+
+bench: setup  ## Time and memory, against kubectl
+	$(BIN)/python -u -m benchmarks.run
+
+.venv/.complete: requirements.txt requirements-dev.txt pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check -r requirements-dev.txt -e .
+	touch $@

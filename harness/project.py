@@ -1,0 +1,98 @@
+"""A Pulumi project in a folder of its own, whose commands can reach a sandbox and nothing else."""
+
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from harness import ROOT
+from harness.source import Source
+from knative_stack.config.load import stack_file_text
+from knative_stack.kube.objects import Obj
+from knative_stack.sandbox.plane import CONTEXT, Sandbox
+
+
+class CommandError(Exception):
+    pass
+
+
+class Project:
+    """With `echo`, each command and its output are printed."""
+
+    def __init__(
+        self, folder: Path, sandbox: Sandbox, source: Source, stack: str = "sandbox", *, echo: bool = False
+    ) -> None:
+        self.folder, self.sandbox, self.source, self.stack, self.echo = folder, sandbox, source, stack, echo
+        self.stack_file = folder / f"Pulumi.{stack}.yaml"
+        own = sandbox.env()
+        path = os.pathsep.join([str(Path(sys.executable).parent), own["PATH"]])
+        self.env = os.environ | own | {"PATH": path, "PULUMI_BACKEND_URL": f"file://{folder}", "PULUMI_STACK": stack}
+        folder.mkdir(parents=True, exist_ok=True)
+        for file in (ROOT / "Pulumi.yaml", ROOT / "__main__.py", *([source.lock] if source.lock else [])):
+            shutil.copy(file, folder)
+        if not (folder / ".venv").exists():
+            (folder / ".venv").symlink_to(sys.prefix)
+
+    def configure(self, values: Mapping[str, Any] | None = None, **more: Any) -> None:
+        cluster = {"context": CONTEXT, "uid": self.sandbox.uid()}
+        self.write(stack_file_text({"cluster": cluster, "version": self.source.version, **(values or {}), **more}))
+
+    def write(self, text: str) -> None:
+        """Pulumi keeps a salt in the stack file, which must outlive an edit."""
+        lines = self.stack_file.read_text().splitlines(keepends=True) if self.stack_file.exists() else []
+        self.stack_file.write_text(text + "".join(line for line in lines if line.startswith("encryptionsalt")))
+
+    def run(self, *command: object, expect: int | None = 0, stdin: str = "") -> subprocess.CompletedProcess[str]:
+        """Both streams come as `stdout`, except for `knative-stack` and `kubectl` when they succeed."""
+        words = list(map(str, command))
+        done = subprocess.run(
+            words, cwd=self.folder, env=self.env, input=stdin, capture_output=True, text=True, check=False
+        )
+        if done.returncode or words[0] == "pulumi":
+            done.stdout += done.stderr
+        if self.echo:
+            print(f"\n$ {shlex.join(words)}\n{_essentials(done.stdout)}", flush=True)
+        if expect not in (None, done.returncode):
+            raise CommandError(
+                f"{shlex.join(words)} exited with {done.returncode}, not {expect}:\n{done.stdout[-8000:]}"
+            )
+        return done
+
+    def cli(self, *arguments: object, expect: int | None = 0) -> str:
+        return self.run("knative-stack", *arguments, expect=expect).stdout
+
+    def kubectl(self, *arguments: object, expect: int | None = 0, stdin: str = "") -> str:
+        return self.run("kubectl", *arguments, expect=expect, stdin=stdin).stdout
+
+    def pulumi(self, *arguments: object, fails: bool = False) -> str:
+        if not (self.folder / ".pulumi" / "stacks" / "knative-stack" / f"{self.stack}.json").exists():
+            self.run("pulumi", "stack", "init", self.stack)
+        return self.run("pulumi", *arguments, expect=255 if fails else 0).stdout
+
+    def up(self, *, fails: bool = False) -> str:
+        return self.pulumi("up", "--yes", "--skip-preview", fails=fails)
+
+    def report(self) -> Obj:
+        report: Obj = json.loads(
+            self.run("knative-stack", "diff", "-s", self.stack, "--format", "json", expect=None).stdout
+        )
+        return report
+
+    def new_key(self, name: str) -> str:
+        """Writes the private key to a file of that name, and gives the public one."""
+        self.run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", name, "-f", name)
+        return (self.folder / f"{name}.pub").read_text().strip()
+
+
+def _essentials(output: str) -> str:
+    """Without Pulumi's line for each step."""
+    return (
+        output[output.find("Diagnostics:") :].rstrip()
+        if "Diagnostics:" in output
+        else "\n".join(output.splitlines()[-45:])
+    )
