@@ -19,7 +19,7 @@ SPREAD_TERMS: Path = ("affinity", "podAntiAffinity", PREFERRED)
 
 def pod_fields(placement: Placement) -> Obj:
     """All required rules go in one term, because Kubernetes takes terms as alternatives."""
-    required = [rule.manifest() for rule in placement.node_affinity if rule.type == "Required"]
+    required = _union(rule.manifest() for rule in placement.node_affinity if rule.type == "Required")
     preferred = [
         {"weight": rule.weight, "preference": {"matchExpressions": [rule.manifest()]}}
         for rule in placement.node_affinity

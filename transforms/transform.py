@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any
 
 from knative_stack.errors import Key, Problem
 from knative_stack.kube.objects import Obj, ObjectRef
-from knative_stack.kube.paths import Path, overlap, put
+from knative_stack.kube.paths import Path, overlap, put_all
 
 Objects = dict[ObjectRef, Obj]
 
@@ -36,7 +35,7 @@ Declared = Iterator[Transform | Problem]
 
 
 def declare(cause: Key, target: ObjectRef, claims: Mapping[Path, Any]) -> Transform:
-    return Transform(cause, target, claims, lambda obj: reduce(lambda o, claim: put(o, *claim), claims.items(), obj))
+    return Transform(cause, target, claims, lambda obj: put_all(obj, claims))
 
 
 def declare_each(cause: Key, target: ObjectRef, mapping: Path, values: Mapping[str, Any]) -> Iterator[Transform]:

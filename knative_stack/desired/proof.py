@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 from knative_stack.desired.pipeline import Desired
 from knative_stack.errors import Key, count, dotted
 from knative_stack.kube.display import as_shown, masked, short_path
 from knative_stack.kube.objects import Obj, ObjectRef
-from knative_stack.kube.paths import Path, differences, get, overlap
+from knative_stack.kube.paths import Path, differences, get, overlap, put_all
 from knative_stack.transforms.transform import RUN_TIME, Transform
 
 
@@ -32,19 +33,17 @@ def prove(desired: Desired) -> Iterator[Difference]:
         if result is None:
             yield Difference(ref, (), "present", None, next((t.cause for t in transforms if () in t.claims), None))
         elif source and result != source:
-            # What is left when no leaf differs is the order of a list.
-            for path in differences(source, result) or [("the order of a list",)]:
-                yield Difference(ref, path, get(source, path), get(result, path), _cause(path, result, transforms))
+            yield from _changes(ref, source, result, transforms)
 
 
-def _cause(path: Path, result: Obj, transforms: list[Transform]) -> Key | None:
-    """The last transform to claim the path, if the path has the value that it claimed."""
-    for transform in reversed(transforms):
-        for claim, value in transform.claims.items():
-            if overlap(path, claim):
-                inner = max(path, claim, key=len)
-                return transform.cause if get(value, inner[len(claim) :]) == get(result, inner) else None
-    return None
+def _changes(ref: ObjectRef, source: Obj, result: Obj, transforms: list[Transform]) -> Iterator[Difference]:
+    """What the transforms did, against what they claim to do."""
+    claimed = reduce(lambda obj, transform: put_all(obj, transform.claims), transforms, source)
+    unclaimed = dict(differences(claimed, result))
+    for path, orders in (dict(differences(source, result)) | unclaimed).items():
+        causes = (t.cause for t in reversed(transforms) if any(overlap(path, claim) for claim in t.claims))
+        old, new = orders or (get(source, path), get(result, path))
+        yield Difference(ref, path, old, new, None if path in unclaimed else next(causes, None))
 
 
 def proof_text(desired: Desired, differences: list[Difference]) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from knative_stack.kube.objects import CRD, DEPLOYMENT, HPA, KNATIVE_SERVICE, NAMESPACE, SECRET, SERVICE, Obj, ObjectRef
+from knative_stack.kube.paths import counts_when_empty
 from knative_stack.kube.quantity import holds_quantity, is_quantity, value_of
 
 # (the enclosing field, the field) -> its default, or a function of the enclosing mapping that gives it.
@@ -153,11 +154,6 @@ def essence(obj: Obj, knative: Table | None = None) -> Obj:
 
     reduced: Obj = reduce(obj, "")
     return reduced
-
-
-def counts_when_empty(field: object) -> bool:
-    """An empty label selector selects everything, which is not what a missing one does."""
-    return field == "emptyDir" or (str(field).endswith("Selector") and field != "nodeSelector")
 
 
 def _is_nothing(field: str, value: Any) -> bool:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from typing import Any, NamedTuple, Self
 
 import yaml
@@ -101,6 +102,9 @@ def digest(value: Any) -> str:
     return hashlib.sha256(canonical_json(value)).hexdigest()
 
 
+_NUMERIC = re.compile(r"[-+.]*(\d[-+.\d_eE]*|0[xXoObB]\w+|\d{4}-\d\d?-\d.*)")
+
+
 class _Dumper(yaml.CSafeDumper):
     def ignore_aliases(self, data: Any) -> bool:
         return True
@@ -108,7 +112,7 @@ class _Dumper(yaml.CSafeDumper):
 
 def _represent_text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
     # PyYAML leaves "1e3", "09" and "y" bare, which Pulumi or kubectl would not read back as text.
-    risky = text in ("y", "Y", "n", "N") or (text.lstrip("+-.")[:1].isdigit() and not text[-1].isalpha())
+    risky = text in ("y", "Y", "n", "N") or _NUMERIC.fullmatch(text)
     return dumper.represent_scalar("tag:yaml.org,2002:str", text, "|" if "\n" in text else '"' if risky else None)
 
 

@@ -3,7 +3,7 @@
 import copy
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from knative_stack.kube.objects import Obj
@@ -17,6 +17,8 @@ class Item(NamedTuple):
 
 
 Path = tuple[str | Item, ...]
+# The names of a list's items, before and after.
+Orders = tuple[list[str | int], list[str | int]]
 
 POD_METADATA: Path = ("spec", "template", "metadata")
 POD_SPEC: Path = ("spec", "template", "spec")
@@ -94,6 +96,12 @@ def put(value: Any, path: Path, new: Any) -> Any:
     return [e for e in elements if e is not None]
 
 
+def put_all(obj: Obj, values: Mapping[Path, Any]) -> Obj:
+    for path, value in values.items():
+        obj = put(obj, path, value)
+    return obj
+
+
 def within(path: Path, outer: Path) -> bool:
     return path[: len(outer)] == outer
 
@@ -121,16 +129,30 @@ def leaves(value: Any, path: Path = ()) -> dict[Path, Any]:
     return {leaf: item for step, part in parts.items() for leaf, item in leaves(part, (*path, step)).items()}
 
 
-def differences(old: Obj, new: Obj) -> list[Path]:
-    """The leaves that differ. The name of an item that comes or goes is left out when more of it is listed."""
-    before, after = ({path: v for path, v in leaves(obj).items() if v is not None} for obj in (old, new))
-    paths = [path for path in after | before if path and before.get(path) != after.get(path)]
-    return [
-        path
-        for path in paths
-        if not (_is_name(path) and any(other != path and within(other, path[:-1]) for other in paths))
-    ]
+def counts_when_empty(field: object) -> bool:
+    """An empty label selector selects everything, which is not what a missing one does."""
+    return field == "emptyDir" or (str(field).endswith("Selector") and field != "nodeSelector")
 
 
-def _is_name(path: Path) -> bool:
-    return len(path) > 1 and isinstance(path[-2], Item) and path[-2].key == path[-1]
+def differences(old: Any, new: Any, path: Path = ()) -> Iterator[tuple[Path, Orders | None]]:
+    """Each value that differs, each named item that comes or goes, and each list whose named items change places."""
+    if old == new:
+        return
+    if isinstance(old, dict | None) and isinstance(new, dict | None):
+        if not old and not new and counts_when_empty(path[-1]):
+            yield path, None
+        for key in (new or {}) | (old or {}):
+            yield from differences(get(old, (key,)), get(new, (key,)), (*path, key))
+        return
+    before, after = (by_item(path[-1], [] if value is None else value) for value in (old, new))
+    if before is None or after is None:
+        yield path, None
+        return
+    for item in after | before:
+        if item in before and item in after:
+            yield from differences(before[item], after[item], (*path, item))
+        else:
+            yield (*path, item), None
+    orders = [item.value for item in before if item in after], [item.value for item in after if item in before]
+    if orders[0] != orders[1]:
+        yield path, orders

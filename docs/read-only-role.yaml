@@ -1,0 +1,47 @@
+# Enough for `knative-stack diff`, `verify` and `capture`. Add the kinds of your own manifests.
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: knative-stack-reader, namespace: default}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: knative-stack-reader}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps, namespaces, nodes, pods, serviceaccounts, services]
+    verbs: [get, list]
+  - apiGroups:
+      - admissionregistration.k8s.io
+      - apiextensions.k8s.io
+      - apps
+      - autoscaling
+      - caching.internal.knative.dev
+      - networking.internal.knative.dev
+      - node.k8s.io
+      - policy
+      - rbac.authorization.k8s.io
+      - serving.knative.dev
+    resources: ["*"]
+    verbs: [get, list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: knative-stack-reader}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: knative-stack-reader}
+subjects: [{kind: ServiceAccount, name: knative-stack-reader, namespace: default}]
+---
+# The release has one Secret, which holds the webhook's TLS key. Secrets are read by name, and never listed.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: knative-stack-reader, namespace: knative-serving}
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [webhook-certs]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: knative-stack-reader, namespace: knative-serving}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: knative-stack-reader}
+subjects: [{kind: ServiceAccount, name: knative-stack-reader, namespace: default}]

@@ -1,0 +1,132 @@
+import os
+import subprocess
+
+import pytest
+
+from knative_stack.approval.records import Record
+from knative_stack.approval.verdict import judge
+from knative_stack.changes.summary import Approvers, Change, FieldChange, ObjectSummary
+from knative_stack.errors import StackError
+from knative_stack.sandbox.tools import Tools
+
+CPU = FieldChange(path="cpu", old="300m", new="50m", set_by="kubectl-set")
+ACTIVATOR = ObjectSummary(object="Deployment/n/activator", action="changed", restarts=1, fields=[CPU])
+GONE = ObjectSummary(object="Service/n/old", action="deleted")
+
+
+@pytest.fixture
+def keys(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(Tools().program("ssh-keygen").parent), prepend=os.pathsep)
+    for name in ("founder", "stranger"):
+        subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", name], check=True)
+    return {name: " ".join((tmp_path / f"{name}.pub").read_text().split()[:2]) for name in ("founder", "stranger")}
+
+
+@pytest.fixture
+def change(keys):
+    listed = {"founder": keys["founder"]}
+    fixed = {"stack": "prod", "cluster": "uid", "follows": "00000001", "desired": "abc", "version": "v1.22.0"}
+    return Change(
+        **fixed,
+        installed="v1.22.0",
+        approvers=Approvers(before=listed, after=listed),
+        objects=[ACTIVATOR, GONE],
+        unchanged=70,
+    )
+
+
+@pytest.fixture
+def record(change, tmp_path, cli):
+    Record.of(change, ["A note."]).write(tmp_path / "saved.yaml")
+    assert "300m → 50m" in cli("approve", "--record", "saved.yaml", "--key", "founder", "--yes")
+    return tmp_path / "changes" / "prod" / f"{change.id}.yaml"
+
+
+def test_a_saved_change_is_approved_with_no_cluster_and_no_project(change, record):
+    assert (judge(change, record.parent).approved, judge(change, record.parent).approver) == (change.id, "founder")
+
+
+def test_the_signature_survives_gits_line_endings(change, record):
+    record.write_bytes(b"\xef\xbb\xbf" + record.read_bytes().replace(b"\n", b"\r\n"))
+    assert judge(change, record.parent).approved
+
+
+def test_what_remains_of_an_approved_change_is_approved_and_keeps_its_id(change, record):
+    assert judge(change.model_copy(update={"objects": [GONE]}), record.parent).approved == change.id
+
+
+def test_deletions_which_come_after_the_receipt_can_be_finished_and_nothing_else_can(change, record):
+    assert judge(change.model_copy(update={"objects": [GONE], "follows": change.id}), record.parent).approved
+    assert "has been used" in judge(change.model_copy(update={"follows": change.id}), record.parent).nearest
+
+
+@pytest.mark.parametrize(
+    ("other", "reason"),
+    [
+        ({"stack": "test"}, "is for the stack prod"),
+        ({"cluster": "other"}, "is for the cluster uid"),
+        ({"follows": "00000002"}, "was made before the last completed change"),
+        ({"desired": "abd"}, "was made for another config"),
+        (
+            {"objects": [ACTIVATOR.model_copy(update={"fields": [CPU.model_copy(update={"old": "1"})]})]},
+            "Deployment/n/activator cpu",
+        ),
+        ({"objects": [GONE.model_copy(update={"object": "Service/n/more"})]}, "Service/n/more deleted"),
+    ],
+)
+def test_another_change_is_not_approved_and_is_told_how_it_differs(change, record, other, reason):
+    verdict = judge(change.model_copy(update=other), record.parent)
+    assert verdict.approved is None
+    assert reason in verdict.nearest
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("A note.", "Another."), ("restarts: 1", "restarts: 0"), ("signature:", "unsigned:")]
+)
+def test_an_edited_record_is_no_approval(change, record, old, new):
+    record.write_text(record.read_text().replace(old, new))
+    assert "was edited afterwards" in judge(change, record.parent).nearest
+
+
+def test_a_new_approver_cannot_sign_themselves_in(change, keys, tmp_path, cli):
+    Record.of(change.model_copy(update={"approvers": Approvers(before=change.approvers.before, after=keys)}), []).write(
+        tmp_path / "s"
+    )
+    assert "not the key of an approver (founder)" in cli(
+        "approve", "--record", "s", "--key", "stranger", "--yes", expect=2
+    )
+    assert not (tmp_path / "changes").exists()
+
+
+def test_a_key_in_an_agent_signs(change, tmp_path, monkeypatch):
+    monkeypatch.setenv("SSH_AUTH_SOCK", "agent")
+    with subprocess.Popen(["ssh-agent", "-D", "-a", "agent"], stdout=subprocess.PIPE) as agent:
+        try:
+            agent.stdout.readline()
+            subprocess.run(["ssh-add", "-q", "founder"], check=True)
+            (tmp_path / "founder").unlink()
+            assert Record.of(change, []).signed_with(tmp_path / "founder.pub").approver == "founder"
+        finally:
+            agent.terminate()
+
+
+def test_without_a_yes_nothing_is_signed(change, tmp_path, cli):
+    Record.of(change, []).write(tmp_path / "saved.yaml")
+    cli("approve", "--record", "saved.yaml", "--key", "founder", expect=1)
+    assert not (tmp_path / "changes").exists()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("format: 1", "format: 2", "Upgrade it"),
+        ("stack: prod", "stack: ../up", "is damaged"),
+        ("format: 1", "", "not a change record"),
+    ],
+)
+def test_a_file_that_is_no_record_is_named(change, record, old, new, message):
+    record.write_text(record.read_text().replace(old, new))
+    with pytest.raises(StackError, match=message):
+        Record.read(record)
+    assert message in judge(change, record.parent).nearest

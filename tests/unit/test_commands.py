@@ -1,0 +1,72 @@
+import json
+import subprocess
+
+import pulumi_kubernetes
+import pytest
+
+from harness import ROOT
+from knative_stack.components import make_provider
+
+
+@pytest.fixture
+def empty(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def test_init_writes_this_projects_own_program(empty, cli):
+    cli("init", "-s", "prod", "--version", "1.22.0")
+    assert (empty / "__main__.py").read_text() == (ROOT / "__main__.py").read_text()
+    assert "refresh: always" in (empty / "Pulumi.yaml").read_text()
+    assert "context: prod" in (empty / "Pulumi.prod.yaml").read_text()
+
+
+def test_init_overwrites_nothing(empty, cli):
+    (empty / ".gitignore").write_text("mine")
+    assert "Kept your .gitignore" in cli("init")
+    (empty / "Pulumi.yaml").unlink()
+    assert "has __main__.py" in cli("init", expect=2)
+    assert ((empty / ".gitignore").read_text(), (empty / "Pulumi.yaml").exists()) == ("mine", False)
+
+
+def test_init_has_no_default_version(empty, cli):
+    assert "needs both -s and --version" in cli("init", "-s", "prod", expect=2)
+    assert not list(empty.iterdir())
+
+
+def test_with_several_stacks_one_must_be_named(folder, cli):
+    (folder / "Pulumi.other.yaml").write_text("")
+    assert "Name a stack with -s: other, railiance01" in cli("check", expect=2)
+    assert 'Did you mean "railiance01"?' in cli("check", "-s", "railiance", expect=2)
+
+
+def test_a_context_that_the_kubeconfig_lacks_is_an_error(folder, cli):
+    assert "railiance01" in cli("diff", expect=2)
+
+
+def test_diff_all_reports_each_stacks_error(folder, cli):
+    (folder / "Pulumi.other.yaml").write_text("")
+    results = json.loads(cli("diff", "--all", "--format", "json", expect=2))
+    assert [(result["stack"], result["exitCode"]) for result in results] == [("other", 2), ("railiance01", 2)]
+
+
+def test_the_sandboxs_exports_keep_an_odd_path_as_text(empty, cli, monkeypatch):
+    odd = empty / "it's $(touch x) `a`"
+    monkeypatch.setenv("KNATIVE_STACK_SANDBOX", str(odd))
+    shell = subprocess.run(
+        ["sh", "-c", f'{cli("sandbox", "env")}printf %s "$KUBECONFIG"'], capture_output=True, text=True, check=True
+    )
+    assert shell.stdout == str(odd / "kubeconfig")
+
+
+def test_the_sandbox_removes_no_folder_but_its_own(empty, cli, monkeypatch):
+    (empty / "mine").touch()
+    monkeypatch.setenv("KNATIVE_STACK_SANDBOX", str(empty))
+    assert "is not a sandbox's folder" in cli("sandbox", "down", expect=2)
+
+
+def test_a_provider_that_knows_of_upserts_is_told_to_make_them(monkeypatch):
+    monkeypatch.setattr(pulumi_kubernetes, "Provider", lambda name, **inputs: inputs)
+    assert "upsert_existing_objects" not in make_provider("prod")
+    monkeypatch.setattr(pulumi_kubernetes.ProviderArgs, "__init__", lambda self, upsert_existing_objects=None: None)
+    assert make_provider("prod")["upsert_existing_objects"] is True

@@ -1,0 +1,123 @@
+from functools import reduce
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from knative_stack.changes.deviations import deviations
+from knative_stack.changes.fields import RESTARTED_AT, Fate, Write, fates
+from knative_stack.kube.bookkeeping import FIELD_MANAGER, stamp
+from knative_stack.kube.defaults import essence
+from knative_stack.kube.paths import POD_SPEC, Item, container, get, put
+from knative_stack.kube.runtime import REPLICAS
+from tests.unit.cluster_model import edited, owned
+
+CPU = (*container("main"), "resources", "requests", "cpu")
+ENV = (*container("main"), "env")
+HAND = (*ENV, Item("name", "HAND"))
+
+
+def deployment(cpu="50m", env=(), labels=(), **pod):
+    main = {"name": "main", "image": "a:1", "resources": {"requests": {"cpu": cpu}}}
+    main |= {"env": [{"name": name, "value": value} for name, value in env]} if env else {}
+    metadata = {"name": "d", "namespace": "n"} | ({"labels": dict(labels)} if labels else {})
+    spec = {"template": {"spec": {"containers": [main], **pod}}}
+    return {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": spec}
+
+
+def installed(obj):
+    return owned(stamp(obj, "test"), FIELD_MANAGER)
+
+
+def outcome(live, wanted, **options):
+    return {d.path: fate for d, fate in fates(live, wanted, Write.of(live, wanted, "test"), **options)}
+
+
+NAMES = st.dictionaries(st.sampled_from("ABCD"), st.sampled_from("12")).map(lambda d: list(d.items()))
+DEPLOYMENTS = st.builds(
+    deployment,
+    cpu=st.sampled_from(["50m", "0.05", "1", "1000m"]),
+    env=NAMES,
+    labels=NAMES,
+    dnsPolicy=st.sampled_from([None, "ClusterFirst", "Default"]),
+    tolerations=st.none()
+    | st.lists(st.sampled_from([{"key": "a"}, {"key": "b"}, {"key": "a", "value": "x"}]), min_size=1),
+)
+
+
+@given(DEPLOYMENTS)
+def test_an_object_does_not_differ_from_itself_as_installed(obj):
+    assert outcome(installed(obj), obj) == {}
+
+
+@given(DEPLOYMENTS, DEPLOYMENTS)
+def test_the_listed_fields_lead_from_the_live_object_to_the_wanted_one_and_none_is_idle(live, wanted):
+    def unordered(obj):
+        return put(essence(obj), ENV, sorted(get(obj, ENV) or [], key=str) or None)
+
+    found = [d for d in deviations(live, wanted) if not d.reordered]
+    assert unordered(reduce(lambda obj, d: put(obj, d.path, d.wanted), found, live)) == unordered(wanted)
+    assert all(essence(put(live, d.path, d.wanted)) != essence(live) for d in found)
+    assert all(d.live == get(live, d.path) for d in found)
+
+
+@given(DEPLOYMENTS, DEPLOYMENTS)
+def test_no_difference_goes_unlisted_and_none_of_our_own_is_a_hand_edit(old, new):
+    result = outcome(installed(old), new)
+    assert bool(result) == (essence(old) != essence(new))
+    assert set(result.values()) <= {Fate.CHANGES}
+
+
+@given(DEPLOYMENTS, DEPLOYMENTS)
+def test_a_hand_edit_is_always_reported_and_lost_exactly_when_the_object_is_updated(old, new):
+    live = edited(installed(old), HAND, {"name": "HAND", "value": "x"})
+    assert outcome(live, new)[HAND] == (Fate.EDIT_AT_RISK if old == new else Fate.EDIT_LOST)
+
+
+@given(DEPLOYMENTS, DEPLOYMENTS)
+def test_what_a_controller_adds_never_shows(old, new):
+    live = edited(installed(old), ("metadata", "annotations", "theirs"), "x", "a-controller")
+    assert outcome(live, new) == outcome(installed(old), new)
+
+
+def test_quantities_go_by_value_and_lists_by_name():
+    live = deployment("1000m", [("A", "1"), ("B", "1")])
+    assert [d.path for d in deviations(live, deployment("1", [("B", "2")]))] == [
+        (*ENV, Item("name", "B"), "value"),
+        (*ENV, Item("name", "A")),
+    ]
+
+
+def test_a_new_order_is_a_change():
+    (found,) = deviations(deployment(env=[("A", "1"), ("B", "1")]), deployment(env=[("B", "1"), ("A", "1")]))
+    assert (found.path, found.live, found.wanted) == (ENV, ["A", "B"], ["B", "A"])
+
+
+def test_an_adoption_loses_no_hand_edit():
+    live = edited(owned(deployment(), "kubectl-client-side-apply"), HAND, {"name": "HAND", "value": "x"})
+    assert outcome(live, deployment("60m")) == {CPU: Fate.CHANGES, HAND: Fate.EDIT_AT_RISK}
+
+
+def test_an_item_added_to_a_list_without_names_is_lost_in_an_adoption_too():
+    path = (*POD_SPEC, "tolerations")
+    live = owned(deployment(tolerations=[{"key": "a"}, {"key": "b"}]), "kubectl-edit")
+    assert outcome(live, deployment(tolerations=[{"key": "a"}])) == {path: Fate.EDIT_LOST}
+
+
+def test_a_rollout_restart_is_no_drift_but_its_loss_is_shown():
+    live = edited(installed(deployment()), RESTARTED_AT, "now", "kubectl-rollout")
+    assert outcome(live, deployment()) == {}
+    assert outcome(live, deployment(labels={"a": "b"}))[RESTARTED_AT] == Fate.CHANGES
+
+
+@pytest.mark.parametrize(("autoscaled", "expected"), [(True, None), (False, Fate.EDIT_STAYS)])
+def test_kubectl_scale_survives_an_update_and_under_an_hpa_never_shows(autoscaled, expected):
+    live = put(edited(installed(deployment()), REPLICAS, 5, "kubectl", "scale"), ("status",), {})
+    assert outcome(live, deployment("60m"), autoscaled=autoscaled).get(REPLICAS) == expected
+
+
+def test_what_an_older_release_declared_is_no_hand_edit():
+    older, path = deployment(env=[("OLD", "1")]), (*ENV, Item("name", "OLD"))
+    assert outcome(owned(older, "kubectl"), deployment(), releases=[older]) == {path: Fate.LEFT_OVER}
+    adopted = edited(installed(deployment()), path, get(older, path), "kubectl")
+    assert outcome(adopted, deployment("60m"), releases=[older])[path] == Fate.CHANGES

@@ -1,0 +1,93 @@
+import pytest
+from markdown_it import MarkdownIt
+
+from knative_stack.changes.summary import Approvers, Change, FieldChange, ObjectSummary, summarise
+from knative_stack.checks.findings import refuse, warn
+from knative_stack.kube.objects import CRD, ObjectRef
+from knative_stack.kube.paths import put
+from knative_stack.report import Report, as_markdown, as_text
+from tests.unit.cluster_model import cluster, facts
+
+HOSTILE = "```\n</details><img src=x> [a](b) @all \x1b[2J\u202e`"
+
+
+def report(*objects, findings=(), unchanged=71):
+    fixed = {
+        "stack": "prod",
+        "cluster": "uid",
+        "follows": None,
+        "desired": "abc",
+        "version": "v1.22.0",
+        "installed": None,
+    }
+    return Report(
+        change=Change(**fixed, approvers=Approvers(), objects=list(objects), unchanged=unchanged),
+        findings=list(findings),
+    )
+
+
+def changed(**field):
+    return ObjectSummary(object="Deployment/n/d", action="changed", restarts=1, fields=[FieldChange(**field)])
+
+
+def test_the_text_of_one_change():
+    one = report(changed(path="cpu", old="300m", new="50m", set_by="kubectl-set"), findings=[warn("Mind.\n  This.")])
+    assert as_text(one).splitlines() == [
+        f"prod · Knative v1.22.0 · change {one.change.id}: 1 object changes, 71 do not",
+        "  Deployment/n/d                                           changed, restarts 1 pod",
+        "    cpu   300m → 50m   (300m was set by kubectl-set)",
+        "  Warning: Mind.",
+        "    This.",
+    ]
+
+
+def test_of_a_long_text_the_lines_that_differ_are_shown():
+    old = "".join(f"line {number}\n" for number in range(99))
+    lines = as_text(report(changed(path="data.x", old=old, new=old.replace("line 50", "other")))).splitlines()
+    assert [line.strip() for line in lines[3:]] == ["line 49", "- line 50", "+ other", "line 51"]
+
+
+@pytest.mark.parametrize("value", [HOSTILE, HOSTILE * 9])
+def test_users_text_stays_text(value):
+    hostile = report(changed(path=HOSTILE, old=value, new="x", set_by=HOSTILE), findings=[warn(HOSTILE)])
+    assert not {"\x1b", "\u202e"} & set(as_text(hostile) + as_markdown(hostile))
+    html = MarkdownIt().render(as_markdown(hostile))
+    assert "&lt;img src=x&gt;" in html
+    assert not any(tag in html for tag in ("<img", "<a ", "</details>"))
+
+
+def test_the_exit_code():
+    adopted = ObjectSummary(object="Service/n/s", action="adopted")
+    reports = [report(findings=[warn("")]), report(adopted), report(changed(path="a")), report(findings=[refuse("")])]
+    assert [each.exit_code for each in reports] == [0, 0, 1, 2]
+
+
+def test_the_json_has_these_fields():
+    plain = report(changed(path="a"), findings=[warn("")]).as_json()
+    assert list(plain) == ["stack", "id", "exitCode", "change", "findings", "approvedBy"]
+    assert " ".join(plain["change"]) == "stack cluster follows desired version installed approvers objects unchanged"
+    assert list(plain["change"]["objects"][0]) == ["object", "action", "restarts", "fields"]
+    assert list(plain["change"]["objects"][0]["fields"][0]) == ["path", "old", "new", "setBy", "upstream"]
+    assert list(plain["findings"][0]) == ["level", "message", "check"]
+
+
+def test_upstreams_own_changes_are_counted_and_full_shows_them():
+    label = FieldChange(path="version", old="1", new="2", upstream=True)
+    upgrade = report(*(ObjectSummary(object=f"Role/n/r{n}", action="changed", fields=[label]) for n in range(50)))
+    assert len(as_text(upgrade).splitlines()) == 2
+    assert as_text(upgrade, full=True).count("version   1 → 2") == 50
+
+
+def test_a_secret_is_masked_and_a_schema_is_one_line(folder, stack_of, release):
+    (folder / "s.yaml").write_text(
+        "apiVersion: v1\nkind: Secret\nmetadata: {name: s, namespace: default}\ndata: {p: b2xk}"
+    )
+    stack = stack_of(manifests=["s.yaml"])
+    live, crd = cluster(stack, release), ObjectRef(*CRD, "", "services.serving.knative.dev")
+    live.objects[crd] = put(live.objects[crd], ("spec", "versions"), [{"name": "v1"}])
+    (folder / "s.yaml").write_text((folder / "s.yaml").read_text().replace("b2xk", "bmV3"))
+    shown = report(*summarise(facts(stack, release, live).changes, release, []))
+    assert "data.p   (secret) → (secret)" in as_text(shown)
+    assert not any(secret in str(shown.as_json()) for secret in ("b2xk", "bmV3"))
+    assert "spec.versions   (schema v1: 0 fields" in as_text(shown)
+    assert len(as_text(shown).splitlines()) == 5
