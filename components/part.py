@@ -3,16 +3,12 @@
 import pulumi
 
 from knative_stack.components.manifest import Resources, load, untried
-from knative_stack.components.order import Order, webhook_is_down
-from knative_stack.desired.stages import Stage
+from knative_stack.components.order import Order
+from knative_stack.components.steps import dry_run_would_mislead
 from knative_stack.gate import Plan
 from knative_stack.kube.bookkeeping import RETAINED, stamp
-from knative_stack.kube.knative import config_map
 from knative_stack.kube.objects import Obj, ObjectRef
 from knative_stack.transforms.transform import run
-
-# What Knative's webhook judges a Service by.
-_SERVICE_SETTINGS = [config_map(name) for name in ("config-autoscaler", "config-defaults", "config-features")]
 
 
 class Part(pulumi.ComponentResource):
@@ -35,7 +31,7 @@ class Part(pulumi.ComponentResource):
         if obj is None:
             return None
         # On the ConfigFile itself, these would not reach its objects.
-        opts.depends_on = self._order.before[facts.desired.stage(ref)]
+        opts.depends_on = self._order.before[ref]
         opts.retain_on_delete = ref.type in RETAINED
         recorded = facts.live.receipt.objects.get(ref) if facts.live.receipt else None
         if recorded not in (None, obj["apiVersion"]):
@@ -43,16 +39,4 @@ class Part(pulumi.ComponentResource):
             group_version = recorded if ref.group else f"core/{recorded}"
             opts.aliases = [pulumi.Alias(type_=f"kubernetes:{group_version}:{ref.kind}")]
         stamped = stamp(obj, facts.stack.label)
-        return untried(stamped) if pulumi.runtime.is_dry_run() and self._dry_run_would_mislead(ref) else stamped
-
-    def _dry_run_would_mislead(self, ref: ObjectRef) -> bool:
-        """It would fail for a reason that the same `up` removes first."""
-        changes, stage = self._plan.facts.changes, self._plan.facts.desired.stage(ref)
-        if ref not in changes.written and ref not in changes.objects:
-            return False
-        if stage in (Stage.SETTINGS, Stage.EXTRAS, Stage.SERVICES) and webhook_is_down(self._plan):
-            return True
-        if stage == Stage.SERVICES and any(map(changes.alters, _SERVICE_SETTINGS)):
-            return True
-        # A dry run does not take over kubectl's fields, so one that goes would still be there.
-        return any(field.addition and len(field.owner.managers) > field.owner.ours for field in changes.fields(ref))
+        return untried(stamped) if pulumi.runtime.is_dry_run() and dry_run_would_mislead(facts, ref) else stamped

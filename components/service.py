@@ -40,7 +40,9 @@ class KnativeService(pulumi.ComponentResource):
         ref, facts = ObjectRef.of(obj), serving.plan.facts
 
         def shape(source: Obj, child: pulumi.ResourceOptions) -> Obj:
-            child.depends_on = serving.order.after_webhook(serving.ready, [source])
+            given = pulumi.ResourceOptions(depends_on=options.depends_on)
+            ready = pulumi.ResourceOptions(depends_on=serving.order.after_webhook(serving.ready, [source]))
+            child.depends_on = pulumi.ResourceOptions.merge(given, ready).depends_on
             stamped = stamp(source, None)
             if pulumi.runtime.is_dry_run() and not all(is_on(flag, facts.live.objects) for flag in flags_used(source)):
                 return untried(stamped)

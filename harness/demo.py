@@ -1,33 +1,19 @@
 """`make demo`: an install on an empty sandbox, then the adoption of one that was made by hand."""
 
-import contextlib
 import sys
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 
 from harness import story
-from harness.project import CommandError, Project
-from harness.source import NOTICE, Source, find_source
+from harness.project import CommandError, Project, fresh_project
+from harness.source import NOTICE, find_source
 from knative_stack.errors import StackError
-from knative_stack.sandbox.plane import Sandbox
 
 _REQUESTS = "custom-columns=DEPLOYMENT:.metadata.name,CPU:.spec.template.spec.containers[0].resources.requests.cpu"
 
 
 def heading(text: str) -> None:
     print(f"\n\n━━ {text}", flush=True)
-
-
-@contextlib.contextmanager
-def fresh_project(folder: Path, source: Source) -> Iterator[Project]:
-    sandbox = Sandbox(folder / "sandbox", print)
-    sandbox.tools.install_provider()
-    sandbox.up(knative=source.is_real)
-    try:
-        yield Project(folder / "project", sandbox, source)
-    finally:
-        sandbox.down()
 
 
 def install(project: Project) -> None:

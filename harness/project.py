@@ -1,12 +1,13 @@
 """A Pulumi project in a folder of its own, whose commands can reach a sandbox and nothing else."""
 
+import contextlib
 import json
 import os
 import shlex
 import shutil
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -87,6 +88,18 @@ class Project:
         """Writes the private key to a file of that name, and gives the public one."""
         self.run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", name, "-f", name)
         return (self.folder / f"{name}.pub").read_text().strip()
+
+
+@contextlib.contextmanager
+def fresh_project(folder: Path, source: Source) -> Iterator[Project]:
+    """On a sandbox of its own, with Knative's webhook and controller if the release is real."""
+    sandbox = Sandbox(folder / "sandbox", lambda text: print(text, file=sys.stderr))
+    sandbox.tools.install_provider()
+    sandbox.up(knative=source.is_real)
+    try:
+        yield Project(folder / "project", sandbox, source)
+    finally:
+        sandbox.down()
 
 
 def _essentials(output: str) -> str:

@@ -73,9 +73,10 @@ def compare(desired: Desired, live: Snapshot, stack: str, earlier: Sequence[Rele
         if not (current := live.objects.get(ref)):
             changes.objects[ref] = _creation(ref, wanted, desired.release.objects.get(ref))
             continue
-        write = Write.of(current, wanted, stack)
+        found = list(deviations(current, wanted, knative))
+        write = Write.of(current, wanted, stack, found)
         releases = [release.objects[ref] for release in (desired.release, *earlier) if ref in release.objects]
-        outcome = list(fates(current, wanted, write, releases=releases, autoscaled=ref in scaled, knative=knative))
+        outcome = list(fates(found, wanted, write, releases=releases, autoscaled=ref in scaled))
         fields = [deviation for deviation, fate in outcome if fate in (Fate.CHANGES, Fate.EDIT_LOST)]
         changes.undeclared += [(ref, deviation, fate) for deviation, fate in outcome if fate != Fate.CHANGES]
         adopted = labels(current).get(STACK_LABEL) != stack or not written_by_us(current)

@@ -4,13 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from knative_stack.changes.deviations import Deviation, covers, deviations
+from knative_stack.changes.deviations import Deviation, covers
 from knative_stack.kube.bookkeeping import DECLARED, stamp, written_by_us
-from knative_stack.kube.defaults import Table
-from knative_stack.kube.objects import CRD, DEPLOYMENT, SERVICE, Obj, ObjectRef, annotations
+from knative_stack.kube.defaults import essence
+from knative_stack.kube.objects import CRD, SERVICE, Obj, ObjectRef, annotations
 from knative_stack.kube.paths import POD_METADATA, get
 from knative_stack.kube.runtime import REPLICAS
-from knative_stack.kube.status import rollout_problem
 
 RESTARTED_AT = (*POD_METADATA, "annotations", "kubectl.kubernetes.io/restartedAt")
 _ALLOCATED_PORTS = {"nodePort": ("NodePort", "LoadBalancer"), "healthCheckNodePort": ("LoadBalancer",)}
@@ -36,27 +35,20 @@ class Write:
     takes_over: bool
 
     @classmethod
-    def of(cls, live: Obj, wanted: Obj, stack: str) -> "Write":
+    def of(cls, live: Obj, wanted: Obj, stack: str, found: Sequence[Deviation]) -> "Write":
         stamped = stamp(wanted, stack)
         redeclared = annotations(live).get(DECLARED) != annotations(stamped)[DECLARED]
-        # A refresh marks an unready Deployment as failed, and Pulumi then applies it again.
-        unready = ObjectRef.of(wanted).type == DEPLOYMENT and rollout_problem(live) is not None
-        happens = unready or not covers(live, stamped)
+        # The provider, too, takes quantities by value and ignores what the API server leaves out.
+        happens = any(not d.addition for d in found) or not covers(essence(live), essence(stamped))
         return cls(happens, redeclared, happens and written_by_us(live))
 
 
 def fates(
-    live: Obj,
-    wanted: Obj,
-    write: Write,
-    *,
-    releases: Sequence[Obj] = (),
-    autoscaled: bool = False,
-    knative: Table | None = None,
+    found: Sequence[Deviation], wanted: Obj, write: Write, *, releases: Sequence[Obj] = (), autoscaled: bool = False
 ) -> Iterator[tuple[Deviation, Fate]]:
     """`releases` has the object as upstream declares it, now and in the release that was installed."""
     kind = ObjectRef.of(wanted).type
-    for deviation in deviations(live, wanted, knative):
+    for deviation in found:
         path, owner = deviation.path, deviation.owner
         if not deviation.addition:
             yield deviation, Fate.CHANGES

@@ -35,6 +35,8 @@ class FieldChange(Data):
 class ObjectSummary(Data):
     object: str
     action: Action
+    # The object is one of the release's.
+    upstream: bool = False
     restarts: int | None = None
     fields: list[FieldChange] = []
 
@@ -97,7 +99,13 @@ def summarise(changes: ChangeSet, release: Release, earlier: Sequence[Release]) 
         return FieldChange(path=path, old=old, new=new, set_by=str(deviation.owner), upstream=upstream)
 
     return [
-        ObjectSummary(object=str(ref), action=c.action, restarts=c.restarts, fields=[field(c, f) for f in c.fields])
+        ObjectSummary(
+            object=str(ref),
+            action=c.action,
+            upstream=ref in release.objects,
+            restarts=c.restarts,
+            fields=[field(c, f) for f in c.fields],
+        )
         for ref, c in changes.objects.items()
     ]
 

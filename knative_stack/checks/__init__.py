@@ -1,6 +1,17 @@
 """What the gate refuses or warns of. Each check is a pure function of the same facts."""
 
-from knative_stack.checks import capacity, gateway, hand_edits, identity, kinds, owners, placement, services, upgrade
+from knative_stack.checks import (
+    capacity,
+    flags,
+    gateway,
+    hand_edits,
+    identity,
+    kinds,
+    owners,
+    placement,
+    services,
+    upgrade,
+)
 from knative_stack.checks.findings import Check, Facts, Finding, Level, warn
 
 __all__ = ["Facts", "Finding", "Level", "run_checks"]
@@ -11,7 +22,7 @@ _CHECKS: dict[str, tuple[Check, ...]] = {
     "objects": (kinds.check_kinds, kinds.check_fields, kinds.warn_of_replacements),
     "hand-edits": (hand_edits.check_hand_edits, hand_edits.check_adoption_removes_nothing),
     "gateway": (gateway.check_gateway,),
-    "services": (services.check_flags, services.note_restarts, services.note_domain),
+    "services": (flags.check_flags, services.note_restarts, services.note_domain),
     "placement": (placement.predict_nodes, placement.check_enforcement),
     "capacity": (capacity.check_capacity, capacity.warn_of_pending_pods, capacity.note_autoscalers),
 }

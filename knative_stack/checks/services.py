@@ -4,32 +4,10 @@ from collections.abc import Iterator
 
 from knative_stack.changes import Action
 from knative_stack.changes.restarts import changes_template
-from knative_stack.checks.findings import Facts, Finding, note, refuse, some, warn
+from knative_stack.checks.findings import Facts, Finding, note, some, warn
 from knative_stack.errors import count
 from knative_stack.kube.knative import VISIBILITY_LABEL, settings
-from knative_stack.kube.objects import KNATIVE_SERVICE, ObjectRef, labels
-from knative_stack.transforms.features import FEATURES, flags_used, is_on
-
-
-def check_flags(facts: Facts) -> Iterator[Finding]:
-    """Knative lets a flag that is in use be turned off, and then refuses every edit of those Services."""
-    # A flag that was set by hand, and that this change leaves alone, is not in the desired objects.
-    changed = {
-        str(field.path[-1])
-        for ref in facts.changes.objects
-        if ref.name == FEATURES
-        for field in facts.changes.fields(ref)
-    }
-    users: dict[str, list[ObjectRef]] = {}
-    for ref, service in facts.live.services.items():
-        for flag in flags_used(service) if ref not in facts.live.objects else ():
-            if flag in changed and is_on(flag, facts.live.objects) and not is_on(flag, facts.desired.objects):
-                users.setdefault(flag, []).append(ref)
-    for flag, refs in users.items():
-        yield refuse(
-            f"This change turns off {flag}, which {some(refs)} cannot do without.\n"
-            f"  To keep it on: knative-stack:configMaps: {{{FEATURES}: {{{flag}: enabled}}}}"
-        )
+from knative_stack.kube.objects import KNATIVE_SERVICE, labels
 
 
 def note_restarts(facts: Facts) -> Iterator[Finding]:

@@ -1,4 +1,4 @@
-"""What `up` waits for that Pulumi cannot: a webhook that really answers, and Knative's verdict on a Service."""
+"""What `up` waits for: rollouts, a webhook that really answers, and Knative's verdict on a Service."""
 
 import time
 from collections.abc import Callable, Collection
@@ -7,8 +7,8 @@ from http import HTTPStatus
 from knative_stack.cluster.client import ApiError, Client
 from knative_stack.errors import StackError
 from knative_stack.kube.knative import SERVICE_API_VERSION, has_rules
-from knative_stack.kube.objects import Obj, ObjectRef
-from knative_stack.kube.status import service_has_failed, service_problem
+from knative_stack.kube.objects import Obj, ObjectRef, condition
+from knative_stack.kube.status import pod_troubles, rollout_problem, service_has_failed, service_problem
 
 PATIENCE = 600
 # Knative needs a moment to see a new setting, or a pod that was slow to start. After that, a refusal stands.
@@ -16,6 +16,22 @@ GRACE = 10
 
 # What is not ready yet, and whether that looks final.
 Obstacle = tuple[str, bool] | None
+
+
+def rollout_obstacle(client: Client, refs: Collection[ObjectRef]) -> Obstacle:
+    for ref in refs:
+        if not (deployment := client.get("apps/v1", ref)):
+            return f"{ref} is gone.", True
+        if problem := rollout_problem(deployment):
+            selector = ",".join(f"{k}={v}" for k, v in deployment["spec"]["selector"].get("matchLabels", {}).items())
+            causes = {
+                cause
+                for pod in client.each("v1", "Pod", ref.namespace, labelSelector=selector)
+                for cause in pod_troubles(pod)
+            }
+            final = condition(deployment, "Progressing").get("reason") == "ProgressDeadlineExceeded"
+            return " ".join([f"{ref}: {problem}.", *sorted(causes)]), final
+    return None
 
 
 def webhook_obstacle(client: Client, configurations: Collection[Obj], probes: Collection[Obj]) -> Obstacle:
@@ -46,18 +62,18 @@ def service_obstacle(client: Client, refs: Collection[ObjectRef], seen: dict[Obj
 
 
 class Wait:
-    """Call `over` again and again. The caller does the sleeping, so that it can be cancelled."""
+    """Ask for the `reason` until there is none. The caller does the sleeping, so that it can be cancelled."""
 
     def __init__(self, obstacle: Callable[[], Obstacle]) -> None:
         self.obstacle = obstacle
         self.began = self.hopeful = time.monotonic()
 
-    def over(self) -> bool:
+    def reason(self) -> str | None:
         if not (found := self.obstacle()):
-            return True
+            return None
         (reason, final), now = found, time.monotonic()
         if not final:
             self.hopeful = now
         if now - self.hopeful > GRACE or now - self.began > PATIENCE:
             raise StackError(f"{reason}\n  Mend the cause, then run pulumi up again.")
-        return False
+        return reason

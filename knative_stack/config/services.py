@@ -24,6 +24,8 @@ from knative_stack.config.values import (
 
 _SERVICE_NAME = r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?"
 
+_RESERVED_PORTS = (8008, 8012, 8013, 8022, 8112, 9090, 9091)
+
 ServiceKey = Annotated[str, matching(f"{DNS_LABEL}/{_SERVICE_NAME}", "namespace/name, such as default/hello", 127)]
 
 
@@ -71,6 +73,8 @@ class ServiceConfig(Placement, ContainerConfig):
     def _possible(self) -> Self:
         if self.max_scale and (self.min_scale or 0) > self.max_scale:
             raise ValueError(f"minScale {self.min_scale} is above maxScale {self.max_scale}. Lower it.")
+        if self.port in _RESERVED_PORTS:
+            raise ValueError(f"the port {self.port} is one of the queue-proxy's {_RESERVED_PORTS}. Listen on another.")
         if self.traffic and (total := sum(target.percent for target in self.traffic)) != 100:
             raise ValueError(f"the traffic adds up to {total} percent. Make it 100.")
         return self

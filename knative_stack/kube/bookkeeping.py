@@ -1,7 +1,7 @@
 """The marks that the stack leaves on its objects. Clusters store them, so none of these names may change."""
 
 from knative_stack.kube.knative import config_map
-from knative_stack.kube.objects import CRD, NAMESPACE, SERVICE, Obj, ObjectRef, annotations, digest, labels
+from knative_stack.kube.objects import CRD, DEPLOYMENT, NAMESPACE, SERVICE, Obj, ObjectRef, annotations, digest, labels
 
 FIELD_MANAGER = "knative-stack"
 STACK_LABEL = "knative-stack/stack"
@@ -20,8 +20,10 @@ def stamp(obj: Obj, stack: str | None) -> Obj:
     marks = {DECLARED: digest(obj)[:16], "pulumi.com/patchFieldManager": FIELD_MANAGER, "pulumi.com/patchForce": "true"}
     if ref.type == CRD:
         marks["pulumi.com/waitFor"] = "condition=Established"
-    if ref.type == SERVICE:
-        marks["pulumi.com/skipAwait"] = "true"  # Its Deployment is awaited, which proves more.
+    if ref.type in (DEPLOYMENT, SERVICE):
+        # The program waits for rollouts itself. The provider's wait can end early on a rollback, and it makes a refresh
+        # mark an unready Deployment for an update, which would delete hand edits that the gate took to be safe.
+        marks["pulumi.com/skipAwait"] = "true"
     if ref.kind == "ConfigMap" or ref.group.endswith("knative.dev"):
         # Foreground deletion ends with an update, which hangs when Knative's webhook refuses it or is down.
         marks["pulumi.com/deletionPropagationPolicy"] = "background"

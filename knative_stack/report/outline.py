@@ -40,7 +40,9 @@ def headline(change: Change) -> str:
 def outline(change: Change, *, full: bool) -> tuple[list[ObjectSummary], list[str]]:
     """The objects to show, and a line for each sort of thing that is left out."""
     entries = change.objects if full else [e.model_copy(update={"fields": _worth_showing(e)}) for e in change.objects]
-    quiet = [e for e in entries if not (full or e.fields or e.restarts is not None or e.action == Action.DELETE)]
+    quiet = [
+        e for e in entries if e.upstream and not (full or e.fields or e.action == Action.DELETE) and e.restarts is None
+    ]
     rest = []
     for action, phrase in (
         (Action.CREATE, "created as upstream has them"),

@@ -2,15 +2,10 @@
 
 import pytest
 
-from harness.project import Project
-from knative_stack.sandbox.plane import Sandbox
+from harness.project import fresh_project
 
 
 @pytest.fixture(scope="module")
 def project(real, source, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("e2e")
-    sandbox = Sandbox(folder / "sandbox")
-    sandbox.tools.install_provider()
-    sandbox.up(knative=True)
-    yield Project(folder / "project", sandbox, source)
-    sandbox.down()
+    with fresh_project(tmp_path_factory.mktemp("e2e"), source) as fresh:
+        yield fresh

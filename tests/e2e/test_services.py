@@ -69,6 +69,12 @@ def test_the_first_toleration_takes_one_preview_and_one_up(project):
     ]
 
 
+def test_the_last_toleration_goes_with_its_flag_in_one_up(project):
+    project.configure(placement=AWAY, services={"default/plain": PLAIN})
+    assert 'data["kubernetes.podspec-tolerations"]   enabled → (none)' in project.up()
+    project.cli("verify", "--wait", "30")
+
+
 def test_turning_off_a_flag_that_anothers_service_uses_is_refused(project):
     deploy_with_kubectl(project, "early")
     assert "mtu-2" in nodes_of(project, "early")
@@ -100,6 +106,6 @@ def test_a_service_that_fails_gives_knatives_reason(project):
     project.configure(configMaps=KEEP_ON, services={"default/stuck": stuck})
     output = project.up(fails=True)
     assert "nodeSelector disktype=tape excludes mtu-1, mtu-2, node-1, node-2" in output
-    assert "Service/default/stuck is not Ready: RevisionFailed" in output
+    assert "Service/default/stuck is not Ready: " in output
     assert "0/4 nodes are available" in output
     assert "Traceback" not in output

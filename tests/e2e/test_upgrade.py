@@ -1,5 +1,5 @@
 from harness import story
-from tests.e2e.observe import items, nothing_written, requests
+from tests.e2e.observe import items, nothing_written, pods, requests
 from tests.e2e.test_install import SIX
 
 CONFIG = story.DECLARED | {"configMaps": {"config-domain": {"apps.example.com": ""}}}
@@ -7,8 +7,9 @@ CONFIG = story.DECLARED | {"configMaps": {"config-domain": {"apps.example.com": 
 
 def step_to(project, version):
     project.configure(CONFIG, version=version)
-    report = project.cli("diff", expect=1)
+    report, running = project.cli("diff", expect=1), pods(project)
     project.up()
+    assert report.count("restarts 1 pod") == len(running.keys() - pods(project).keys()) >= 5
     assert requests(project) == SIX
     assert {d["metadata"]["labels"]["app.kubernetes.io/version"] for d in items(project, "deploy", "-A")} == {
         version[1:]
@@ -34,7 +35,6 @@ def test_an_install_made_by_kubectl_is_adopted_and_upgraded_in_one_step(project)
 
 def test_the_next_minor(project):
     report = step_to(project, "v1.23.0")
-    assert report.count("restarts 1 pod") == 6
     assert len(report.splitlines()) < 30
 
 

@@ -26,10 +26,7 @@ def fields_v1(paths):
 
 def owned(obj, manager):
     paths = leaves(obj) if obj["kind"] != "CustomResourceDefinition" else []
-    status = {"replicas": 1, "updatedReplicas": 1, "availableReplicas": 1}
-    return put(
-        obj | {"status": status}, ("metadata", "managedFields"), [{"manager": manager, "fieldsV1": fields_v1(paths)}]
-    )
+    return put(obj, ("metadata", "managedFields"), [{"manager": manager, "fieldsV1": fields_v1(paths)}])
 
 
 def edited(obj, path, value, manager="kubectl-patch", subresource=""):

@@ -166,3 +166,10 @@ def test_a_surge_pod_with_no_room_is_warned_of_unless_another_rollout_frees_it(s
 def test_pods_that_are_pending_for_lack_of_room_are_named(said, live):
     live.pods.append(pod("backup", 500, None, unschedulable="0/1 nodes are available: 1 Insufficient cpu."))
     assert said() == "warning: Pending already for lack of room: Pod/default/backup (cpu 500m)."
+
+
+def test_a_service_can_give_a_flag_up_in_one_change_but_not_also_gain_one(said, stack_of, release):
+    live = cluster(stack_of(services={"default/a": {"image": "a", "tolerations": "operator=exists"}}), release)
+    live.services = {ref: obj for ref, obj in live.objects.items() if ref.key == "default/a"}
+    assert "refused" not in said(live, services={"default/a": {"image": "a"}})
+    assert "Keep it on for this one `up`" in said(live, services={"default/a": {"image": "a", "nodeSelector": "a=b"}})

@@ -30,7 +30,8 @@ def installed(obj):
 
 
 def outcome(live, wanted, **options):
-    return {d.path: fate for d, fate in fates(live, wanted, Write.of(live, wanted, "test"), **options)}
+    found = list(deviations(live, wanted))
+    return {d.path: fate for d, fate in fates(found, wanted, Write.of(live, wanted, "test", found), **options)}
 
 
 NAMES = st.dictionaries(st.sampled_from("ABCD"), st.sampled_from("12")).map(lambda d: list(d.items()))
@@ -93,6 +94,12 @@ def test_a_new_order_is_a_change():
     assert (found.path, found.live, found.wanted) == (ENV, ["A", "B"], ["B", "A"])
 
 
+def test_the_api_servers_spelling_of_a_declared_value_causes_no_update():
+    wanted = deployment("1000m", [("A", "")])
+    live = put(put(installed(wanted), CPU, "1"), (*ENV, Item("name", "A"), "value"), None)
+    assert outcome(edited(live, HAND, {"name": "HAND"}), wanted) == {HAND: Fate.EDIT_AT_RISK}
+
+
 def test_an_adoption_loses_no_hand_edit():
     live = edited(owned(deployment(), "kubectl-client-side-apply"), HAND, {"name": "HAND", "value": "x"})
     assert outcome(live, deployment("60m")) == {CPU: Fate.CHANGES, HAND: Fate.EDIT_AT_RISK}
@@ -112,7 +119,7 @@ def test_a_rollout_restart_is_no_drift_but_its_loss_is_shown():
 
 @pytest.mark.parametrize(("autoscaled", "expected"), [(True, None), (False, Fate.EDIT_STAYS)])
 def test_kubectl_scale_survives_an_update_and_under_an_hpa_never_shows(autoscaled, expected):
-    live = put(edited(installed(deployment()), REPLICAS, 5, "kubectl", "scale"), ("status",), {})
+    live = edited(installed(deployment()), REPLICAS, 5, "kubectl", "scale")
     assert outcome(live, deployment("60m"), autoscaled=autoscaled).get(REPLICAS) == expected
 
 

@@ -59,6 +59,7 @@ def test_every_spelling_of_values_keeps_their_case(pod_of, values):
         ({"nodeAffinity": "Key=a,Operator=Gt,Values=b"}, "takes one whole number"),
         ({"nodeAffinity": "Type=Preferred,Key=a,Operator=Exists"}, "needs a weight"),
         ({"nodeAffinity": ["Key=a,Operator=Exists", "Key=a,Operator=DoesNotExist"]}, "no node can have"),
+        ({"port": 9090}, "one of the queue-proxy's"),
         ({"traffic": [{"percent": 60}]}, "adds up to 60"),
         ({"env": {"A": {"secretKeyRef": {"name": "s"}}}}, "key: is required"),
     ],

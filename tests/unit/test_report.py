@@ -66,14 +66,16 @@ def test_the_json_has_these_fields():
     plain = report(changed(path="a"), findings=[warn("")]).as_json()
     assert list(plain) == ["stack", "id", "exitCode", "change", "findings", "approvedBy"]
     assert " ".join(plain["change"]) == "stack cluster follows desired version installed approvers objects unchanged"
-    assert list(plain["change"]["objects"][0]) == ["object", "action", "restarts", "fields"]
+    assert list(plain["change"]["objects"][0]) == ["object", "action", "upstream", "restarts", "fields"]
     assert list(plain["change"]["objects"][0]["fields"][0]) == ["path", "old", "new", "setBy", "upstream"]
     assert list(plain["findings"][0]) == ["level", "message", "check"]
 
 
 def test_upstreams_own_changes_are_counted_and_full_shows_them():
     label = FieldChange(path="version", old="1", new="2", upstream=True)
-    upgrade = report(*(ObjectSummary(object=f"Role/n/r{n}", action="changed", fields=[label]) for n in range(50)))
+    upgrade = report(
+        *(ObjectSummary(object=f"Role/n/r{n}", action="changed", upstream=True, fields=[label]) for n in range(50))
+    )
     assert len(as_text(upgrade).splitlines()) == 2
     assert as_text(upgrade, full=True).count("version   1 → 2") == 50
 

@@ -1,0 +1,7 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: registry-ca
+  namespace: knative-serving
+data:
+  ca.crt: Put your registry's CA certificate here, in PEM.

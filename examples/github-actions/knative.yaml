@@ -1,0 +1,70 @@
+# Copy to .github/workflows/. A pull request gets the gate's report as a comment, and the saved change to sign with
+# `knative-stack approve --record`. Once the signed record is on main, `pulumi up` makes the change.
+name: knative
+
+on:
+  pull_request:
+  push:
+    branches: [main]
+
+env:
+  STACK: prod
+
+permissions:
+  contents: read
+
+jobs:
+  report:
+    if: github.event_name == 'pull_request'
+    runs-on: ubuntu-latest
+    permissions:
+      contents: read
+      pull-requests: write
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - run: python -m venv .venv && .venv/bin/pip install -r requirements.txt
+      - name: Compare with the cluster
+        env:
+          # For the role in docs/read-only-role.yaml.
+          KUBECONFIG_TEXT: ${{ secrets.KUBECONFIG_READER }}
+        run: |
+          printenv KUBECONFIG_TEXT > "$RUNNER_TEMP/kubeconfig"
+          export KUBECONFIG="$RUNNER_TEMP/kubeconfig"
+          # 1 means differences, which is what a pull request is for.
+          .venv/bin/knative-stack diff -s "$STACK" --format markdown --save change.yaml > report.md || [ $? = 1 ]
+      - name: Post the report
+        if: always() && hashFiles('report.md') != ''
+        env:
+          GH_TOKEN: ${{ github.token }}
+          NUMBER: ${{ github.event.number }}
+        run: if [ -s report.md ]; then gh pr comment "$NUMBER" --body-file report.md; fi
+      - uses: actions/upload-artifact@v4
+        with:
+          name: change
+          path: change.yaml
+
+  up:
+    if: github.event_name == 'push'
+    runs-on: ubuntu-latest
+    environment: prod
+    concurrency: knative-prod
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - uses: pulumi/actions@v6
+      - run: python -m venv .venv && .venv/bin/pip install -r requirements.txt
+      - name: Make the change, if it is approved
+        env:
+          KUBECONFIG_TEXT: ${{ secrets.KUBECONFIG_WRITER }}
+          PULUMI_BACKEND_URL: ${{ vars.PULUMI_BACKEND_URL }}
+          PULUMI_CONFIG_PASSPHRASE: ${{ secrets.PULUMI_CONFIG_PASSPHRASE }}
+        run: |
+          printenv KUBECONFIG_TEXT > "$RUNNER_TEMP/kubeconfig"
+          export KUBECONFIG="$RUNNER_TEMP/kubeconfig"
+          pulumi up --yes -s "$STACK"
+          .venv/bin/knative-stack verify -s "$STACK" --wait 120

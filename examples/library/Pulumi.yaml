@@ -1,0 +1,8 @@
+name: shop
+description: A program of your own that has Knative in it
+runtime:
+  name: python
+  options:
+    virtualenv: .venv
+options:
+  refresh: always  # The gate's report is exact only with this.

@@ -1,0 +1,67 @@
+import json
+import shutil
+from pathlib import Path
+
+import yaml
+
+from knative_stack.config import StackConfig
+from tests.e2e.observe import nothing_written, one, pods, until
+
+HERE = Path(__file__).parent
+EVERYTHING = yaml.safe_load((HERE / "everything.yaml").read_text())
+
+
+def run_pod(project, name, cpu):
+    main = {"name": "main", "image": "dev.local/main", "resources": {"requests": {"cpu": cpu}}}
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": {"containers": [main]}}
+    project.kubectl("create", "-f", "-", stdin=json.dumps(pod))
+    return until(lambda: one(project, "pod", name)["spec"].get("nodeName"))
+
+
+def test_a_stack_with_every_setting_installs_and_its_next_preview_is_empty(project):
+    assert set(StackConfig.key_names()) - EVERYTHING.keys() == {"cluster", "version", "approval", "discard"}
+    shutil.copy(HERE / "extra.yaml", project.folder)
+    project.configure(EVERYTHING)
+    assert "NOT DECLARED" not in project.cli("check")
+    output = project.pulumi("up", "--yes")
+    assert "http://full.shop.apps.example.com" in output
+    assert not any(secret in output for secret in ("correct-horse", "Y29ycmVjdC1ob3JzZQ"))
+    assert "Warning" not in project.cli("verify", "--wait", "60")
+    project.pulumi("preview", "--expect-no-changes")
+
+
+def test_capture_gives_back_a_typed_config_with_the_same_render(project):
+    before = list(yaml.safe_load_all(project.cli("render")))
+    project.write(text := project.cli("capture", "--context", "sandbox"))
+    assert list(yaml.safe_load_all(project.cli("render"))) == before
+    patches = yaml.safe_load(text)["config"]["knative-stack:patches"]
+    assert sorted(patches, key=lambda patch: patch["target"]) == sorted(
+        EVERYTHING["patches"], key=lambda patch: patch["target"]
+    )
+
+
+def test_on_a_full_node_upstreams_requests_are_refused_and_the_backup_fits(project):
+    containers = [c for pod in pods(project).values() for c in pod["spec"]["containers"]]
+    used = sum(int(c["resources"]["requests"]["cpu"].removesuffix("m")) for c in containers)
+    run_pod(project, "other-work", f"{4000 - used - 600}m")
+    workloads = EVERYTHING["workloads"] | {"activator": EVERYTHING["workloads"]["activator"] | {"requests": {}}}
+    project.configure(EVERYTHING, workloads=workloads)
+    with nothing_written(project):
+        output = project.up(fails=True)
+    assert "CPU requested on node-1: 3400m → 3900m of 4000m" in output
+    assert "a pod of cpu 500m fits on no node: node-1 has cpu 100m free" in output
+    assert run_pod(project, "backup", "500m") == "node-1"
+    project.configure(EVERYTHING)
+    assert "capacity.reserve" in project.cli("verify", expect=1)
+
+
+def test_taking_every_setting_away_deletes_what_it_added_and_keeps_the_namespace(project):
+    project.kubectl("delete", "pods", "other-work", "backup")
+    project.configure()
+    deleted = {entry["object"] for entry in project.report()["change"]["objects"] if entry["action"] == "deleted"}
+    assert {"Secret/shop/db", "NetworkPolicy/shop/open", "PriorityClass/knative", "Service/shop/full"} < deleted
+    project.up()
+    assert project.report()["change"]["objects"] == []
+    assert "Namespace/shop: it carries the stack's label, and is not declared" in project.cli("verify", expect=1)
+    project.kubectl("label", "namespace", "shop", "knative-stack/stack-")
+    project.cli("verify", "--wait", "60")
