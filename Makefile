@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test e2e lint bench
+.PHONY: setup demo test e2e installed lint bench
 
 setup: .venv/.complete  ## Create .venv and get every tool
 	$(BIN)/knative-stack sandbox tools
@@ -14,6 +14,9 @@ test: .venv/.complete  ## The quick tests; builds nothing with Go
 
 e2e: setup  ## With the real Pulumi, provider and Knative webhook
 	$(BIN)/pytest tests/e2e --durations=10
+
+installed: setup  ## The wheel, the git URL, the examples and the manual
+	$(BIN)/pytest tests/installed --durations=10
 
 lint: .venv/.complete
 	$(BIN)/ruff check .

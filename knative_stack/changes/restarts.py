@@ -8,6 +8,7 @@ from knative_stack.kube.paths import Path, within
 
 # Knative's controller writes these settings into the pods of every revision. By ConfigMap, how the keys start.
 _IN_EVERY_POD = {
+    "config-defaults": ("enable-service-links",),
     "config-deployment": ("queue-sidecar-", "queueSidecar", "runtime-class-name", "default-affinity-type"),
     "config-features": ("autodetect-http2", "multi-container-probing", "queueproxy."),
     "config-logging": ("zap-logger-config", "loglevel.queueproxy"),

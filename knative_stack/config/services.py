@@ -24,7 +24,7 @@ from knative_stack.config.values import (
 
 _SERVICE_NAME = r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?"
 
-_RESERVED_PORTS = (8008, 8012, 8013, 8022, 8112, 9090, 9091)
+_RESERVED_PORTS = (8008, 8012, 8013, 8022, 9090, 9091)
 
 ServiceKey = Annotated[str, matching(f"{DNS_LABEL}/{_SERVICE_NAME}", "namespace/name, such as default/hello", 127)]
 

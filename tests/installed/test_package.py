@@ -1,0 +1,74 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import yaml
+
+from harness import ROOT
+from knative_stack.sandbox.tools import Tools
+
+EXAMPLES = ROOT / "examples"
+
+
+def use_example(project, name):
+    for file in (EXAMPLES / name).iterdir():
+        if not file.name.startswith("Pulumi."):
+            shutil.copy(file, project.folder)
+    config = yaml.safe_load(next((EXAMPLES / name).glob("Pulumi.*.yaml")).read_text())["config"]
+    project.configure(
+        {key.removeprefix("knative-stack:"): value for key, value in config.items() if "cluster" not in key}
+    )
+
+
+def test_from_a_git_url_init_writes_a_project_that_checks_and_previews(user, from_git):
+    project = user(from_git)
+    project.sandbox.up()
+    project.cli("init", "-s", "sandbox", "--version", "v1.22.0")
+    assert (project.folder / "requirements.txt").read_text().startswith(f"knative-stack @ git+file://{ROOT}@")
+    assert "1 difference from upstream" in project.cli("check")
+    assert "72 created" in project.pulumi("preview")
+    assert "[sandbox] extra" in project.cli("sandbox", "env", expect=2)
+
+
+def test_the_one_node_and_the_air_gapped_examples_install(user, from_wheel, tmp_path):
+    project = user(from_wheel)
+    project.sandbox.up(knative=True)
+    project.cli("init")
+    use_example(project, "one-node")
+    project.up()
+    assert "Warning" not in project.cli("verify", "--wait", "60")
+    use_example(project, "air-gapped")
+    project.cli("releases", "pull", "--vendor")
+    project.env |= {"KNATIVE_STACK_MIRROR": "http://127.0.0.1:9", "KNATIVE_STACK_CACHE": str(tmp_path / "empty")}
+    project.up()
+    project.cli("verify", "--wait", "60")
+    images = project.kubectl("get", "deployments", "-n", "knative-serving", "-o", "jsonpath={..image}").split()
+    assert [image.startswith("registry.example.com/knative/") for image in images] == [True] * 5
+
+
+def test_the_library_example_is_typed_and_installs_beside_a_users_own_components(user, from_wheel):
+    project = user(from_wheel)
+    project.sandbox.up(knative=True)
+    shutil.copytree(EXAMPLES / "library", project.folder, dirs_exist_ok=True)
+    (project.folder / ".venv").symlink_to(from_wheel)
+    (project.folder / "components.py").write_text("raise ImportError('This is the user\\'s own.')\n")
+    project.run(
+        sys.executable, "-m", "mypy", "--strict", "--python-executable", from_wheel / "bin" / "python", "__main__.py"
+    )
+    project.run("pulumi", "stack", "init", "sandbox")
+    project.run(
+        "pulumi", "config", "set-all", "--plaintext", "context=sandbox", "--plaintext", f"uid={project.sandbox.uid()}"
+    )
+    project.run("pulumi", "up", "--yes")
+    assert json.loads(project.run("pulumi", "stack", "output", "--json").stdout) == {
+        "checkout": "http://checkout.shop.svc.cluster.local"
+    }
+    project.run("pulumi", "preview", "--expect-no-changes")
+
+
+def test_actionlint_passes_the_workflow():
+    tools = Tools().conda(("actionlint", "shellcheck"))
+    command = [tools / "actionlint", "-shellcheck", tools / "shellcheck", EXAMPLES / "github-actions" / "knative.yaml"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stdout + done.stderr) == (0, "")

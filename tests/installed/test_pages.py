@@ -1,0 +1,54 @@
+"""Each page's `sh` blocks, top to bottom, with the installed wheel."""
+
+import shutil
+
+from harness import ROOT, story
+from tests.e2e.observe import pods
+from tests.manual import PAGES, blocks
+
+
+def follow(project, page, start=0, stop=None):
+    script = "".join(blocks(page, "sh")[start:stop])
+    return project.run("bash", "-euo", "pipefail", "-c", script, stdin="y\n" * 9).stdout
+
+
+def test_getting_started(user, from_wheel):
+    output = follow(user(from_wheel), "getting-started")
+    assert "cluster.uid is not set" in output
+    assert "300m → 50m" in output
+    assert "http://hello.default.svc.cluster.local" in output
+
+
+def test_the_runbook_and_then_every_other_page_on_the_adopted_cluster(user, from_wheel):
+    project = user(from_wheel)
+    project.sandbox.up(knative=True)
+    project.cli("init")
+    shutil.copy(ROOT / "Pulumi.railiance01.yaml", project.folder)
+    story.install_by_hand(project)
+    kubeconfig = shutil.copy(project.sandbox.kubeconfig, project.folder / "kubeconfig")
+    project.env |= {"KUBECONFIG": str(kubeconfig), "KEY": "founder", "PULUMI_STACK": "railiance01"}
+    project.kubectl("config", "rename-context", "sandbox", "railiance01")
+    project.new_key("founder")
+    running = pods(project).keys()
+
+    assert "Verified: 72 objects" in follow(project, "adopting", stop=-1)
+    follow(project, "adopting", start=-1)
+    assert "72 adopted, no field changes" in project.cli("diff")
+    assert pods(project).keys() == running
+
+    project.run("pulumi", "stack", "init", "railiance01")
+    assert follow(project, "gate").count("Signed by founder") == 2
+    assert follow(project, "recovery").count("Approved by founder") >= 2
+    assert "envoyproxy/envoy" in follow(project, "tuning")
+    assert "no changes to 72 objects" in follow(project, "teams")
+
+    project.run("pulumi", "config", "set", "--path", "knative-stack:approval.required", "false")
+    project.cli("approve", "--key", "founder", "--yes")
+    project.run("pulumi", "up", "--yes", "--skip-preview")
+    follow(project, "releases")
+    assert "knative" not in project.kubectl("get", "crd,namespaces,clusterroles", "-o", "name")
+
+
+def test_no_page_has_commands_that_are_not_run():
+    followed = {"getting-started", "adopting", "gate", "recovery", "tuning", "teams", "releases"}
+    assert {page for page in PAGES if blocks(page, "sh")} == followed
