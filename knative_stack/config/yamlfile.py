@@ -50,6 +50,8 @@ def as_pulumi_reads(text: str, key: Key) -> Any:
         is_quantity = len(key) > 1 and key[-2] in QUANTITY_MAPS
         if is_quantity or (str(number) == text and number != math.floor(number)):
             return number
+    if "\xa0" in text:
+        raise ValueError("has a no-break space, as text copied from a web page does. Type a space, or quote the text.")
     if _NOT_TEXT.fullmatch(text):
         raise ValueError(f"YAML does not keep {found(text)[1:-1]} as it is written. Quote it: {found(text)}")
     return text

@@ -6,7 +6,7 @@ from typing import Any
 
 from knative_stack.config.yamlfile import as_kubectl_reads, read_yaml
 from knative_stack.desired.pipeline import Desired
-from knative_stack.errors import ConfigError, Problem, choose_from, found
+from knative_stack.errors import ConfigError, Problem, choose_from, count, found
 from knative_stack.kube.objects import ObjectRef
 from knative_stack.kube.paths import Path as FieldPath
 from knative_stack.kube.paths import containers, get, overlap, show
@@ -52,7 +52,10 @@ def _read(path: Path, desired: Desired) -> Requests:
         name, namespace = (get(document, ("metadata", field)) for field in ("name", "namespace"))
         ref, where = known.get(str(name)), file.where((number,))
         if get(document, ("kind",)) != "Deployment" or not containers(document):
-            problems.append(Problem((), "expected a partial Deployment, with its name and named containers.", where))
+            seen = (
+                f"found the kind {found(get(document, ('kind',)))} with {count(len(containers(document)), 'container')}"
+            )
+            problems.append(Problem((), f"{seen}, expected a partial Deployment with named containers.", where))
         elif not ref or namespace not in (None, ref.namespace):
             key = f"{namespace}/{name}" if namespace else str(name)
             choices = choose_from(key, (ref.key for ref in known.values()), "It has")

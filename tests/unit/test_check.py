@@ -72,7 +72,7 @@ def test_against_compares_in_both_directions(folder, cli):
 
 
 @pytest.mark.parametrize(
-    ("text", "message"), [("", "has no Deployments"), ("kind: Service\n", "patch.yaml:1: expected a partial")]
+    ("text", "message"), [("", "has no Deployments"), ("kind: Service\n", 'patch.yaml:1: found the kind "Service"')]
 )
 def test_against_refuses_another_kind_of_file(folder, cli, text, message):
     (folder / "patch.yaml").write_text(text)
