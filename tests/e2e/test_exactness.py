@@ -121,7 +121,7 @@ def read(project):
 
 def pod_sets(project):
     found = {}
-    for name, pod in pods(project).items():
+    for name in pods(project):
         found.setdefault(name.rsplit("-", 2)[0].replace("Pod/", "Deployment/"), set()).add(name)
     return found
 

@@ -37,7 +37,7 @@ def from_git(tmp_path_factory):
 
 @pytest.fixture
 def user(real, source, tmp_path):
-    """Gives an empty folder, in which only that environment's knative-stack can be found. The sandbox is not started."""
+    """An empty folder, where only that environment's knative-stack can be found. The sandbox is not started."""
     sandbox = Sandbox(tmp_path / "sandbox")
 
     def with_environment(venv):
