@@ -36,7 +36,7 @@ def load(
             kept[f"{shaped['apiVersion']}/{ref.kind}:{prefix}-{ref.key}"] = str(ref)
 
     with tempfile.TemporaryDirectory() as folder, _decoded_as_one_value():
-        file = Path(folder, f"{name}.yaml")
+        file = Path(folder, "objects.yaml")
         file.write_text("\n---\n".join(map(json.dumps, objects.values())))
         options = pulumi.ResourceOptions(parent=parent)
         loaded = ConfigFile(name, str(file), options, transformations=[transformation], resource_prefix=prefix)

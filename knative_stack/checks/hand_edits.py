@@ -21,7 +21,7 @@ def check_hand_edits(facts: Facts) -> Iterator[Finding]:
         matching = [entry for entry in discards if entry.target == str(ref) and entry.path in _spellings(edit.path)]
         used += matching
         value = found(masked(ref, edit.path, edit.live))
-        what = f"{ref}: {str(edit.owner) or 'someone'} set {short_path(edit.path)} to {value}"
+        what = f"{ref}: {short_path(edit.path)} was set to {value} by {str(edit.owner) or 'hand'}"
         keep = f"\n  To keep it:    {_keeping(facts, ref, edit)}"
         if fate == Fate.EDIT_STAYS:
             yield warn(f"{what}. It stays, but the config does not have it.{keep}")

@@ -8,8 +8,9 @@ from tests.manual import PAGES, blocks
 
 
 def follow(project, page, start=0, stop=None):
-    script = "".join(blocks(page, "sh")[start:stop])
-    return project.run("bash", "-euo", "pipefail", "-c", script, stdin="y\n" * 9).stdout
+    says_yes = 'knative-stack() { command knative-stack "$@" <<< y; }\n'
+    script = says_yes + "".join(blocks(page, "sh")[start:stop])
+    return project.run("bash", "-euo", "pipefail", "-c", script).stdout
 
 
 def test_getting_started(user, from_wheel):
@@ -23,7 +24,10 @@ def test_the_runbook_and_then_every_other_page_on_the_adopted_cluster(user, from
     project = user(from_wheel)
     project.sandbox.up(knative=True)
     project.cli("init")
-    shutil.copy(ROOT / "Pulumi.railiance01.yaml", project.folder)
+    copied_from_capture = '  knative-stack:configMaps: {config-domain: {apps.example.com: ""}}\n'
+    (project.folder / "Pulumi.railiance01.yaml").write_text(
+        (ROOT / "Pulumi.railiance01.yaml").read_text() + copied_from_capture
+    )
     story.install_by_hand(project)
     kubeconfig = shutil.copy(project.sandbox.kubeconfig, project.folder / "kubeconfig")
     project.env |= {"KUBECONFIG": str(kubeconfig), "KEY": "founder", "PULUMI_STACK": "railiance01"}

@@ -33,7 +33,7 @@ def test_an_install_that_is_as_declared_has_no_findings(said):
 def test_a_hand_edit_is_a_warning_until_it_would_be_lost_and_both_printed_ways_out_work(said, live):
     live.objects[GC] = edited(live.objects[GC], KEY, "5")
     assert said().startswith(
-        'warning: ConfigMap/knative-serving/config-gc: kubectl-patch set data.min-non-active-revisions to "5"'
+        'warning: ConfigMap/knative-serving/config-gc: data.min-non-active-revisions was set to "5" by kubectl'
     )
     refusal, keep, give_up = said(configMaps=OTHER_KEY).splitlines()
     assert refusal.startswith("refused:")
