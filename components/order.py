@@ -31,7 +31,7 @@ class Order:
         self.before: dict[ObjectRef, Dependencies] = {}
         done: list[ObjectRef] = []
         last: list[ObjectRef] = []
-        for step in steps(plan.facts):
+        for step in steps(plan.facts, inventory=bool(plan.inventory)):
             earlier = self._of([*last, *(ref for ref in done if ref.type == CRD)])
             earlier = self._after_rollouts(earlier, done) if step.needs_rollouts else earlier
             earlier = self.after_webhook(earlier, self._probes(step)) if step.needs_webhook else earlier

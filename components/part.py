@@ -6,7 +6,7 @@ from knative_stack.components.manifest import Resources, load, untried
 from knative_stack.components.order import Order
 from knative_stack.components.steps import dry_run_would_mislead
 from knative_stack.gate import Plan
-from knative_stack.kube.bookkeeping import RETAINED, stamp
+from knative_stack.kube.bookkeeping import RETAINED, stamp, versions_written
 from knative_stack.kube.objects import Obj, ObjectRef
 from knative_stack.transforms.transform import run
 
@@ -33,10 +33,9 @@ class Part(pulumi.ComponentResource):
         # On the ConfigFile itself, these would not reach its objects.
         opts.depends_on = self._order.before[ref]
         opts.retain_on_delete = ref.type in RETAINED
+        # The API version is part of the URN. Without these, Pulumi would delete the object under its old one.
         recorded = facts.live.receipt.objects.get(ref) if facts.live.receipt else None
-        if recorded not in (None, obj["apiVersion"]):
-            # The API version is part of the URN. Without this, Pulumi would delete the object under its old one.
-            group_version = recorded if ref.group else f"core/{recorded}"
-            opts.aliases = [pulumi.Alias(type_=f"kubernetes:{group_version}:{ref.kind}")]
+        versions = {recorded or obj["apiVersion"], *versions_written(facts.live.objects.get(ref))} - {obj["apiVersion"]}
+        opts.aliases = [pulumi.Alias(type_=f"kubernetes:{version}:{ref.kind}") for version in sorted(versions)]
         stamped = stamp(obj, facts.stack.label)
         return untried(stamped) if pulumi.runtime.is_dry_run() and dry_run_would_mislead(facts, ref) else stamped

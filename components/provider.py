@@ -1,10 +1,16 @@
 """The Kubernetes provider, with nothing left to the environment."""
 
 import inspect
+from collections.abc import Mapping
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import pulumi
 import pulumi_kubernetes as kubernetes
+
+from knative_stack.components.entry import for_pulumi
+
+_CONTEXTS = WeakKeyDictionary[kubernetes.Provider, str]()
 
 
 def make_provider(
@@ -14,7 +20,7 @@ def make_provider(
     # From 4.29 on, creating over a live object needs this, and that is how adoption works.
     newer: dict[str, Any] = {"upsert_existing_objects": True}
     accepted = inspect.signature(kubernetes.ProviderArgs.__init__).parameters
-    return kubernetes.Provider(
+    provider = kubernetes.Provider(
         name,
         context=context,
         # These two keep the kubeconfig's path, and a tunnel's port, from replacing every object.
@@ -28,3 +34,18 @@ def make_provider(
         opts=opts,
         **{key: value for key, value in newer.items() if key in accepted},
     )
+    _CONTEXTS[provider] = context
+    return provider
+
+
+def given_provider(opts: pulumi.ResourceOptions | None, context: str) -> kubernetes.Provider | None:
+    """The Kubernetes provider in `opts`. It must write to the cluster that the gate read, as the gate assumed."""
+    several = (opts and opts.providers) or []
+    given = [opts and opts.provider, *(several.values() if isinstance(several, Mapping) else several)]
+    provider = next((each for each in given if isinstance(each, kubernetes.Provider)), None)
+    if provider and _CONTEXTS.get(provider) != context:
+        origin = f"is for the context {_CONTEXTS[provider]}" if provider in _CONTEXTS else "is not from make_provider"
+        raise pulumi.RunError(
+            for_pulumi(f"The provider {origin}, and the gate read {context}. Use make_provider(plan.context).")
+        )
+    return provider

@@ -6,13 +6,19 @@ from typing import Any
 
 import pulumi
 
+from knative_stack.changes.deviations import deviations
+from knative_stack.changes.fields import Fate, Write, fates
+from knative_stack.checks import Facts
 from knative_stack.components.entry import clean_errors
 from knative_stack.components.manifest import load, untried
 from knative_stack.components.serving import KnativeServing
 from knative_stack.config import ServiceConfig, validate
 from knative_stack.desired import build
 from knative_stack.errors import StackError
-from knative_stack.kube.bookkeeping import stamp
+from knative_stack.kube.bookkeeping import stamp, written_by_us
+from knative_stack.kube.defaults import knative_defaults
+from knative_stack.kube.display import short_path
+from knative_stack.kube.knative import settings
 from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, ObjectRef
 from knative_stack.transforms.features import FEATURES, flags_used, is_on
 
@@ -35,6 +41,7 @@ class KnativeService(pulumi.ComponentResource):
     ) -> None:
         with clean_errors():
             obj = _service(name, config.written() if isinstance(config, ServiceConfig) else config, serving)
+            _refuse_unseen_changes(obj, serving.plan.facts)
         options = pulumi.ResourceOptions.merge(opts, pulumi.ResourceOptions(providers=[serving.provider]))
         super().__init__("knative-stack:index:KnativeService", name, None, options)
         ref, facts = ObjectRef.of(obj), serving.plan.facts
@@ -69,3 +76,20 @@ def _service(name: str, config: Mapping[str, Any], serving: KnativeServing) -> O
             f"The KnativeService {name} needs more in the gate's config: configMaps: {{{FEATURES}: {{{flags}}}}}"
         )
     return obj
+
+
+def _refuse_unseen_changes(obj: Obj, facts: Facts) -> None:
+    """Those that Pulumi's diff would not show."""
+    ref = ObjectRef.of(obj)
+    if not (live := facts.live.services.get(ref)):
+        return
+    if ref in facts.live.objects:
+        raise StackError(
+            f"{ref} was under services, so this `up` deletes it. Put it back, or do that in an `up` apart."
+        )
+    if not written_by_us(live):
+        raise StackError(f"{ref} exists, and Pulumi would overwrite it unseen. To adopt it, declare it under services.")
+    found = list(deviations(live, obj, knative_defaults(settings(facts.live.objects, "config-defaults"))))
+    outcome = fates(found, obj, Write.of(live, obj, None, found))
+    if lost := [short_path(edit.path) for edit, fate in outcome if fate == Fate.EDIT_LOST]:
+        raise StackError(f"{ref}: this change would delete {', '.join(lost)}, set by hand. Declare that, or remove it.")

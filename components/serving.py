@@ -5,14 +5,15 @@ from typing import Any
 import pulumi
 import pulumi_kubernetes as kubernetes
 
+from knative_stack.cluster.inventory import inventory_manifest
 from knative_stack.components.manifest import Resources
 from knative_stack.components.order import Dependencies, Order
 from knative_stack.components.part import Part
-from knative_stack.components.provider import make_provider
+from knative_stack.components.provider import given_provider, make_provider
 from knative_stack.gate import Plan
-from knative_stack.kube.bookkeeping import stamp
+from knative_stack.kube.bookkeeping import INVENTORY, stamp
 from knative_stack.kube.knative import GATEWAY_SERVICE, INGRESS_CLASS, SERVING_NAMESPACE
-from knative_stack.kube.objects import KNATIVE_SERVICE
+from knative_stack.kube.objects import KNATIVE_SERVICE, Obj
 from knative_stack.kube.paths import get
 from knative_stack.transforms.gateway import SERVICE_TYPE
 
@@ -30,19 +31,27 @@ class KnativeServing(pulumi.ComponentResource):
     outputs: dict[str, Any]
 
     def __init__(self, name: str, plan: Plan, opts: pulumi.ResourceOptions | None = None) -> None:
-        super().__init__("knative-stack:index:KnativeServing", name, None, opts)
-        desired = plan.facts.desired
         # A parent's provider, which may be for any cluster, is never inherited.
-        self.plan, self.provider = plan, _given_provider(opts) or make_provider(plan.context, name)
+        given, desired = given_provider(opts, plan.context), plan.facts.desired
+        super().__init__("knative-stack:index:KnativeServing", name, None, opts)
+        self.plan, self.provider = plan, given or make_provider(plan.context, name)
         self.order = Order(plan)
         child = pulumi.ResourceOptions(parent=self, providers=[self.provider])
         parts = [
             Part(name, part, plan, self.order, child) for part in dict.fromkeys(map(desired.part, desired.sources))
         ]
-        self.order.resolve(pulumi.Output.all(*(part.resources for part in parts)).apply(_joined))
+        resources = [part.resources for part in parts]
+        if plan.inventory:
+            options = pulumi.ResourceOptions(depends_on=self.order.before[INVENTORY])
+            inventory = self._config_map(f"{name}-inventory", inventory_manifest(plan.inventory), options)
+            resources.append(pulumi.Output.from_input({str(INVENTORY): inventory}))
+        self.order.resolve(pulumi.Output.all(*resources).apply(_joined))
         services = [ref for ref in desired.objects if ref.type == KNATIVE_SERVICE]
         self.ready, self.urls = self.order.after_ready(self.order.everything, services)
-        self._write_receipt(name)
+        # It depends on all the rest, so it is written last and, if protected, stops `destroy` before any deletion.
+        protect = plan.receipt.approvers is not None
+        options = pulumi.ResourceOptions(depends_on=self.ready, retain_on_delete=True, protect=protect)
+        self._config_map(f"{name}-receipt", plan.receipt.manifest(), options)
         self.outputs = {
             "version": desired.release.version,
             "change": plan.receipt.change,
@@ -57,23 +66,10 @@ class KnativeServing(pulumi.ComponentResource):
         }
         self.register_outputs({})
 
-    def _write_receipt(self, name: str) -> None:
-        """It depends on all the rest, so it is written last and, if protected, stops `destroy` before any deletion."""
-        receipt = stamp(self.plan.receipt.manifest(), self.plan.receipt.stack)
-        options = pulumi.ResourceOptions(
-            parent=self,
-            provider=self.provider,
-            depends_on=self.ready,
-            retain_on_delete=True,
-            protect=self.plan.receipt.approvers is not None,
-        )
-        kubernetes.core.v1.ConfigMap(f"{name}-receipt", options, metadata=receipt["metadata"], data=receipt["data"])
-
-
-def _given_provider(opts: pulumi.ResourceOptions | None) -> pulumi.ProviderResource | None:
-    several = (opts and opts.providers) or []
-    given = [opts and opts.provider, *(several.values() if isinstance(several, dict) else several)]
-    return next((provider for provider in given if isinstance(provider, kubernetes.Provider)), None)
+    def _config_map(self, name: str, obj: Obj, options: pulumi.ResourceOptions) -> pulumi.CustomResource:
+        options.parent, options.provider = self, self.provider
+        metadata = stamp(obj, self.plan.receipt.stack)["metadata"]
+        return kubernetes.core.v1.ConfigMap(name, options, metadata=metadata, data=obj["data"])
 
 
 def _joined(parts: list[Resources]) -> Resources:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from knative_stack.checks import Facts
 from knative_stack.checks.flags import users_losing_flags
 from knative_stack.desired.stages import Stage
+from knative_stack.kube.bookkeeping import INVENTORY
 from knative_stack.kube.knative import WEBHOOK, config_map, has_rules, is_knative_webhook
 from knative_stack.kube.objects import ObjectRef
 from knative_stack.kube.paths import get
@@ -22,7 +23,7 @@ class Step:
     needs_webhook: bool
 
 
-def steps(facts: Facts) -> list[Step]:
+def steps(facts: Facts, *, inventory: bool) -> list[Step]:
     down, flags_last = _webhook_is_down(facts), bool(users_losing_flags(facts))
 
     def place(ref: ObjectRef) -> float:
@@ -32,7 +33,7 @@ def steps(facts: Facts) -> list[Step]:
         # With the webhook down, the settings cannot be written until the Deployments have mended it.
         return Stage.WEBHOOKS + 0.5 if down and stage == Stage.SETTINGS else stage
 
-    grouped: dict[float, list[ObjectRef]] = {}
+    grouped: dict[float, list[ObjectRef]] = {Stage.NAMESPACES + 0.5: [INVENTORY]} if inventory else {}
     for ref in facts.desired.objects:
         grouped.setdefault(place(ref), []).append(ref)
     return [

@@ -10,10 +10,12 @@ from knative_stack.changes import Action, compare
 from knative_stack.changes.summary import Approvers, Change, summarise
 from knative_stack.checks import Facts, Finding, Level, run_checks
 from knative_stack.cluster.client import Client
+from knative_stack.cluster.inventory import Listing
 from knative_stack.cluster.receipt import Receipt
-from knative_stack.cluster.snapshot import Snapshot, api_versions, read_objects, read_snapshot
+from knative_stack.cluster.snapshot import ALWAYS_SEARCHED, Snapshot, api_versions, read_objects, read_snapshot
 from knative_stack.config import Stack
 from knative_stack.desired import Desired, load_desired
+from knative_stack.kube.bookkeeping import RETAINED
 from knative_stack.kube.knative import CONTROLLER, version_of
 from knative_stack.releases import Release, Store, load_release
 from knative_stack.report import Report
@@ -27,6 +29,8 @@ class Plan:
 
     facts: Facts
     report: Report
+    # To be written first, if it lists anything.
+    inventory: Listing
     # To be written once everything else is.
     receipt: Receipt
     client: Client
@@ -52,7 +56,7 @@ def review(stack: Stack, store: Store) -> Plan:
     if not any(finding.level == Level.REFUSE for finding in findings):
         findings += _approval_findings(stack, change, verdict)
     report = Report(change=change, findings=findings, approved_by=None if change.is_empty else verdict.approver)
-    return Plan(facts, report, _receipt(facts, change, verdict), client)
+    return Plan(facts, report, _inventory(facts), _receipt(facts, change, verdict), client)
 
 
 def _earlier_releases(desired: Desired, live: Snapshot, store: Store) -> list[Release]:
@@ -97,12 +101,23 @@ def _approval_findings(stack: Stack, change: Change, verdict: Verdict) -> Iterat
     yield Finding(level=Level.HOLD, message=message, check="approval")
 
 
+def _inventory(facts: Facts) -> Listing:
+    """An `up` can stop before the receipt lists what it created, or after that and before it has deleted anything."""
+    live, desired = facts.live, facts.desired
+    if not facts.changes.objects:
+        return live.inventory
+    settled = desired.release.objects.keys() & (live.receipt.objects if live.receipt else desired.objects)
+    return {
+        ref: version
+        for ref, version in api_versions(live.objects | desired.objects).items()
+        if (version, ref.kind) not in ALWAYS_SEARCHED and ref.type not in RETAINED
+        if ref not in settled or ref not in desired.objects
+    }
+
+
 def _receipt(facts: Facts, change: Change, verdict: Verdict) -> Receipt:
     """With nothing to change it stays as it is, so that the next preview is empty."""
     last, changes = facts.live.receipt, facts.changes.objects.values()
-    # Deletions come after the receipt, so an interrupted `up` must still find them.
-    going = {c.ref: facts.live.objects[c.ref] for c in changes if c.action == Action.DELETE}
-    objects = api_versions(going | facts.desired.objects)
     adopted_from = last.adopted_from if last and last.version == change.version else None
     if change.installed != change.version and any(c.action == Action.ADOPT for c in changes):
         adopted_from = change.installed
@@ -112,7 +127,7 @@ def _receipt(facts: Facts, change: Change, verdict: Verdict) -> Receipt:
         change=verdict.approved or (last.change if last and change.is_empty else change.id),
         version=change.version,
         approvers=change.approvers.after,
-        objects=last.objects | objects if last and change.is_empty else objects,
+        objects=api_versions(facts.desired.objects),
         adopted_from=adopted_from,
         config={section: written[section] for section in _UNREADABLE_SECTIONS if section in written},
     )

@@ -32,7 +32,7 @@ def apply_patches(patches: list[Patch], objects: Objects) -> Declared:
             yield Problem((*cause, "target"), f"the stack has no {patch.target}.{choices}")
             continue
         try:
-            claims = dict(_checked(ref, objects[ref], canonical_quantities(whole_numbers(patch.patch))))
+            claims = dict(_checked(ref, objects[ref], canonical_quantities(ref, whole_numbers(patch.patch))))
         except _PatchError as error:
             yield Problem((*cause, "patch"), f"{ref}: {error}")
         else:

@@ -9,7 +9,7 @@ from knative_stack.kube.bookkeeping import PREFIXES
 from knative_stack.kube.defaults import Table, essence
 from knative_stack.kube.objects import Obj
 from knative_stack.kube.paths import Path, differences, get, put_all
-from knative_stack.kube.runtime import runtime_fields
+from knative_stack.kube.runtime import CLUSTER_IP, runtime_fields
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
@@ -29,8 +29,9 @@ class Deviation:
 
 
 def deviations(live: Obj, wanted: Obj, knative: Table | None = None) -> Iterator[Deviation]:
-    hidden = [("apiVersion",), *runtime_fields(wanted), *_bookkeeping(live)]
-    have, want = (put_all(essence(obj, knative), dict.fromkeys(hidden)) for obj in (live, wanted))
+    undeclared = [path for path in runtime_fields(wanted) if not _is_declared(path, live, wanted)]
+    hidden = {("apiVersion",): wanted["apiVersion"], **dict.fromkeys([*undeclared, *_bookkeeping(live)])}
+    have, want = (essence(put_all(obj, hidden), knative) for obj in (live, wanted))
     for path, orders in differences(have, want):
         old, new, owner = get(live, path), get(wanted, path), ownership(live, path)
         if orders:
@@ -49,6 +50,11 @@ def covers(live: Any, wanted: Any) -> bool:
     if isinstance(wanted, list):
         return isinstance(live, list) and len(live) >= len(wanted) and all(map(covers, live, wanted))
     return wanted is None or bool(live == wanted)
+
+
+def _is_declared(path: Path, live: Obj, wanted: Obj) -> bool:
+    """A manifest may declare what is otherwise written at run time. To drop a cluster IP replaces the Service."""
+    return bool(get(wanted, path)) or (path == CLUSTER_IP and ownership(live, path).ours)
 
 
 def _bookkeeping(live: Obj) -> Iterator[Path]:

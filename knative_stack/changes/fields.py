@@ -35,7 +35,7 @@ class Write:
     takes_over: bool
 
     @classmethod
-    def of(cls, live: Obj, wanted: Obj, stack: str, found: Sequence[Deviation]) -> "Write":
+    def of(cls, live: Obj, wanted: Obj, stack: str | None, found: Sequence[Deviation]) -> "Write":
         stamped = stamp(wanted, stack)
         redeclared = annotations(live).get(DECLARED) != annotations(stamped)[DECLARED]
         # The provider, too, takes quantities by value and ignores what the API server leaves out.

@@ -16,10 +16,15 @@ from knative_stack.checks.findings import Check, Facts, Finding, Level, warn
 
 __all__ = ["Facts", "Finding", "Level", "run_checks"]
 
+_FIRST: tuple[dict[str, tuple[Check, ...]], ...] = (
+    {"cluster": (identity.check_cluster,)},
+    {"owners": (owners.check_owners,)},
+    {"objects": (kinds.check_fields,)},
+)
 _CHECKS: dict[str, tuple[Check, ...]] = {
     "config": (lambda facts: (warn(str(advice)) for advice in facts.stack.locate(facts.desired.advice)),),
     "upgrade": (upgrade.check_step, upgrade.check_kubernetes, upgrade.check_stored_versions, upgrade.list_leftovers),
-    "objects": (kinds.check_kinds, kinds.check_fields, kinds.warn_of_replacements),
+    "objects": (kinds.check_kinds, kinds.warn_of_replacements),
     "hand-edits": (hand_edits.check_hand_edits, hand_edits.check_adoption_removes_nothing),
     "gateway": (gateway.check_gateway,),
     "services": (flags.check_flags, services.note_restarts, services.note_domain),
@@ -29,9 +34,9 @@ _CHECKS: dict[str, tuple[Check, ...]] = {
 
 
 def run_checks(facts: Facts) -> list[Finding]:
-    """On the wrong cluster, or over someone else's objects, nothing else is worth saying."""
+    """On the wrong cluster, over someone else's objects, or of malformed ones, nothing else is worth saying."""
     findings: list[Finding] = []
-    for group in ({"cluster": (identity.check_cluster,)}, {"owners": (owners.check_owners,)}, _CHECKS):
+    for group in (*_FIRST, _CHECKS):
         findings += [
             f.model_copy(update={"check": name}) for name, checks in group.items() for c in checks for f in c(facts)
         ]

@@ -27,7 +27,9 @@ _FIXED: dict[str, list[Path]] = {
     "PersistentVolumeClaim": [
         ("spec", field) for field in ("accessModes", "selector", "storageClassName", "volumeName")
     ],
+    "PersistentVolume": [("spec", source) for source in ("csi", "hostPath", "iscsi", "local", "nfs", "volumeMode")],
     "Pod": [("spec",)],
+    "ResourceQuota": [("spec", "scopes")],
     "Secret": [("type",)],
     "Service": [("spec", "clusterIP")],
     "StatefulSet": [

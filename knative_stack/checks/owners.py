@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from knative_stack.checks.findings import Facts, Finding, refuse, some
 from knative_stack.errors import count
-from knative_stack.kube.bookkeeping import RECEIPT, STACK_LABEL
-from knative_stack.kube.objects import Obj, ObjectRef, annotations, labels
+from knative_stack.kube.bookkeeping import RECEIPT, STACK_LABEL, written_by_us
+from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, ObjectRef, annotations, labels
 
 
 class _Owner(NamedTuple):
@@ -67,7 +67,11 @@ def _owner(live: Obj, wanted: Obj, label: str) -> _Owner | None:
     for mark, (tool, release) in (_MARKS | argo).items():
         if mark in marks:
             return _Owner(f"{tool} {marks[mark].partition(':')[0]}", f"{release}, then remove their {mark}")
-    if STACK_LABEL not in marks and any(manager.startswith("pulumi-kubernetes") for manager in managers):
-        claim = shlex.quote(f"{STACK_LABEL}={label}")
-        return _Owner("another Pulumi program", f"Run pulumi state delete for them there, then label them {claim}")
+    if STACK_LABEL in marks:
+        return None
+    hand_over = f"Run pulumi state delete for them there, then label them {shlex.quote(f'{STACK_LABEL}={label}')}"
+    if any(manager.startswith("pulumi-kubernetes") for manager in managers):
+        return _Owner("another Pulumi program", hand_over)
+    if ObjectRef.of(live).type == KNATIVE_SERVICE and written_by_us(live):
+        return _Owner("a program's KnativeService", hand_over)
     return None

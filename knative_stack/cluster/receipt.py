@@ -4,9 +4,10 @@ import json
 from dataclasses import asdict, dataclass, field
 from typing import Self
 
+from knative_stack.cluster.inventory import Listing, as_lines, from_lines
 from knative_stack.errors import StackError
 from knative_stack.kube.bookkeeping import RECEIPT
-from knative_stack.kube.objects import Obj, ObjectRef
+from knative_stack.kube.objects import Obj
 
 FORMAT = 1
 
@@ -21,8 +22,7 @@ class Receipt:
     version: str
     # None where no approval is required.
     approvers: dict[str, str] | None
-    # The API version of each of the stack's objects.
-    objects: dict[ObjectRef, str]
+    objects: Listing
     # The release that kubectl had installed, while fields that it alone declared may remain.
     adopted_from: str | None = None
     # The sections of the config that cannot be read back from the objects.
@@ -34,9 +34,7 @@ class Receipt:
             stored = json.loads(config_map["data"][_KEY])
             if (found := stored.pop("format")) != FORMAT:
                 raise StackError(f"{RECEIPT} has format {found}, and this knative-stack reads {FORMAT}. Upgrade it.")
-            entries = (line.split(" ", 3) for line in stored["objects"])
-            objects = {ObjectRef(version.rpartition("/")[0], *rest): version for version, *rest in entries}
-            return cls(**stored | {"objects": objects})
+            return cls(**stored | {"objects": from_lines(stored["objects"])})
         except (ValueError, LookupError, TypeError, AttributeError):
             raise StackError(
                 f"{RECEIPT} is damaged. See “A lost key, or a damaged receipt” in docs/recovery.md."
@@ -44,8 +42,7 @@ class Receipt:
 
     def manifest(self) -> Obj:
         """It has none of Knative's labels, so Knative's webhook has no say in it."""
-        objects = sorted(" ".join((api_version, *ref[1:])) for ref, api_version in self.objects.items())
-        stored = {"format": FORMAT, **asdict(self), "objects": objects}
+        stored = {"format": FORMAT, **asdict(self), "objects": as_lines(self.objects)}
         return {
             "apiVersion": "v1",
             "kind": "ConfigMap",

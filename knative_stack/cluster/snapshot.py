@@ -6,18 +6,18 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from knative_stack.cluster.client import CONNECTIONS, Client, root
+from knative_stack.cluster.inventory import Listing, read_inventory
 from knative_stack.cluster.pods import Pod
 from knative_stack.cluster.receipt import Receipt
-from knative_stack.kube.bookkeeping import RECEIPT, STACK_LABEL, written_by_us
+from knative_stack.kube.bookkeeping import INVENTORY, RECEIPT, STACK_LABEL, written_by_us
 from knative_stack.kube.knative import SERVICE_API_VERSION, SERVICE_LABEL
-from knative_stack.kube.objects import Obj, ObjectRef
+from knative_stack.kube.objects import Obj, ObjectRef, labels
 from knative_stack.kube.scheduling import Node
 
-# Each object's API version.
-Wanted = Mapping[ObjectRef, str]
-
-# The config can add these kinds. They are always searched, since an interrupted `up` leaves no receipt to name them.
-_ADDED_KINDS = {
+# The config can add these kinds. They are always searched, so they need no inventory.
+ALWAYS_SEARCHED = {
+    (SERVICE_API_VERSION, "Service"),
+    ("policy/v1", "PodDisruptionBudget"),
     ("node.k8s.io/v1", "RuntimeClass"),
     *(
         (f"admissionregistration.k8s.io/{v}", f"MutatingAdmissionPolicy{k}")
@@ -34,7 +34,8 @@ class Snapshot:
     uid: str
     kubernetes: str
     receipt: Receipt | None = None
-    # Those of the wanted objects that exist, and every other that this stack wrote.
+    inventory: Listing = field(default_factory=dict)
+    # Those of the wanted objects that exist, and every other that this stack has.
     objects: dict[ObjectRef, Obj] = field(default_factory=dict)
     # Every Knative Service, whoever deployed it.
     services: dict[ObjectRef, Obj] = field(default_factory=dict)
@@ -67,13 +68,14 @@ def read_identity(client: Client) -> Snapshot:
     return Snapshot(client.context, uid, kubernetes, Receipt.of(receipt) if receipt else None)
 
 
-def read_snapshot(client: Client, stack: str, wanted: Wanted, schemas: Iterable[str] = ()) -> Snapshot:
+def read_snapshot(client: Client, stack: str, wanted: Listing, schemas: Iterable[str] = ()) -> Snapshot:
     live = read_identity(client)
     recorded = live.receipt.objects if live.receipt and live.receipt.stack == stack else {}
-    known = {**recorded, **wanted}
-    kinds = sorted(
-        {(version, ref.kind) for ref, version in known.items()} | _ADDED_KINDS | {(SERVICE_API_VERSION, "Service")}
-    )
+    live.inventory = read_inventory(client.get("v1", INVENTORY))
+    # Pulumi deletes by name, so what the receipt lists counts even if someone has made it anew.
+    certain = {**recorded, **wanted}
+    known = {**live.inventory, **certain}
+    kinds = sorted({(version, ref.kind) for ref, version in known.items()} | ALWAYS_SEARCHED)
 
     def labelled(kind: tuple[str, str]) -> list[Obj]:
         # Listing Secrets would need the right to read all of them.
@@ -89,11 +91,13 @@ def read_snapshot(client: Client, stack: str, wanted: Wanted, schemas: Iterable[
         live.services = {ObjectRef.of(obj): obj for obj in client.each(SERVICE_API_VERSION, "Service")}
         for obj in (obj for objects in marked for obj in objects):
             ref = ObjectRef.of(obj)
-            if ref != RECEIPT and (obj["apiVersion"] == known[ref] if ref in known else written_by_us(obj)):
+            if ref not in (RECEIPT, INVENTORY) and (
+                obj["apiVersion"] == known[ref] if ref in known else written_by_us(obj)
+            ):
                 live.objects[ref] = obj
         live.pods = pods.result()
     rest = read_objects(client, {ref: version for ref, version in known.items() if ref not in live.objects})
-    live.objects |= {ref: obj for ref, obj in rest.items() if ref in wanted or written_by_us(obj)}
+    live.objects |= {ref: obj for ref, obj in rest.items() if ref in certain or labels(obj).get(STACK_LABEL) == stack}
     for version in schemas:
         live.schemas[version] = (
             (client.find(f"/openapi/v3{root(version)}") or {}).get("components", {}).get("schemas", {})
@@ -101,7 +105,7 @@ def read_snapshot(client: Client, stack: str, wanted: Wanted, schemas: Iterable[
     return live
 
 
-def read_objects(client: Client, wanted: Wanted) -> dict[ObjectRef, Obj]:
+def read_objects(client: Client, wanted: Listing) -> dict[ObjectRef, Obj]:
     with ThreadPoolExecutor(CONNECTIONS) as pool:
         found = pool.map(client.get, wanted.values(), wanted)
         return {ref: obj for ref, obj in zip(wanted, found, strict=True) if obj}

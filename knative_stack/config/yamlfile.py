@@ -10,7 +10,6 @@ from typing import Any
 import yaml
 
 from knative_stack.errors import ConfigError, Key, Problem, found
-from knative_stack.kube.quantity import QUANTITY_MAPS
 
 MAX_BYTES = 5_000_000
 MAX_DEPTH = 64
@@ -47,7 +46,7 @@ def as_pulumi_reads(text: str, key: Key) -> Any:
         return int(text)
     if _DECIMAL.fullmatch(text):
         number = float(text)
-        is_quantity = len(key) > 1 and key[-2] in QUANTITY_MAPS
+        is_quantity = len(key) > 1 and key[-2] in ("requests", "limits", "reserve", "hard", "overhead", "podFixed")
         if is_quantity or (str(number) == text and number != math.floor(number)):
             return number
     if "\xa0" in text:

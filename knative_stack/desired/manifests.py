@@ -7,14 +7,15 @@ from typing import Any
 
 from knative_stack.config.yamlfile import as_kubectl_reads, read_yaml
 from knative_stack.errors import ConfigError, Key, Problem, found
-from knative_stack.kube.bookkeeping import PREFIXES, RECEIPT
-from knative_stack.kube.objects import KNATIVE_SERVICE, SECRET, Obj, ObjectRef, top_level_fields, whole_numbers
+from knative_stack.kube.bookkeeping import INVENTORY, PREFIXES, RECEIPT
+from knative_stack.kube.objects import CRD, KNATIVE_SERVICE, SECRET, Obj, ObjectRef, top_level_fields, whole_numbers
 from knative_stack.kube.paths import Path as FieldPath
 from knative_stack.kube.paths import get, put, show
 from knative_stack.kube.quantity import canonical_quantities
 from knative_stack.kube.runtime import SERVER_FIELDS
 
 _REQUIRED: tuple[FieldPath, ...] = (("apiVersion",), ("kind",), ("metadata", "name"))
+_OF_A_CRD: tuple[FieldPath, ...] = (("spec", "group"), ("spec", "scope"), ("spec", "names", "kind"))
 
 
 def read_manifests(names: list[str], folder: Path) -> Iterator[tuple[Key, Obj] | Problem]:
@@ -36,12 +37,12 @@ def read_manifests(names: list[str], folder: Path) -> Iterator[tuple[Key, Obj] |
             if document is not None and (reason := _unusable(document)):
                 yield Problem((), reason, file.where((number,)))
             elif document:
-                yield ("manifests", index), _as_stored(document)
+                yield ("manifests", index), _as_stored(_without_nulls(document))
 
 
 def _unusable(document: Any) -> str | None:
     if str(get(document, ("kind",))).endswith("List"):
-        return "is a List. Write its items as documents of their own, with --- between them."
+        return "has a kind that ends in List. Write its items as documents of their own, with --- between them."
     for path in _REQUIRED:
         if not get(document, path) or not isinstance(get(document, path), str):
             return f"{show(path)}: found {found(get(document, path))}, expected text. Is this a Kubernetes object?"
@@ -50,8 +51,10 @@ def _unusable(document: Any) -> str | None:
     ref = ObjectRef.of(document)
     if ref.type == KNATIVE_SERVICE:
         return f"{ref} is a Knative Service. Declare it under services, where its flags and placement are checked."
-    if ref == RECEIPT:
-        return f"{ref} is the stack's own receipt. Remove it."
+    if ref in (RECEIPT, INVENTORY):
+        return f"{ref} is the stack's to write. Remove it."
+    if ref.type == CRD and (lacking := _lacking(document)):
+        return f"{ref} needs {lacking}. Add it."
     for path in (("metadata", "labels"), ("metadata", "annotations"), ("stringData",), ("data",)):
         values = get(document, path) or {}
         if not isinstance(values, dict) or not all(isinstance(value, str) for value in values.values()):
@@ -66,14 +69,20 @@ def _unusable(document: Any) -> str | None:
     return None
 
 
+def _lacking(crd: Obj) -> str | None:
+    versions = get(crd, ("spec", "versions"))
+    if not versions or not isinstance(versions, list) or not all(get(version, ("name",)) for version in versions):
+        return "a list of spec.versions, each with a name"
+    return next((show(path) for path in _OF_A_CRD if not isinstance(get(crd, path), str)), None)
+
+
 def _as_stored(obj: Obj) -> Obj:
     """In the form that the API server gives back, so that it can be compared."""
     for key, text in obj.get("stringData", {}).items():
         obj = put(obj, ("data", key), base64.b64encode(text.encode()).decode())
     for path in (("stringData",), *SERVER_FIELDS):
         obj = put(obj, path, None)
-    stored: Obj = canonical_quantities(whole_numbers(_without_nulls(obj)))
-    return stored
+    return canonical_quantities(ObjectRef.of(obj), whole_numbers(obj))
 
 
 def _without_nulls(value: Any) -> Any:

@@ -1,5 +1,6 @@
 """What must hold of the objects once every declaration has had its say."""
 
+import re
 from collections.abc import Iterator
 
 from knative_stack.desired.settings import advise_on_settings, check_setting
@@ -13,6 +14,8 @@ from knative_stack.kube.scheduling import selects
 from knative_stack.releases import Release
 from knative_stack.transforms.scale import MAX_REPLICAS, MIN_REPLICAS, advise_on_budget, budget_of
 from knative_stack.transforms.transform import Objects, Transform
+
+_ROLLING: Path = ("spec", "strategy", "rollingUpdate")
 
 
 class Soundness:
@@ -72,6 +75,12 @@ class Soundness:
         if not selects(selector, get(obj, pod_labels) or {}):
             message = f"{ref} finds its pods by {found(selector)}. Leave those labels as they are."
             yield Problem(self._cause(ref, pod_labels, ("spec", "selector")), message)
+        for bound, given in (get(obj, _ROLLING) or {}).items():
+            if not re.fullmatch(r"\d+%" if isinstance(given, str) else r"\d+", str(given), re.ASCII):
+                message = (
+                    f"{ref}: found {found(given)} for {bound}, expected a whole number or a percentage such as 25%."
+                )
+                yield Problem(self._cause(ref, (*_ROLLING, bound)), message)
         cause = self._cause(ref, GATEWAY_IMAGE)
         if ref == GATEWAY and cause[:1] == ("patches",) and "@sha256:" not in str(get(obj, GATEWAY_IMAGE)):
             yield Problem(cause, "Envoy's image needs a digest, because a tag can move. Set gateway.image.")

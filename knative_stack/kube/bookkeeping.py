@@ -9,6 +9,7 @@ STACK_LABEL = "knative-stack/stack"
 DECLARED = "knative-stack/declared"
 PREFIXES = ("knative-stack/", "pulumi.com/")
 RECEIPT = config_map("knative-stack-receipt")
+INVENTORY = config_map("knative-stack-inventory")
 
 # Deleting these would delete every Knative Service with them.
 RETAINED = (CRD, NAMESPACE)
@@ -27,13 +28,16 @@ def stamp(obj: Obj, stack: str | None) -> Obj:
     if ref.kind == "ConfigMap" or ref.group.endswith("knative.dev"):
         # Foreground deletion ends with an update, which hangs when Knative's webhook refuses it or is down.
         marks["pulumi.com/deletionPropagationPolicy"] = "background"
-    owner = {STACK_LABEL: stack} if stack else {}
-    return {
-        **obj,
-        "metadata": {**obj["metadata"], "labels": labels(obj) | owner, "annotations": annotations(obj) | marks},
-    }
+    owner = {"labels": labels(obj) | {STACK_LABEL: stack}} if stack else {}
+    return {**obj, "metadata": {**obj["metadata"], **owner, "annotations": annotations(obj) | marks}}
 
 
 def written_by_us(live: Obj) -> bool:
     """The label alone does not tell: controllers copy labels to the objects that they make."""
     return any(entry["manager"] == FIELD_MANAGER for entry in live["metadata"].get("managedFields", []))
+
+
+def versions_written(live: Obj | None) -> set[str]:
+    """The API versions in which we wrote the object."""
+    entries = live["metadata"].get("managedFields", []) if live else []
+    return {entry["apiVersion"] for entry in entries if entry["manager"] == FIELD_MANAGER}

@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from knative_stack.kube.objects import CRD, DEPLOYMENT, HPA, KNATIVE_SERVICE, NAMESPACE, SECRET, SERVICE, Obj, ObjectRef
-from knative_stack.kube.paths import counts_when_empty
 from knative_stack.kube.quantity import holds_quantity, is_quantity, value_of
 
 # (the enclosing field, the field) -> its default, or a function of the enclosing mapping that gives it.
@@ -135,7 +134,8 @@ def knative_defaults(config_defaults: Mapping[str, str]) -> Table:
 
 def essence(obj: Obj, knative: Table | None = None) -> Obj:
     """The object without defaults and empty values, and with its quantities as numbers. For comparing only."""
-    kind = ObjectRef.of(obj).type
+    ref = ObjectRef.of(obj)
+    kind = ref.type
     table = {**_ANY_KIND, **_BY_KIND.get(kind, {}), **(knative if knative and kind == KNATIVE_SERVICE else {})}
 
     def reduce(value: Any, parent: str) -> Any:
@@ -152,9 +152,14 @@ def essence(obj: Obj, knative: Table | None = None) -> Obj:
                 kept[field] = item
         return kept
 
-    reduced: Obj = reduce(obj, "")
+    reduced: Obj = obj | {"metadata": reduce(obj["metadata"], "metadata")} if ref.is_custom else reduce(obj, "")
     return reduced
 
 
 def _is_nothing(field: str, value: Any) -> bool:
-    return value is None or value == [] or (value == {} and not counts_when_empty(field))
+    return value is None or value == [] or (value == {} and not _counts_when_empty(field))
+
+
+def _counts_when_empty(field: str) -> bool:
+    """An empty label selector selects everything, which is not what a missing one does."""
+    return field == "emptyDir" or (field.endswith("Selector") and field != "nodeSelector")

@@ -9,6 +9,12 @@ import yaml
 
 Obj = dict[str, Any]
 
+_BUILT_IN = (
+    "admissionregistration apiextensions apiregistration certificates coordination discovery flowcontrol.apiserver "
+    "networking node rbac.authorization resource scheduling storage"
+)
+_BUILT_IN_GROUPS = {f"{group}.k8s.io" for group in _BUILT_IN.split()}
+
 
 class ObjectRef(NamedTuple):
     group: str
@@ -29,6 +35,11 @@ class ObjectRef(NamedTuple):
     def key(self) -> str:
         """`namespace/name`, or the name alone for an object that has no namespace."""
         return f"{self.namespace}/{self.name}".removeprefix("/")
+
+    @property
+    def is_custom(self) -> bool:
+        """Of a kind that neither Kubernetes nor Knative defines, so that its fields could mean anything."""
+        return "." in self.group and self.group not in _BUILT_IN_GROUPS and not self.group.endswith(".knative.dev")
 
     def __str__(self) -> str:
         return f"{self.kind}/{self.key}"
@@ -51,6 +62,8 @@ _TOP_LEVEL = {
     "ClusterRole": "aggregationRule rules",
     "ClusterRoleBinding": "roleRef subjects",
     "ConfigMap": "binaryData data immutable",
+    "EndpointSlice": "addressType endpoints ports",
+    "Endpoints": "subsets",
     "PriorityClass": "description globalDefault preemptionPolicy value",
     "Role": "rules",
     "RoleBinding": "roleRef subjects",

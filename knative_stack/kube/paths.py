@@ -129,17 +129,12 @@ def leaves(value: Any, path: Path = ()) -> dict[Path, Any]:
     return {leaf: item for step, part in parts.items() for leaf, item in leaves(part, (*path, step)).items()}
 
 
-def counts_when_empty(field: object) -> bool:
-    """An empty label selector selects everything, which is not what a missing one does."""
-    return field == "emptyDir" or (str(field).endswith("Selector") and field != "nodeSelector")
-
-
 def differences(old: Any, new: Any, path: Path = ()) -> Iterator[tuple[Path, Orders | None]]:
     """Each value that differs, each named item that comes or goes, and each list whose named items change places."""
     if old == new:
         return
     if isinstance(old, dict | None) and isinstance(new, dict | None):
-        if not old and not new and counts_when_empty(path[-1]):
+        if not old and not new:
             yield path, None
         for key in (new or {}) | (old or {}):
             yield from differences(get(old, (key,)), get(new, (key,)), (*path, key))

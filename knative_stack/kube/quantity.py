@@ -6,6 +6,8 @@ from fractions import Fraction
 from functools import cache
 from typing import Any
 
+from knative_stack.kube.objects import CRD, Obj, ObjectRef
+
 _BINARY = {suffix: Fraction(1024) ** power for power, suffix in enumerate(("", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"))}
 _DECIMAL = {
     suffix: Fraction(1000) ** power
@@ -14,7 +16,10 @@ _DECIMAL = {
 _QUANTITY = re.compile(r"\+?(\d{1,30}\.?\d{0,30}|\.\d{1,30})(?:([KMGTPE]i|[numkMGTPE])|([eE][+-]?\d{1,2}))?", re.ASCII)
 
 # Mappings whose values are all quantities.
-QUANTITY_MAPS = frozenset({"requests", "limits", "hard", "overhead", "podFixed", "reserve"})
+_QUANTITY_MAPS = frozenset(
+    {"capacity", "default", "defaultRequest", "hard", "limits", "max", "min", "overhead", "podFixed", "requests"}
+)
+_QUANTITY_FIELDS = {("emptyDir", "sizeLimit"), ("target", "averageValue")}
 
 
 @cache
@@ -50,17 +55,20 @@ def show_amount(resource: str, number: int) -> str:
 
 
 def holds_quantity(parent: str, field: str) -> bool:
-    return parent in QUANTITY_MAPS or field in ("sizeLimit", "averageValue")
+    return parent in _QUANTITY_MAPS or (parent, field) in _QUANTITY_FIELDS
 
 
-def canonical_quantities(value: Any, parent: str = "") -> Any:
+def canonical_quantities(ref: ObjectRef, fields: Obj) -> Obj:
+    """In a custom resource or its schema, `limits` may hold anything."""
+    return fields if ref.is_custom or ref.type == CRD else dict(_respelt(fields, ""))
+
+
+def _respelt(value: Any, parent: str) -> Any:
     if isinstance(value, list):
-        return [canonical_quantities(item, parent) for item in value]
+        return [_respelt(item, parent) for item in value]
     if not isinstance(value, dict):
         return value
     return {
-        field: canonical(str(item))
-        if holds_quantity(parent, field) and is_quantity(item)
-        else canonical_quantities(item, field)
+        field: canonical(str(item)) if holds_quantity(parent, field) and is_quantity(item) else _respelt(item, field)
         for field, item in value.items()
     }

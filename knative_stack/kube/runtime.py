@@ -5,6 +5,7 @@ from knative_stack.kube.objects import DEPLOYMENT, HPA, SERVICE, Obj, ObjectRef
 from knative_stack.kube.paths import Item, Path, get
 
 REPLICAS: Path = ("spec", "replicas")
+CLUSTER_IP: Path = ("spec", "clusterIP")
 
 SERVER_FIELDS: list[Path] = [
     ("status",),
@@ -30,8 +31,8 @@ def runtime_fields(obj: Obj) -> list[Path]:
         fields = [("data",)]
     elif ref.kind == "ClusterRole" and obj.get("aggregationRule"):
         fields = [("rules",)]
-    elif ref.type == SERVICE and get(obj, ("spec", "clusterIP")) != "None":
-        fields = [("spec", "clusterIP"), ("spec", "clusterIPs"), ("spec", "ipFamilies")]
+    elif ref.type == SERVICE and get(obj, CLUSTER_IP) != "None":
+        fields = [CLUSTER_IP, ("spec", "clusterIPs"), ("spec", "ipFamilies")]
     return [*SERVER_FIELDS, *fields]
 
 

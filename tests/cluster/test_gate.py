@@ -143,6 +143,12 @@ def test_a_patch_is_held_to_the_clusters_schema(project, cli):
     assert 'spec.minReadySeconds: found "5", expected a value of type integer' in report
 
 
+@pytest.mark.parametrize("spec", [{"replicas": "two"}, {"template": {"spec": {"nodeSelector": ["a=b"]}}}])
+def test_a_malformed_patch_is_refused_before_any_check_relies_on_its_form(project, cli, spec):
+    project.configure(CONFIG, patches=[{"target": "Deployment/knative-serving/controller", "patch": {"spec": spec}}])
+    assert "expected a value of type" in cli("diff", expect=2)
+
+
 def test_without_an_approver_the_report_says_how_to_enter_one(project, cli):
     project.configure(CONFIG, approval={"required": True})
     assert "approvers: {founder: ssh-ed25519" in cli("diff")

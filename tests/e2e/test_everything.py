@@ -5,10 +5,21 @@ from pathlib import Path
 import yaml
 
 from knative_stack.config import StackConfig
-from tests.e2e.observe import nothing_written, one, pods, until
+from tests.e2e.observe import items, nothing_written, one, pods, until
 
 HERE = Path(__file__).parent
 EVERYTHING = yaml.safe_load((HERE / "everything.yaml").read_text())
+SECRET = "{apiVersion: v1, kind: Secret, metadata: {name: token, namespace: default}, stringData: {a: b}}\n---\n"
+QUOTA = "{apiVersion: v1, kind: ResourceQuota, metadata: {name: few, namespace: default}, spec: {hard: {pods: 9}}}"
+LIMITS = """apiVersion: v1
+kind: LimitRange
+metadata: {name: small, namespace: default}
+spec: {limits: [{type: Container, max: {cpu: 0.5}}]}
+"""
+
+
+def deletions(project):
+    return {entry["object"] for entry in project.report()["change"]["objects"] if entry["action"] == "deleted"}
 
 
 def run_pod(project, name, cpu):
@@ -58,10 +69,35 @@ def test_on_a_full_node_upstreams_requests_are_refused_and_the_backup_fits(proje
 def test_taking_every_setting_away_deletes_what_it_added_and_keeps_the_namespace(project):
     project.kubectl("delete", "pods", "other-work", "backup")
     project.configure()
-    deleted = {entry["object"] for entry in project.report()["change"]["objects"] if entry["action"] == "deleted"}
+    deleted = deletions(project)
     assert {"Secret/shop/db", "NetworkPolicy/shop/open", "PriorityClass/knative", "Service/shop/full"} < deleted
     project.up()
     assert project.report()["change"]["objects"] == []
     assert "Namespace/shop: it carries the stack's label, and is not declared" in project.cli("verify", expect=1)
     project.kubectl("label", "namespace", "shop", "knative-stack/stack-")
     project.cli("verify", "--wait", "60")
+
+
+def test_what_a_failed_up_created_is_reported_before_it_is_deleted(project):
+    (project.folder / "more.yaml").write_text(SECRET + LIMITS.replace("Container", "Invalid"))
+    (project.folder / "quota.yaml").write_text(QUOTA)
+    project.configure(manifests=["more.yaml", "quota.yaml"])
+    project.up(fails=True)
+    project.configure()
+    assert deletions(project) == {"Secret/default/token", "ResourceQuota/default/few"}
+    project.up()
+    assert not items(project, "secrets,resourcequotas")
+    project.pulumi("preview", "--expect-no-changes")
+
+
+def test_an_object_that_was_made_anew_by_hand_is_reported_before_it_is_deleted(project):
+    (project.folder / "more.yaml").write_text(SECRET + LIMITS)
+    project.configure(manifests=["more.yaml"])
+    project.up()
+    project.kubectl("delete", "secret", "token")
+    project.kubectl("create", "secret", "generic", "token", "--from-literal=b=2")
+    project.configure()
+    assert deletions(project) == {"Secret/default/token", "LimitRange/default/small"}
+    project.up()
+    assert not items(project, "secrets,limitranges")
+    project.cli("verify")

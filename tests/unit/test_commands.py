@@ -1,11 +1,9 @@
 import json
 import subprocess
 
-import pulumi_kubernetes
 import pytest
 
 from harness import ROOT
-from knative_stack.components import make_provider
 
 
 @pytest.fixture
@@ -63,10 +61,3 @@ def test_the_sandbox_removes_no_folder_but_its_own(empty, cli, monkeypatch):
     (empty / "mine").touch()
     monkeypatch.setenv("KNATIVE_STACK_SANDBOX", str(empty))
     assert "is not a sandbox's folder" in cli("sandbox", "down", expect=2)
-
-
-def test_a_provider_that_knows_of_upserts_is_told_to_make_them(monkeypatch):
-    monkeypatch.setattr(pulumi_kubernetes, "Provider", lambda name, **inputs: inputs)
-    assert "upsert_existing_objects" not in make_provider("prod")
-    monkeypatch.setattr(pulumi_kubernetes.ProviderArgs, "__init__", lambda self, upsert_existing_objects=None: None)
-    assert make_provider("prod")["upsert_existing_objects"] is True

@@ -9,7 +9,7 @@ from knative_stack.changes.fields import RESTARTED_AT, Fate, Write, fates
 from knative_stack.kube.bookkeeping import FIELD_MANAGER, stamp
 from knative_stack.kube.defaults import essence
 from knative_stack.kube.paths import POD_SPEC, Item, container, get, put
-from knative_stack.kube.runtime import REPLICAS
+from knative_stack.kube.runtime import CLUSTER_IP, REPLICAS
 from tests.unit.cluster_model import edited, owned
 
 CPU = (*container("main"), "resources", "requests", "cpu")
@@ -128,3 +128,28 @@ def test_what_an_older_release_declared_is_no_hand_edit():
     assert outcome(owned(older, "kubectl"), deployment(), releases=[older]) == {path: Fate.LEFT_OVER}
     adopted = edited(installed(deployment()), path, get(older, path), "kubectl")
     assert outcome(adopted, deployment("60m"), releases=[older])[path] == Fate.CHANGES
+
+
+def manifest(api_version, kind, **spec):
+    return {"apiVersion": api_version, "kind": kind, "metadata": {"name": "a", "namespace": "n"}, "spec": spec}
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ({}, {"selfSigned": {}}),
+        ({"selfSigned": {}}, {}),
+        ({}, {"allow": []}),
+        ({}, {"restartPolicy": "Always"}),
+    ],
+)
+def test_in_a_custom_resource_nothing_is_taken_for_a_default(old, new):
+    before, after = (manifest("example.com/v1", "Issuer", name="a", **spec) for spec in (old, new))
+    assert outcome(installed(before), after) == {("spec", *old, *new): Fate.CHANGES}
+
+
+def test_a_cluster_ip_shows_only_where_it_is_or_was_declared():
+    plain = manifest("v1", "Service", type="ClusterIP")
+    fixed, moved = (put(plain, CLUSTER_IP, ip) for ip in ("10.0.0.1", "10.0.0.2"))
+    assert outcome(put(installed(plain), CLUSTER_IP, "10.0.0.1"), plain) == {}
+    assert outcome(installed(fixed), moved) == outcome(installed(fixed), plain) == {CLUSTER_IP: Fate.CHANGES}

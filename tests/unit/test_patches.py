@@ -1,9 +1,12 @@
+import json
+
 import pytest
 
 from knative_stack.kube.paths import POD_SPEC, get
 
 WEBHOOK = "Deployment/knative-serving/webhook"
 SECRET = "apiVersion: v1\nkind: Secret\nmetadata: {name: mirror, namespace: default}\nstringData: {password: hunter2}\n"
+CRD = "apiVersion: apiextensions.k8s.io/v1\nkind: CustomResourceDefinition\nmetadata: {name: as.example.com}\n"
 
 
 def pod(**spec):
@@ -41,6 +44,7 @@ def test_a_whole_object_can_be_left_out(objects_of):
         (WEBHOOK, {"spec": {"replicas": 3}}, "its HPA writes spec.replicas"),
         (WEBHOOK, {"spec": {"template": "x"}}, "expected a mapping"),
         (WEBHOOK, pod(containers=[{"name": "webhok", "args": ["x"]}]), "a new one needs an image"),
+        (WEBHOOK, {"spec": {"strategy": {"rollingUpdate": {"maxUnavailable": "12.5%"}}}}, "a percentage such as 25%"),
         (WEBHOOK, pod(containers=[{"image": "x"}]), "needs its own name"),
         ("MutatingWebhookConfiguration/webhook.serving.knative.dev", {"webhooks": None}, "written at run time"),
     ],
@@ -66,6 +70,8 @@ def test_a_manifest_is_read_as_the_api_server_will_store_it(folder, objects_of):
         (None, "extra.yaml: cannot be read"),
         ("a: b\n", "Is this a Kubernetes object?"),
         (f"{SECRET}---\n{SECRET}", "comes from manifests[0] already"),
+        (CRD, "needs a list of spec.versions"),
+        (CRD + "spec: {versions: [{name: v1}], group: example.com}", "needs spec.scope"),
         (SECRET.replace("hunter2", "yes"), "Quote its numbers and booleans"),
         ("apiVersion: serving.knative.dev/v1\nkind: Service\nmetadata: {name: a}\n", "Declare it under services"),
     ],
@@ -74,3 +80,24 @@ def test_a_manifest_that_cannot_work_is_refused(folder, error_of, text, message)
     if text:
         (folder / "extra.yaml").write_text(text)
     assert message in error_of(manifests=["extra.yaml"])
+
+
+@pytest.mark.parametrize(
+    ("api_version", "kind", "body", "stored"),
+    [
+        ("v1", "ConfigMap", {"data": {"sizeLimit": "1024Mi"}}, None),
+        ("example.com/v1", "Quota", {"spec": {"limits": {"rate": 1000}}}, None),
+        ("v1", "Endpoints", {"subsets": [{"ports": [{"port": 80}]}]}, None),
+        ("v1", "Secret", {"stringData": None}, {}),
+        (
+            "v1",
+            "LimitRange",
+            {"spec": {"limits": [{"max": {"cpu": 0.5}}]}},
+            {"spec": {"limits": [{"max": {"cpu": "500m"}}]}},
+        ),
+    ],
+)
+def test_only_kubernetes_own_quantities_are_respelt(folder, objects_of, api_version, kind, body, stored):
+    head = {"apiVersion": api_version, "kind": kind, "metadata": {"name": "a", "namespace": "default"}}
+    (folder / "extra.yaml").write_text(json.dumps(head | body))
+    assert objects_of(manifests=["extra.yaml"])[f"{kind}/default/a"] == head | (body if stored is None else stored)
