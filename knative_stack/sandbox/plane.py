@@ -36,7 +36,7 @@ class Sandbox:
         """With these set, kubectl and Pulumi know of no other cluster and no other state."""
         return {
             "KUBECONFIG": str(self.kubeconfig),
-            "PATH": os.pathsep.join(dict.fromkeys([str(self.tools.bin), *os.get_exec_path()])),
+            "PATH": os.pathsep.join(dict.fromkeys([*map(str, self.tools.path()), *os.get_exec_path()])),
             "PULUMI_BACKEND_URL": f"file://{self.folder}",
             "PULUMI_CONFIG_PASSPHRASE": "",
             "PULUMI_HOME": str(self.tools.pulumi_home),

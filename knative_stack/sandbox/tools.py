@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
+from importlib.metadata import version
 from pathlib import Path
 
 import filelock
@@ -43,6 +44,11 @@ class Tools:
         # The prefix also has a Python, which must not shadow the user's; these few are linked for PATH.
         self.bin = self.prefix / "for-path"
         self.pulumi_home = self.folder / f"pulumi-home-{PROVIDER_VERSION}"
+
+    def path(self) -> list[Path]:
+        """With another version of the provider's SDK, Pulumi takes our provider only from PATH, and warns of that."""
+        provider = self.pulumi_home / "plugins" / f"resource-kubernetes-v{PROVIDER_VERSION}"
+        return [self.bin] if version("pulumi-kubernetes") == PROVIDER_VERSION else [self.bin, provider]
 
     def program(self, name: str) -> Path:
         if name not in _GO_PROGRAMS:
