@@ -55,10 +55,12 @@ class Desired:
 
 def load_desired(stack: Stack, store: Store) -> Desired:
     try:
-        store.lock.files(stack.config.version)
+        release = load_release(stack.config.version, store)
     except StackError as error:
-        raise ConfigError(stack.locate([*stack.problems, Problem(("version",), str(error))])) from None
-    return build(stack, load_release(stack.config.version, store))
+        # A release that cannot be had must not hide the config's own mistakes.
+        key = () if stack.config.version in store.lock.versions else ("version",)
+        raise ConfigError(stack.locate([*stack.problems, Problem(key, str(error))])) from None
+    return build(stack, release)
 
 
 def build(stack: Stack, release: Release) -> Desired:

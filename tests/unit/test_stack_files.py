@@ -113,6 +113,15 @@ def test_all_mistakes_come_together_each_with_its_line(folder, cli, source):
     ]
 
 
+def test_a_release_that_cannot_be_had_hides_no_mistake(folder, cli, monkeypatch):
+    for name in ("KNATIVE_STACK_MIRROR", "KNATIVE_STACK_CACHE"):
+        monkeypatch.setenv(name, str(folder / "empty"))
+    written(folder, CLEAN.replace("50m", "lots", 1))
+    said = cli("check", "-s", "prod", expect=2)
+    assert "Pulumi.prod.yaml:7: workloads.activator.requests.cpu" in said
+    assert "Check KNATIVE_STACK_MIRROR" in said
+
+
 def test_an_escape_sequence_in_a_key_does_not_reach_the_terminal(folder, cli):
     written(folder, f'{CLEAN}  "knative-stack:\\e[2J": 1\n')
     assert "\\u001b[2J: unknown key" in cli("check", "-s", "prod", expect=2)
