@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
-from knative_stack.config.values import DataKey, Model, Name, Quantity, Sorted, Text, matching
+from knative_stack.config.values import DataKey, Model, Name, OneKeyModel, Quantity, Sorted, Text, matching
 from knative_stack.kube.objects import Obj, without_empty
 
 ResourceName = Annotated[
@@ -28,16 +28,10 @@ class FieldRef(Model):
     field_path: str
 
 
-class EnvSource(Model):
+class EnvSource(OneKeyModel):
     secret_key_ref: KeyRef | None = None
     config_map_key_ref: KeyRef | None = None
     field_ref: FieldRef | None = None
-
-    @model_validator(mode="after")
-    def _one_source(self) -> Self:
-        if len(self.model_fields_set) != 1:
-            raise ValueError("needs exactly one of secretKeyRef, configMapKeyRef and fieldRef")
-        return self
 
 
 class EnvVar(Model):

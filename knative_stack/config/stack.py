@@ -16,6 +16,7 @@ from knative_stack.config.values import (
     Image,
     Model,
     Name,
+    OneKeyModel,
     PinnedImage,
     Sorted,
     Text,
@@ -93,15 +94,9 @@ class GatewayConfig(Model):
         return self
 
 
-class CertificateSource(Model):
+class CertificateSource(OneKeyModel):
     config_map: Name | None = None
     secret: Name | None = None
-
-    @model_validator(mode="after")
-    def _one_source(self) -> Self:
-        if len(self.model_fields_set) != 1:
-            raise ValueError("needs exactly one of configMap and secret")
-        return self
 
 
 class RegistryConfig(Model):

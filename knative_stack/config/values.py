@@ -75,6 +75,15 @@ class AnyCaseModel(Model):
     any_case = True
 
 
+class OneKeyModel(Model):
+    @model_validator(mode="after")
+    def _one_key(self) -> Self:
+        if len(self.model_fields_set) != 1:
+            *others, last = self.key_names()
+            raise ValueError(f"needs exactly one of {', '.join(others)} and {last}")
+        return self
+
+
 def _error(key: tuple[str | int, ...], message: str) -> InitErrorDetails:
     return {"type": PydanticCustomError("explained", "{message}", {"message": message}), "loc": key, "input": None}
 

@@ -1,8 +1,8 @@
 """Settings for Knative's own Deployments."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, WithJsonSchema, model_validator
+from pydantic import BeforeValidator, WithJsonSchema
 
 from knative_stack.config.containers import ContainerConfig
 from knative_stack.config.placement import LabelSelector, Placement
@@ -12,8 +12,8 @@ from knative_stack.config.values import (
     Count,
     LabelKey,
     Labels,
-    Model,
     Name,
+    OneKeyModel,
     Positive,
     Sorted,
     one_of,
@@ -32,15 +32,9 @@ CountOrPercent = Annotated[
 ]
 
 
-class DisruptionBudget(Model):
+class DisruptionBudget(OneKeyModel):
     min_available: CountOrPercent | None = None
     max_unavailable: CountOrPercent | None = None
-
-    @model_validator(mode="after")
-    def _one_bound(self) -> Self:
-        if len(self.model_fields_set) != 1:
-            raise ValueError("needs exactly one of minAvailable and maxUnavailable")
-        return self
 
 
 class Spread(AnyCaseModel):

@@ -94,3 +94,9 @@ def test_a_gateway_setting_that_cannot_work_is_refused(error_of, gateway, messag
 def test_an_envoy_of_another_series_is_warned_of(advice_of):
     assert "pins Envoy v1.30" in advice_of(gateway={"image": f"envoyproxy/envoy:v1.30.1{DIGEST}"})
     assert not advice_of(gateway={"image": f"envoyproxy/envoy:v1.37.2{DIGEST}"})
+
+
+@pytest.mark.parametrize("budget", [{}, {"minAvailable": 1, "maxUnavailable": 1}])
+def test_a_budget_takes_one_bound(error_of, budget):
+    error = error_of(workloads={"activator": {"disruptionBudget": budget}})
+    assert "needs exactly one of minAvailable and maxUnavailable" in error
