@@ -48,10 +48,7 @@ class KnativeServing(pulumi.ComponentResource):
         self.order.resolve(pulumi.Output.all(*resources).apply(_joined))
         services = [ref for ref in desired.objects if ref.type == KNATIVE_SERVICE]
         self.ready, self.urls = self.order.after_ready(self.order.everything, services)
-        # It depends on all the rest, so it is written last and, if protected, stops `destroy` before any deletion.
-        protect = plan.receipt.approvers is not None
-        options = pulumi.ResourceOptions(depends_on=self.ready, retain_on_delete=True, protect=protect)
-        self._config_map(f"{name}-receipt", plan.receipt.manifest(), options)
+        self._write_receipt(name)
         self.outputs = {
             "version": desired.release.version,
             "change": plan.receipt.change,
@@ -65,6 +62,16 @@ class KnativeServing(pulumi.ComponentResource):
             "urls": self.urls,
         }
         self.register_outputs({})
+
+    def _write_receipt(self, name: str) -> None:
+        """It depends on all the rest, so it is written last and, if protected, stops `destroy` before any deletion."""
+        protect = self.plan.receipt.approvers is not None
+        options = pulumi.ResourceOptions(depends_on=self.ready, retain_on_delete=True, protect=protect)
+        receipt = self._config_map(f"{name}-receipt", self.plan.receipt.manifest(), options)
+        # On a cluster without the receipt, a refresh forgets it and its protection. No refresh forgets a component.
+        after = self.ready.apply(lambda resources: [*resources, receipt])
+        options = pulumi.ResourceOptions(parent=self, depends_on=after, protect=protect)
+        pulumi.ComponentResource("knative-stack:index:Guard", f"{name}-guard", None, options).register_outputs({})
 
     def _config_map(self, name: str, obj: Obj, options: pulumi.ResourceOptions) -> pulumi.CustomResource:
         options.parent, options.provider = self, self.provider

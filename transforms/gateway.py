@@ -22,6 +22,9 @@ def shape_service(gateway: GatewayConfig) -> Declared:
         yield declare(("gateway", "loadBalancerIP"), GATEWAY_SERVICE, {ADDRESS: gateway.load_balancer_ip})
     for name, port in (gateway.node_ports.written() if gateway.node_ports else {}).items():
         yield declare(("gateway", "nodePorts", name), GATEWAY_SERVICE, {NODE_PORTS[name]: port})
+        if not 30000 <= port <= 32767:
+            message = f"{port} is outside 30000–32767, and `up` fails unless the cluster has another node port range."
+            yield Advice(("gateway", "nodePorts", name), message)
     yield from declare_each(
         ("gateway", "annotations"), GATEWAY_SERVICE, ("metadata", "annotations"), gateway.annotations
     )

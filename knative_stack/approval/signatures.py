@@ -15,7 +15,10 @@ def sign(message: bytes, key: Path) -> str:
     # Standard error stays the user's: a hardware key asks for its touch there.
     done = _ssh_keygen(["sign", "-q", "-f", str(key), *_NAMESPACE], message, stderr=None)
     if done.returncode:
-        raise StackError(f"ssh-keygen could not sign with {key}. Give a private key, or the .pub of one in your agent.")
+        raise StackError(
+            f"ssh-keygen could not sign with {key}. "
+            "Give a private key with Unix line endings, or the .pub of one in your agent."
+        )
     return done.stdout.decode()
 
 

@@ -60,7 +60,9 @@ def fates(
                 yield deviation, Fate.EDIT_STAYS
         else:
             lost = _is_lost(deviation, write, by_put=kind == CRD)
-            edited = owner.by_hand or (deviation.replaced and not owner.ours)
+            # `kubectl scale` leaves no manager on replicas that had none.
+            scaled = path == REPLICAS and not owner.managers
+            edited = owner.by_hand or scaled or (deviation.replaced and not owner.ours)
             if not edited or path == RESTARTED_AT or (autoscaled and path == REPLICAS):
                 if lost:
                     yield deviation, Fate.CHANGES

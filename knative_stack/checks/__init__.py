@@ -10,6 +10,7 @@ from knative_stack.checks import (
     owners,
     placement,
     services,
+    stopped,
     upgrade,
 )
 from knative_stack.checks.findings import Check, Facts, Finding, Level, warn
@@ -25,10 +26,10 @@ _CHECKS: dict[str, tuple[Check, ...]] = {
     "config": (lambda facts: (warn(str(advice)) for advice in facts.stack.locate(facts.desired.advice)),),
     "upgrade": (upgrade.check_step, upgrade.check_kubernetes, upgrade.check_stored_versions, upgrade.list_leftovers),
     "objects": (kinds.check_kinds, kinds.warn_of_replacements),
-    "hand-edits": (hand_edits.check_hand_edits, hand_edits.check_adoption_removes_nothing),
+    "hand-edits": (hand_edits.check_hand_edits, hand_edits.check_adoption_removes_nothing, stopped.check_stopped),
     "gateway": (gateway.check_gateway,),
     "services": (flags.check_flags, services.note_restarts, services.note_domain),
-    "placement": (placement.predict_nodes, placement.check_enforcement),
+    "placement": (placement.predict_nodes, placement.check_enforcement, placement.warn_of_misplaced),
     "capacity": (capacity.check_capacity, capacity.warn_of_pending_pods, capacity.note_autoscalers),
 }
 

@@ -73,7 +73,8 @@ def note_autoscalers(facts: Facts) -> Iterator[Finding]:
     for ref, hpa in autoscalers(desired).items():
         target, most = cpu_target(desired[hpa]), get(desired[hpa], MAX_REPLICAS)
         old, new = (pod_requests(get(side.get(ref), POD_SPEC) or {})["cpu"] for side in (live, desired))
-        if target and old and new and (old != new or facts.changes.alters(hpa)):
+        respecified = any(field.path[0] == "spec" for field in facts.changes.fields(hpa))
+        if target and old and new and (old != new or respecified):
             was = old * (cpu_target(live.get(hpa, {})) or target) // 100
             yield note(
                 f"{ref.name} scales out at {new * target // 100}m of CPU a pod (it was {was}m). "

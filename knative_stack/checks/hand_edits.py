@@ -12,9 +12,12 @@ from knative_stack.kube.display import MASK, masked, short_path
 from knative_stack.kube.objects import CONFIG_MAP, Obj, ObjectRef, to_yaml
 from knative_stack.kube.paths import Path, get, put, show, within
 
+_Keeping = tuple[ObjectRef, Deviation]
+
 
 def check_hand_edits(facts: Facts) -> Iterator[Finding]:
     discards, used = facts.stack.config.discard, list[Discard]()
+    keeping, refusing = list[_Keeping](), False
     for ref, edit, fate in facts.changes.undeclared:
         if fate == Fate.LEFT_OVER:
             continue
@@ -22,18 +25,25 @@ def check_hand_edits(facts: Facts) -> Iterator[Finding]:
         used += matching
         value = found(masked(ref, edit.path, edit.live))
         what = f"{ref}: {short_path(edit.path)} was set to {value} by {str(edit.owner) or 'hand'}"
-        keep = f"\n  To keep it:    {_keeping(facts, ref, edit)}"
+        if matching and fate != Fate.EDIT_STAYS:
+            when = "now" if fate == Fate.EDIT_LOST else "at the next update of the object"
+            yield warn(f"{what}. It is discarded {when}.")
+            continue
+        if masked(ref, edit.path, edit.live) == MASK:
+            keep = "\n  To keep it:    add it to the Secret in its manifest"
+        else:
+            keeping.append((ref, edit))
+            keep = f"\n  To keep it:    {_config_for(facts, keeping[-1:])}"
         if fate == Fate.EDIT_STAYS:
             yield warn(f"{what}. It stays, but the config does not have it.{keep}")
-        elif matching:
-            yield warn(
-                f"{what}. It is discarded {'now' if fate == Fate.EDIT_LOST else 'at the next update of the object'}."
-            )
         elif fate == Fate.EDIT_AT_RISK:
             yield warn(f"{what}. The next update of the object would delete it.{keep}")
         else:
-            discard = _line("discard", [{"target": str(ref), "path": _spelling(edit.path)}])
+            discard, refusing = _line("discard", [{"target": str(ref), "path": _spelling(edit.path)}]), True
             yield refuse(f"{what}, and this change would delete it.{keep}\n  To give it up: {discard}")
+    if len(keeping) > 1:
+        together = f"To keep all {len(keeping)} hand edits, merge this into the stack file:"
+        yield (refuse if refusing else warn)(f"{together}\n  {_config_for(facts, keeping)}")
     for index, entry in enumerate(discards):
         if entry not in used:
             yield note(f"discard[{index}] matches no hand edit. Remove it, or it will let a later one go.")
@@ -66,13 +76,17 @@ def _spellings(path: Path) -> set[str]:
     return {spell(prefix) for prefix in prefixes for spell in (show, short_path, _spelling)}
 
 
-def _keeping(facts: Facts, ref: ObjectRef, edit: Deviation) -> str:
-    if masked(ref, edit.path, edit.live) == MASK:
-        return "add it to the Secret in its manifest"
-    if ref.type == CONFIG_MAP and ref in facts.desired.release.objects and within(edit.path, ("data",)):
-        return _line("configMaps", {ref.name: {edit.path[-1]: edit.live}})
-    patch: Obj = put({}, edit.path, edit.live)
-    return _line("patches", [{"target": str(ref), "patch": patch}])
+def _config_for(facts: Facts, edits: list[_Keeping]) -> str:
+    """The config that declares these edits, a line for each section."""
+    config_maps: Obj = {}
+    patches: dict[ObjectRef, Obj] = {}
+    for ref, edit in edits:
+        if ref.type == CONFIG_MAP and ref in facts.desired.release.objects and within(edit.path, ("data",)):
+            config_maps.setdefault(ref.name, {})[edit.path[-1]] = edit.live
+        else:
+            patches[ref] = put(patches.get(ref, {}), edit.path, edit.live)
+    sections = {"configMaps": config_maps, "patches": [{"target": str(ref), "patch": p} for ref, p in patches.items()]}
+    return "\n  ".join(_line(section, value) for section, value in sections.items() if value)
 
 
 def _line(section: str, value: object) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from knative_stack.checks.capacity import reserve_problem
 from knative_stack.checks.findings import Facts
 from knative_stack.checks.rollouts import requested
+from knative_stack.checks.stopped import stopped_deployments
 from knative_stack.cluster.pods import Pod, pods_of, running_digests
 from knative_stack.kube.knative import GATEWAY, GATEWAY_CONTAINER, GATEWAY_IMAGE, has_rules, is_knative_webhook
 from knative_stack.kube.objects import CRD, DEPLOYMENT, KNATIVE_SERVICE, Obj, ObjectRef, condition
@@ -19,6 +20,7 @@ def health_problems(facts: Facts) -> Iterator[str]:
         if live := facts.live.objects.get(ref):
             yield from (f"{ref}: {problem}" for problem in _problems(ref, live, wanted, facts.live.pods) if problem)
     yield from (f"{ref}: it carries the stack's label, and is not declared" for ref in facts.changes.retained)
+    yield from (f"{ref}: it is scaled to zero" for ref in stopped_deployments(facts))
     if problem := reserve_problem(facts.stack.config.capacity.reserve, facts.live.nodes, requested(facts.live.pods)):
         yield f"capacity.reserve: {problem}"
 

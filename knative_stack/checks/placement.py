@@ -1,6 +1,6 @@
 """Which nodes pods can run on after the change."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from knative_stack.changes import Action
 from knative_stack.checks.findings import Facts, Finding, note, refuse, some, warn
@@ -9,8 +9,8 @@ from knative_stack.desired.enforce import POLICY
 from knative_stack.errors import count
 from knative_stack.kube.objects import DEPLOYMENT, KNATIVE_SERVICE, Obj
 from knative_stack.kube.paths import POD_SPEC, get
-from knative_stack.kube.scheduling import Node, eligible, label_objections, objections
-from knative_stack.transforms.placement import pod_fields
+from knative_stack.kube.scheduling import eligible, label_objections, objections
+from knative_stack.transforms.placement import merged, pod_fields
 
 
 def predict_nodes(facts: Facts) -> Iterator[Finding]:
@@ -21,7 +21,7 @@ def predict_nodes(facts: Facts) -> Iterator[Finding]:
             continue
         spec = get(obj, POD_SPEC) or {}
         if not (allowed := eligible(spec, nodes)):
-            yield warn(f"{ref} can run on no node.{_reasons(spec, nodes)}")
+            yield warn(f"{ref} can run on no node.{_reasons({node.name: objections(spec, node) for node in nodes})}")
         elif ref.type == KNATIVE_SERVICE:
             where = "every node" if len(allowed) == len(nodes) else some((node.name for node in allowed), 20)
             alike.setdefault(where, []).append(ref.key)
@@ -43,21 +43,43 @@ def check_enforcement(facts: Facts) -> Iterator[Finding]:
                 f"placement.runtimeHandler: {some(node.name for node in lacking)} cannot run {handler}. "
                 f"Choose one of: {', '.join(lacking[0].runtime_handlers)}"
             )
+
+
+def warn_of_misplaced(facts: Facts) -> Iterator[Finding]:
+    placement, live = facts.stack.config.placement, facts.live
+    fields = pod_fields(placement)
+    stranded = dict(_stranded(facts, fields)) if placement.enforce else {}
+    for key, reasons in stranded.items():
+        yield warn(
+            f"Under the enforced placement, new pods of Service/{key} can run on no node.{reasons}\n"
+            "  Change that Service's own rules, or the placement. Do not delete its running pods."
+        )
     excluded = {node.name for node in live.nodes if any(label_objections(fields, node))}
     moving = {
         ref.key
         for ref, change in facts.changes.objects.items()
         if ref.type == KNATIVE_SERVICE and change.action != Action.ADOPT
     }
-    misplaced = [
-        pod for key, pods in live.service_pods.items() if key not in moving for pod in pods if pod.node in excluded
-    ]
+    others = (pods for key, pods in live.service_pods.items() if key not in moving and key not in stranded)
+    misplaced = [pod for pods in others for pod in pods if pod.node in excluded]
     if misplaced and not (placement.enforce and facts.changes.restarting_settings):
         remedy = (
             "Delete them, and their successors obey." if placement.enforce else "Set placement.enforce to cover them."
         )
         where = some(f"{pod} on {pod.node}" for pod in misplaced)
         yield warn(f"The placement leaves {count(len(misplaced), 'running pod')} misplaced: {where}.\n  {remedy}")
+
+
+def _stranded(facts: Facts, fields: Obj) -> Iterator[tuple[str, str]]:
+    """Others' Services that the placement leaves no node, each with the reasons."""
+    nodes, by_class = facts.live.nodes, facts.stack.config.placement.enforce == "runtimeClass"
+    for ref, service in facts.live.services.items():
+        spec = get(service, POD_SPEC) or {}
+        if ref in facts.live.objects or (by_class and spec.get("runtimeClassName")):
+            continue
+        own = merged(spec, {"tolerations": fields.get("tolerations", [])})
+        if (allowed := eligible(own, nodes)) and all(any(label_objections(fields, node)) for node in allowed):
+            yield ref.key, _reasons({n.name: [*objections(own, n), *label_objections(fields, n)] for n in nodes})
 
 
 def _no_policy(config: StackConfig, served: list[str]) -> str:
@@ -73,11 +95,11 @@ def _no_policy(config: StackConfig, served: list[str]) -> str:
     )
 
 
-def _reasons(spec: Obj, nodes: list[Node]) -> str:
+def _reasons(rules_by_node: Mapping[str, Iterable[str]]) -> str:
     excluding: dict[str, list[str]] = {}
-    for node in nodes:
-        for rule in objections(spec, node):
-            excluding.setdefault(rule, []).append(node.name)
+    for node, rules in rules_by_node.items():
+        for rule in dict.fromkeys(rules):
+            excluding.setdefault(rule, []).append(node)
     return (
         "".join(f"\n  {rule} excludes {some(names)}" for rule, names in excluding.items()) or " The cluster has none."
     )

@@ -146,9 +146,8 @@ def approve(name: str | None, key: Path, saved: Path | None, yes: bool, full: bo
     if change.is_empty:
         return say("There is nothing to approve.")
     if not change.approvers.in_force or change.approvers.after == {}:
-        raise StackError(
-            "The stack has no approvers. Set approval.required and approval.approvers first: see docs/gate.md."
-        )
+        lacking = "approval.required: true" if change.approvers.after is None else "a key under approval.approvers"
+        raise StackError(f"Nobody can sign for this stack until it has {lacking}. See docs/gate.md.")
     if not yes:
         click.confirm(f"Sign change {change.id} for the cluster {change.cluster}?", abort=True)
     signed, path = record.signed_with(key), records_folder(Path(), change.stack) / f"{change.id}.yaml"

@@ -118,6 +118,8 @@ def _load(context: str, kubeconfig: str) -> Any:
     try:
         merged = config.kube_config.KubeConfigMerger(kubeconfig).config
         names = [entry["name"] for entry in merged["contexts"]] if merged and "contexts" in merged else []
+        if not names:
+            raise StackError(f"{kubeconfig} is missing or has no contexts. Set KUBECONFIG, or start the sandbox.")
         if context not in names:
             raise StackError(f'{kubeconfig} has no context "{context}".{choose_from(context, names, "Its contexts")}')
         config.load_kube_config(kubeconfig, context, configuration, persist_config=False)

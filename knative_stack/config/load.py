@@ -115,7 +115,7 @@ def _own_values(file: YamlFile, project: str) -> tuple[dict[str, Any], list[Prob
         namespace, _, key = written.rpartition(":")
         if (namespace or project) == NAMESPACE:
             if key in values:
-                problems.append(Problem((key,), "is given twice. Keep one of the two."))
+                problems.append(Problem((key,), "is given twice. Merge the two, or keep one."))
             values[key] = value
             problems += [replace(p, key=(key, *p.key[2:])) for p in file.problems if p.key[:2] == ("config", written)]
         elif namespace != project and nearest(namespace, [NAMESPACE], cutoff=0.8):

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self, get_args
 
 from pydantic import (
     AfterValidator,
@@ -51,9 +51,7 @@ class Model(BaseModel):
         for written, item in value.items():
             key = spellings.get(str(written).lower() if cls.any_case else written)
             if key is None:
-                errors.append(
-                    _error((written,), f"unknown key.{choose_from(str(written), cls.key_names(), 'Valid keys')}")
-                )
+                errors.append(_error((written,), f"unknown key.{cls._instead_of(str(written))}"))
             elif key in known:
                 errors.append(_error((written,), f"repeats {key}. Keep one of the two."))
             elif item is not None:
@@ -65,6 +63,14 @@ class Model(BaseModel):
         if errors:
             raise ValidationError.from_exception_data(cls.__name__, errors)
         return model
+
+    @classmethod
+    def _instead_of(cls, key: str) -> str:
+        for name, field in zip(cls.key_names(), cls.model_fields.values(), strict=True):
+            for section in (field.annotation, *get_args(field.annotation)[:1]):
+                if isinstance(section, type) and issubclass(section, Model) and key in section.key_names():
+                    return f" It belongs under {name}. Indent it there."
+        return choose_from(key, cls.key_names(), "Valid keys")
 
     def written(self) -> Obj:
         """As plain data, with only what was set."""

@@ -171,7 +171,7 @@ class _Reader:
                     raise _unreadable(f"{self.file.name}:{line}", "<< merges mappings only.")
                 merged = {k: v for source in reversed(sources) for k, v in source.items()} | merged
             elif name in own:
-                self._problem((*key, name), "is given twice. Keep one of the two.", event)
+                self._problem((*key, name), "is given twice. Merge the two, or keep one.", event)
             else:
                 own[name] = value
         return merged | own

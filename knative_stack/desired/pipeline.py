@@ -121,6 +121,8 @@ def _declared(config: StackConfig, desired: Desired) -> Declared:
     yield from registry.trust_ca(config.registry, upstream)
     yield from enforce_placement(config.placement)
     yield from apply_patches(config.patches, desired.sources)
+    if config.approval.approvers and "required" not in config.approval.model_fields_set:
+        yield Advice(("approval", "approvers"), "do nothing until approval.required is true. Set it.")
 
 
 def _placed(config: StackConfig, objects: Objects) -> Declared:

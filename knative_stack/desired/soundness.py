@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from knative_stack.desired.settings import advise_on_settings, check_setting
-from knative_stack.errors import Key, Problem, found
+from knative_stack.errors import Advice, Key, Problem, found
 from knative_stack.kube.knative import GATEWAY, GATEWAY_IMAGE
 from knative_stack.kube.objects import CONFIG_MAP, DEPLOYMENT, HPA, Obj, ObjectRef
 from knative_stack.kube.paths import POD_METADATA, Path, containers, get, overlap
@@ -64,6 +64,8 @@ class Soundness:
                 elif is_quantity(limit := limits.get(name)) and value_of(str(quantity)) > value_of(str(limit)):
                     message = f"{ref} would request {quantity} of {name}, above its limit of {limit}."
                     yield Problem(cause, f"{message} Lower the request, or raise the limit.")
+                elif name == "memory" and 0 < value_of(str(quantity)) < value_of("1Mi"):
+                    yield Advice(cause, f"{ref}: {quantity} of memory is less than 1Mi. Give a unit such as Mi or Gi.")
 
     def _deployment(self, ref: ObjectRef, obj: Obj) -> Iterator[Problem]:
         if ref in self.scaled and get(obj, REPLICAS) is not None:

@@ -160,3 +160,9 @@ def test_lost_state_is_recovered_with_no_approval_and_no_restart(project):
     assert "no changes to 72 objects" in project.up()
     assert identities(project) == before
     assert one(project, "cm/knative-stack-receipt", "-n", "knative-serving")["data"] == receipt
+
+
+def test_destroy_is_stopped_where_the_receipt_is_missing_as_on_another_cluster(project):
+    project.kubectl("delete", "cm/knative-stack-receipt", "-n", "knative-serving")
+    with nothing_written(project):
+        assert "knative-guard" in project.pulumi("destroy", "--yes", "--skip-preview", fails=True)

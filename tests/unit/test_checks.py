@@ -3,11 +3,12 @@ import dataclasses
 import pytest
 import yaml
 
-from knative_stack.kube.knative import CONTROLLER, GATEWAY_SERVICE, VERSION_LABEL, config_map
-from knative_stack.kube.objects import CRD, ObjectRef
-from knative_stack.kube.paths import Item, put
+from knative_stack.checks.health import health_problems
+from knative_stack.kube.knative import CONTROLLER, GATEWAY_SERVICE, SERVICE_LABEL, VERSION_LABEL, WEBHOOK, config_map
+from knative_stack.kube.objects import CRD, KNATIVE_SERVICE, ObjectRef
+from knative_stack.kube.paths import POD_SPEC, Item, put
 from knative_stack.releases.lock import version_key
-from tests.unit.cluster_model import cluster, edited, findings, node, pod
+from tests.unit.cluster_model import cluster, edited, facts, findings, node, pod
 
 GC = config_map("config-gc")
 KEY = ("data", "min-non-active-revisions")
@@ -46,6 +47,26 @@ def test_the_printed_patch_keeps_any_other_edit(said, live):
     path = ("spec", "template", "spec", "containers", Item("name", "controller"), "env", Item("name", "A"))
     live.objects[CONTROLLER] = edited(live.objects[CONTROLLER], path, {"name": "A", "value": "it's: {odd}"})
     assert said(**yaml.safe_load(said().partition("knative-stack:")[2])) == ""
+
+
+def test_several_edits_are_kept_by_one_printed_block(said, live):
+    live.objects[GC] = edited(live.objects[GC], KEY, "5")
+    for name in "AB":
+        live.objects[CONTROLLER] = edited(live.objects[CONTROLLER], ("metadata", "labels", name), "x")
+    block = said().partition("To keep all 3 hand edits, merge this into the stack file:\n")[2]
+    assert said(**{key.partition(":")[2]: value for key, value in yaml.safe_load(block).items()}) == ""
+
+
+def test_a_webhook_at_zero_is_a_warning_and_stops_any_change(said, live, stack_of, release):
+    live.objects[WEBHOOK] = put(live.objects[WEBHOOK], ("spec", "replicas"), 0)
+    assert said().startswith(f"warning: {WEBHOOK} is scaled to zero")
+    assert said(configMaps=OTHER_KEY).startswith(f"refused: {WEBHOOK} is scaled to zero")
+    assert f"{WEBHOOK}: it is scaled to zero" in health_problems(facts(stack_of(), release, live))
+
+
+def test_a_scale_that_left_no_manager_is_a_hand_edit(said, live):
+    live.objects[CONTROLLER] = put(live.objects[CONTROLLER], ("spec", "replicas"), 2)
+    assert said().startswith(f"warning: {CONTROLLER}: spec.replicas was set to 2 by hand. It stays")
 
 
 def test_a_discard_that_matches_nothing_is_pointed_out(said):
@@ -120,6 +141,19 @@ def test_a_handler_that_the_nodes_lack_is_refused(said, live):
     assert "node-1 cannot run runc. Choose one of: crun" in said(
         placement={"nodeSelector": "a=b", "enforce": "runtimeClass"}
     )
+
+
+@pytest.mark.parametrize(("zone", "stranded"), [("c", True), ("a", False)])
+def test_anothers_service_that_enforcement_leaves_no_node_is_named(said, live, zone, stranded):
+    live.nodes = [node("node-1", labels={"zone": "a"}), node("node-2", labels={"zone": "c"})]
+    service = put({}, (*POD_SPEC, "nodeSelector"), {"zone": zone})
+    live.services = {ObjectRef(*KNATIVE_SERVICE, "default", "other"): service}
+    live.pods.append(pod("other", 1, "node-2", {SERVICE_LABEL: "other"}))
+    live.namespaced["admissionregistration.k8s.io/v1beta1", "MutatingAdmissionPolicy"] = False
+    text = said(placement={"nodeAffinity": "key=zone,operator=notin,values=c", "enforce": "admissionPolicy"})
+    reasons = "no node.\n  nodeSelector zone=c excludes node-1\n  nodeAffinity zone NotIn [c] excludes node-2"
+    assert (f"Service/default/other can run on {reasons}" in text) == stranded
+    assert ("Delete them" in text) != stranded
 
 
 def test_with_no_node_each_rule_says_which_it_excludes(said, live):

@@ -100,3 +100,24 @@ def test_an_envoy_of_another_series_is_warned_of(advice_of):
 def test_a_budget_takes_one_bound(error_of, budget):
     error = error_of(workloads={"activator": {"disruptionBudget": budget}})
     assert "needs exactly one of minAvailable and maxUnavailable" in error
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({"gateway": {"nodePorts": {"http": 8080}}}, "8080 is outside 30000–32767"),
+        ({"workloads": {"webhook": {"requests": {"memory": "100m"}}}}, "100m of memory is less than 1Mi"),
+        ({"approval": {"approvers": {"a": "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5"}}}, "until approval.required is true"),
+    ],
+)
+def test_a_value_that_is_valid_and_probably_not_meant_is_a_warning(advice_of, values, message):
+    assert message in advice_of(**values)
+
+
+def test_a_key_one_level_too_high_is_shown_its_section(error_of):
+    assert "serviceType: unknown key. It belongs under gateway." in error_of(serviceType="ClusterIP")
+    assert "http: unknown key. It belongs under nodePorts." in error_of(gateway={"http": 30080})
+
+
+def test_a_variable_that_knative_sets_is_refused(error_of):
+    assert "env has PORT, which Knative sets" in error_of(services={"default/a": {"image": "a", "env": {"PORT": 80}}})
