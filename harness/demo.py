@@ -19,10 +19,10 @@ def heading(text: str) -> None:
 def install(project: Project) -> None:
     project.configure(story.DECLARED)
     project.echo = True
-    heading("1. Preview an install with railiance01's values")
+    heading("1. Preview an install with six lower CPU requests, a ClusterIP gateway and a pinned Envoy")
     project.pulumi("preview", "--suppress-outputs")
     heading("2. Install, and read the six requests from the cluster")
-    project.up()
+    project.pulumi("up", "--yes")
     project.kubectl("get", "deployments", "--all-namespaces", "-o", _REQUESTS)
     heading("3. Preview again")
     project.pulumi("preview", "--expect-no-changes")
@@ -38,14 +38,14 @@ def adopt(project: Project) -> None:
     project.write(project.cli("capture", "--context", "sandbox") + approval)
     heading("5. Require approval, approve the adoption, and make it. No pod restarts")
     project.cli("approve", "--key", "founder", "--yes")
-    project.up()
+    project.pulumi("up", "--yes")
     project.cli("verify", "--wait", "60")
     heading("6. Someone puts the activator back to 300m. Without an approval, `up` is refused")
     story.set_request(project, "activator", "300m")
-    project.up(fails=True)
+    project.pulumi("up", "--yes", fails=True)
     heading("7. With one, it goes through")
     project.cli("approve", "--key", "founder", "--yes")
-    project.up()
+    project.pulumi("up", "--yes")
     project.cli("verify", "--wait", "60")
 
 

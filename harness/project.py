@@ -105,7 +105,7 @@ def fresh_project(folder: Path, source: Source) -> Iterator[Project]:
 def _essentials(output: str) -> str:
     """Without Pulumi's line for each step."""
     return (
-        output[output.find("Diagnostics:") :].rstrip()
+        output[output.rfind("Diagnostics:") :].rstrip()
         if "Diagnostics:" in output
         else "\n".join(output.splitlines()[-45:])
     )

@@ -39,6 +39,7 @@ def test_the_runbook_and_then_every_other_page_on_the_adopted_cluster(user, from
     follow(project, "adopting", start=-1)
     assert "72 adopted, no field changes" in project.cli("diff")
     assert pods(project).keys() == running
+    assert "pulumi.com/" not in project.kubectl("get", "crd,configmaps,deployments,services", "-A", "-o", "json")
 
     project.run("pulumi", "stack", "init", "railiance01")
     assert follow(project, "gate").count("Signed by founder") == 2
