@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from functools import cached_property
 
 from knative_stack.changes.deviations import Deviation, deviations
 from knative_stack.changes.fields import Fate, Write, fates
-from knative_stack.changes.restarts import changes_template, restarts_every_revision
+from knative_stack.changes.restarts import changes_template, restarts_every_revision, restarts_later
 from knative_stack.cluster.pods import pods_of
 from knative_stack.cluster.snapshot import Snapshot
 from knative_stack.desired import Desired
@@ -53,10 +52,9 @@ class ChangeSet:
         """Adoption alone does not."""
         return ref in self.objects and (self.objects[ref].action != Action.ADOPT or bool(self.fields(ref)))
 
-    @cached_property
-    def restarting_settings(self) -> list[str]:
-        """The settings whose change restarts the pods of every Knative Service."""
-        existing = (change for change in self.objects.values() if change.action != Action.CREATE)
+    def restarting_settings(self, *, later: bool = False) -> list[str]:
+        """The settings whose change restarts the pods of every Knative Service, at once or `later`."""
+        existing = (c for c in self.objects.values() if c.action != Action.CREATE and restarts_later(c.ref) == later)
         return [str(f.path[-1]) for c in existing for f in c.fields if restarts_every_revision(c.ref, f.path)]
 
 

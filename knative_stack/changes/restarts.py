@@ -16,6 +16,8 @@ _IN_EVERY_POD = {
     "config-observability": ("",),
     "config-tracing": ("",),
 }
+# A change to these does not wake the controller. It reaches a revision at its next reconciliation.
+_UNWATCHED = ("config-features", "config-logging", "config-tracing")
 
 
 def changes_template(paths: Iterable[Path]) -> bool:
@@ -25,3 +27,7 @@ def changes_template(paths: Iterable[Path]) -> bool:
 def restarts_every_revision(ref: ObjectRef, path: Path) -> bool:
     keys = _IN_EVERY_POD.get(ref.name, ()) if ref.type == CONFIG_MAP and ref.namespace == SERVING_NAMESPACE else ()
     return path[0] == "data" and path[-1] != "_example" and str(path[-1]).startswith(keys)
+
+
+def restarts_later(ref: ObjectRef) -> bool:
+    return ref.name in _UNWATCHED

@@ -62,7 +62,7 @@ def warn_of_misplaced(facts: Facts) -> Iterator[Finding]:
     }
     others = (pods for key, pods in live.service_pods.items() if key not in moving and key not in stranded)
     misplaced = [pod for pods in others for pod in pods if pod.node in excluded]
-    if misplaced and not (placement.enforce and facts.changes.restarting_settings):
+    if misplaced and not (placement.enforce and facts.changes.restarting_settings()):
         remedy = (
             "Delete them, and their successors obey." if placement.enforce else "Set placement.enforce to cover them."
         )

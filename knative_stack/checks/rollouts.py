@@ -155,7 +155,7 @@ def _revision_requests(spec: Obj, objects: Objects) -> Amounts:
 
 def _resize_sidecars(facts: Facts, used: dict[str, Amounts], rolling: set[str]) -> None:
     """Every running revision gets the queue-proxy's new requests."""
-    if any(key.startswith("queue-sidecar-") for key in facts.changes.restarting_settings):
+    if any(key.startswith("queue-sidecar-") for key in facts.changes.restarting_settings()):
         growth = _sidecar(facts.desired.objects)
         growth.subtract(_sidecar(facts.live.objects))
         for pod in (pod for key, pods in facts.live.service_pods.items() if key not in rolling for pod in pods):

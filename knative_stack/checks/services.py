@@ -12,9 +12,13 @@ from knative_stack.kube.objects import KNATIVE_SERVICE, labels
 
 def note_restarts(facts: Facts) -> Iterator[Finding]:
     running = facts.live.service_pods
-    if (keys := facts.changes.restarting_settings) and facts.live.services:
+    now, later = (facts.changes.restarting_settings(later=when) for when in (False, True))
+    if (now or later) and facts.live.services:
         pods = count(sum(map(len, running.values())), "running pod") + (f", of {some(running)}" if running else "")
-        yield warn(f"Changing {some(keys)} restarts the pods of every Knative Service: {pods}.")
+        delay = "\n  Each restarts when Knative next looks at its revision: within ten hours, or at another change."
+        yield warn(
+            f"Changing {some(now + later)} restarts the pods of every Knative Service: {pods}.{delay * (not now)}"
+        )
     revised = [
         ref.key
         for ref, change in facts.changes.objects.items()

@@ -166,7 +166,10 @@ def test_the_fields_that_change_are_those_that_the_report_listed(project, seed):
 
     steady = "Deployment/default/steady-00001-deployment"
     announced = {name for name, entry in listed.items() if entry["restarts"] is not None}
-    if any("restarts the pods of every Knative Service" in f["message"] for f in report["findings"]):
+    said = "\n".join(f["message"] for f in report["findings"])
+    if "when Knative next looks at its revision" in said:
+        project.kubectl("annotate", "revision", "steady-00001", "--overwrite", f"look={seed}")
+    if "restarts the pods of every Knative Service" in said:
         until(lambda: not pod_sets(project)[steady] & running[steady])
         announced.add(steady)
     now = pod_sets(project)

@@ -202,6 +202,15 @@ def test_pods_that_are_pending_for_lack_of_room_are_named(said, live):
     assert said() == "warning: Pending already for lack of room: Pod/default/backup (cpu 500m)."
 
 
+def test_a_setting_that_wakes_no_controller_restarts_pods_later(said, live):
+    live.services = {ObjectRef(*KNATIVE_SERVICE, "default", "other"): {}}
+    logging, sidecar = {"loglevel.queueproxy": "warn"}, {"queue-sidecar-cpu-request": "30m"}
+    assert "within ten hours" in said(configMaps={"config-logging": logging})
+    both = said(configMaps={"config-logging": logging, "config-deployment": sidecar})
+    assert "restarts the pods of every Knative Service" in both
+    assert "within ten hours" not in both
+
+
 def test_a_service_can_give_a_flag_up_in_one_change_but_not_also_gain_one(said, stack_of, release):
     live = cluster(stack_of(services={"default/a": {"image": "a", "tolerations": "operator=exists"}}), release)
     live.services = {ref: obj for ref, obj in live.objects.items() if ref.key == "default/a"}
