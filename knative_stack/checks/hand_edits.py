@@ -23,13 +23,13 @@ def check_hand_edits(facts: Facts) -> Iterator[Finding]:
             continue
         matching = [entry for entry in discards if entry.target == str(ref) and entry.path in _spellings(edit.path)]
         used += matching
-        value = found(masked(ref, edit.path, edit.live))
-        what = f"{ref}: {short_path(edit.path)} was set to {value} by {str(edit.owner) or 'hand'}"
+        value = masked(ref, edit.path, edit.live)
+        what = f"{ref}: {short_path(edit.path)} was set to {found(value)} by {str(edit.owner) or 'hand'}"
         if matching and fate != Fate.EDIT_STAYS:
             when = "now" if fate == Fate.EDIT_LOST else "at the next update of the object"
             yield warn(f"{what}. It is discarded {when}.")
             continue
-        if masked(ref, edit.path, edit.live) == MASK:
+        if value == MASK:
             keep = "\n  To keep it:    add it to the Secret in its manifest"
         else:
             keeping.append((ref, edit))
@@ -39,7 +39,8 @@ def check_hand_edits(facts: Facts) -> Iterator[Finding]:
         elif fate == Fate.EDIT_AT_RISK:
             yield warn(f"{what}. The next update of the object would delete it.{keep}")
         else:
-            discard, refusing = _line("discard", [{"target": str(ref), "path": _spelling(edit.path)}]), True
+            refusing = True
+            discard = _line("discard", [{"target": str(ref), "path": _spelling(edit.path)}])
             yield refuse(f"{what}, and this change would delete it.{keep}\n  To give it up: {discard}")
     if len(keeping) > 1:
         together = f"To keep all {len(keeping)} hand edits, merge this into the stack file:"

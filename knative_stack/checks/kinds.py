@@ -10,6 +10,7 @@ from knative_stack.errors import choose_from, dotted, found
 from knative_stack.kube.display import short_path
 from knative_stack.kube.objects import CRD, NAMESPACE, Obj, ObjectRef
 from knative_stack.kube.paths import Path, get, item_of, show, within
+from knative_stack.kube.runtime import CLUSTER_IP
 
 _TYPES: dict[str, type | tuple[type, ...]] = {
     "array": list,
@@ -31,7 +32,7 @@ _FIXED: dict[str, list[Path]] = {
     "Pod": [("spec",)],
     "ResourceQuota": [("spec", "scopes")],
     "Secret": [("type",)],
-    "Service": [("spec", "clusterIP")],
+    "Service": [CLUSTER_IP],
     "StatefulSet": [
         ("spec", field)
         for field in ("podManagementPolicy", "revisionHistoryLimit", "selector", "serviceName", "volumeClaimTemplates")

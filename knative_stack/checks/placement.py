@@ -48,13 +48,13 @@ def check_enforcement(facts: Facts) -> Iterator[Finding]:
 def warn_of_misplaced(facts: Facts) -> Iterator[Finding]:
     placement, live = facts.stack.config.placement, facts.live
     fields = pod_fields(placement)
-    stranded = dict(_stranded(facts, fields)) if placement.enforce else {}
+    excluded = {node.name: rules for node in live.nodes if (rules := list(label_objections(fields, node)))}
+    stranded = dict(_stranded(facts, fields, excluded)) if placement.enforce else {}
     for key, reasons in stranded.items():
         yield warn(
             f"Under the enforced placement, new pods of Service/{key} can run on no node.{reasons}\n"
             "  Change that Service's own rules, or the placement. Do not delete its running pods."
         )
-    excluded = {node.name for node in live.nodes if any(label_objections(fields, node))}
     moving = {
         ref.key
         for ref, change in facts.changes.objects.items()
@@ -70,7 +70,7 @@ def warn_of_misplaced(facts: Facts) -> Iterator[Finding]:
         yield warn(f"The placement leaves {count(len(misplaced), 'running pod')} misplaced: {where}.\n  {remedy}")
 
 
-def _stranded(facts: Facts, fields: Obj) -> Iterator[tuple[str, str]]:
+def _stranded(facts: Facts, fields: Obj, excluded: Mapping[str, list[str]]) -> Iterator[tuple[str, str]]:
     """Others' Services that the placement leaves no node, each with the reasons."""
     nodes, by_class = facts.live.nodes, facts.stack.config.placement.enforce == "runtimeClass"
     for ref, service in facts.live.services.items():
@@ -78,8 +78,8 @@ def _stranded(facts: Facts, fields: Obj) -> Iterator[tuple[str, str]]:
         if ref in facts.live.objects or (by_class and spec.get("runtimeClassName")):
             continue
         own = merged(spec, {"tolerations": fields.get("tolerations", [])})
-        if (allowed := eligible(own, nodes)) and all(any(label_objections(fields, node)) for node in allowed):
-            yield ref.key, _reasons({n.name: [*objections(own, n), *label_objections(fields, n)] for n in nodes})
+        if (allowed := eligible(own, nodes)) and all(node.name in excluded for node in allowed):
+            yield ref.key, _reasons({n.name: [*objections(own, n), *excluded.get(n.name, ())] for n in nodes})
 
 
 def _no_policy(config: StackConfig, served: list[str]) -> str:
