@@ -4,6 +4,7 @@ import pulumi
 
 from knative_stack.components.manifest import Resources, load, untried
 from knative_stack.components.order import Order
+from knative_stack.components.secrets import with_values
 from knative_stack.components.steps import dry_run_would_mislead
 from knative_stack.gate import Plan
 from knative_stack.kube.bookkeeping import RETAINED, stamp, versions_written
@@ -37,5 +38,5 @@ class Part(pulumi.ComponentResource):
         recorded = facts.live.receipt.objects.get(ref) if facts.live.receipt else None
         versions = {recorded or obj["apiVersion"], *versions_written(facts.live.objects.get(ref))} - {obj["apiVersion"]}
         opts.aliases = [pulumi.Alias(type_=f"kubernetes:{version}:{ref.kind}") for version in sorted(versions)]
-        stamped = stamp(obj, facts.stack.label)
+        stamped = with_values(ref, stamp(obj, facts.stack.label), self._plan)
         return untried(stamped) if pulumi.runtime.is_dry_run() and dry_run_would_mislead(facts, ref) else stamped

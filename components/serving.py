@@ -5,7 +5,7 @@ from typing import Any
 import pulumi
 import pulumi_kubernetes as kubernetes
 
-from knative_stack.cluster.inventory import inventory_manifest
+from knative_stack.cluster.ledger import Ledger
 from knative_stack.components.manifest import Resources
 from knative_stack.components.order import Dependencies, Order
 from knative_stack.components.part import Part
@@ -43,7 +43,9 @@ class KnativeServing(pulumi.ComponentResource):
         resources = [part.resources for part in parts]
         if plan.inventory:
             options = pulumi.ResourceOptions(depends_on=self.order.before[INVENTORY])
-            inventory = self._config_map(f"{name}-inventory", inventory_manifest(plan.inventory), options)
+            inventory = self._config_map(
+                f"{name}-inventory", Ledger(inventory=plan.inventory).inventory_manifest(), options
+            )
             resources.append(pulumi.Output.from_input({str(INVENTORY): inventory}))
         self.order.resolve(pulumi.Output.all(*resources).apply(_joined))
         services = [ref for ref in desired.objects if ref.type == KNATIVE_SERVICE]

@@ -12,7 +12,11 @@ from knative_stack.kube.objects import WEBHOOK_KINDS, ObjectRef
 from knative_stack.releases import release_paths
 
 _OWNERS = read_stack(ROOT, "railiance01").config.written()
-DECLARED: dict[str, Any] = {section: _OWNERS[section] for section in ("gateway", "workloads")}
+# Without the probe, since no gateway runs in a sandbox.
+DECLARED: dict[str, Any] = {
+    "gateway": {key: _OWNERS["gateway"][key] for key in ("serviceType", "image")},
+    "workloads": _OWNERS["workloads"],
+}
 
 
 def namespace_of(deployment: str) -> str:

@@ -8,19 +8,18 @@ from knative_stack.approval.records import records_folder
 from knative_stack.approval.verdict import Verdict, judge
 from knative_stack.changes import Action, compare
 from knative_stack.changes.summary import Approvers, Change, summarise
-from knative_stack.checks import Facts, Finding, Level, run_checks
+from knative_stack.checks import Facts, Finding, Level, lookups, run_checks
 from knative_stack.cluster.client import Client
-from knative_stack.cluster.inventory import Listing
-from knative_stack.cluster.receipt import Receipt
-from knative_stack.cluster.snapshot import ALWAYS_SEARCHED, Snapshot, api_versions, read_objects, read_snapshot
+from knative_stack.cluster.ledger import Receipt
+from knative_stack.cluster.snapshot import Snapshot, api_versions, look_up, read_objects, read_snapshot
 from knative_stack.config import Stack
 from knative_stack.desired import Desired, load_desired
-from knative_stack.kube.bookkeeping import RETAINED
 from knative_stack.kube.knative import CONTROLLER, version_of
+from knative_stack.kube.objects import Listing
 from knative_stack.releases import Release, Store, load_release
 from knative_stack.report import Report
 
-_UNREADABLE_SECTIONS = ("capacity", "manifests", "placement")
+_UNREADABLE_SECTIONS = ("capacity", "domains", "manifests", "placement", "tls")
 
 
 @dataclass(frozen=True)
@@ -45,6 +44,7 @@ def review(stack: Stack, store: Store) -> Plan:
     client = Client(stack.config.cluster.context)
     schemas = {desired.objects[ref]["apiVersion"] for ref in desired.free_form}
     live = read_snapshot(client, stack.label, api_versions(desired.objects), schemas)
+    live.others, live.forbidden = look_up(client, lookups(stack, desired))
     earlier = _earlier_releases(desired, live, store)
     gone = {ref: obj for release in earlier for ref, obj in release.objects.items() if ref not in desired.sources}
     strays = [ref for ref in read_objects(client, api_versions(gone)) if ref not in live.objects]
@@ -102,17 +102,12 @@ def _approval_findings(stack: Stack, change: Change, verdict: Verdict) -> Iterat
 
 
 def _inventory(facts: Facts) -> Listing:
-    """An `up` can stop before the receipt lists what it created, or after that and before it has deleted anything."""
-    live, desired = facts.live, facts.desired
+    ledger, desired = facts.live.ledger, facts.desired
     if not facts.changes.objects:
-        return live.inventory
-    settled = desired.release.objects.keys() & (live.receipt.objects if live.receipt else desired.objects)
-    return {
-        ref: version
-        for ref, version in api_versions(live.objects | desired.objects).items()
-        if (version, ref.kind) not in ALWAYS_SEARCHED and ref.type not in RETAINED
-        if ref not in settled or ref not in desired.objects
-    }
+        return ledger.inventory
+    return ledger.inventory_for(
+        api_versions(facts.live.objects), api_versions(desired.objects), desired.release.objects
+    )
 
 
 def _receipt(facts: Facts, change: Change, verdict: Verdict) -> Receipt:

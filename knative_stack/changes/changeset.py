@@ -10,6 +10,7 @@ from knative_stack.changes.restarts import changes_template, restarts_every_revi
 from knative_stack.cluster.pods import pods_of
 from knative_stack.cluster.snapshot import Snapshot
 from knative_stack.desired import Desired
+from knative_stack.desired.secrets import as_comparable
 from knative_stack.kube.bookkeeping import RETAINED, STACK_LABEL, written_by_us
 from knative_stack.kube.defaults import knative_defaults
 from knative_stack.kube.knative import settings
@@ -20,6 +21,7 @@ from knative_stack.releases import Release
 
 class Action(StrEnum):
     DELETE = "deleted"
+    REPLACE = "replaced"
     CHANGE = "changed"
     CREATE = "created"
     ADOPT = "adopted"
@@ -33,6 +35,8 @@ class ObjectChange:
     fields: Sequence[Deviation] = ()
     # For a Deployment whose pods are replaced, how many there are.
     restarts: int | None = None
+    # The object is deleted or replaced, and holds data that no manifest brings back.
+    loses_data: bool = False
 
 
 @dataclass
@@ -71,6 +75,7 @@ def compare(desired: Desired, live: Snapshot, stack: str, earlier: Sequence[Rele
         if not (current := live.objects.get(ref)):
             changes.objects[ref] = _creation(ref, wanted, desired.release.objects.get(ref))
             continue
+        current = as_comparable(current, wanted)
         found = list(deviations(current, wanted, knative))
         write = Write.of(current, wanted, stack, found)
         releases = [release.objects[ref] for release in (desired.release, *earlier) if ref in release.objects]

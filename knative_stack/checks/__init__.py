@@ -1,46 +1,90 @@
 """What the gate refuses or warns of. Each check is a pure function of the same facts."""
 
+from collections.abc import Iterator
+
 from knative_stack.checks import (
+    addons,
     capacity,
+    domains,
     flags,
     gateway,
     hand_edits,
+    health,
     identity,
     kinds,
+    limits,
     owners,
     placement,
+    references,
+    restarts,
+    secrets,
     services,
     stopped,
+    tls,
+    traffic,
     upgrade,
 )
 from knative_stack.checks.findings import Check, Facts, Finding, Level, warn
+from knative_stack.config import Stack
+from knative_stack.desired import Desired
+from knative_stack.kube.objects import Listing
 
-__all__ = ["Facts", "Finding", "Level", "run_checks"]
+__all__ = ["Facts", "Finding", "Level", "lookups", "run_checks"]
 
-_FIRST: tuple[dict[str, tuple[Check, ...]], ...] = (
+
+def _repeat_advice(facts: Facts) -> Iterator[Finding]:
+    for advice in facts.stack.locate(facts.desired.advice):
+        yield warn(str(advice))
+
+
+# Checks by the name that their findings carry. A round that refuses is the last: on the wrong cluster, over someone
+# else's objects, or of malformed objects, nothing else is worth saying.
+_ROUNDS: tuple[dict[str, tuple[Check, ...]], ...] = (
     {"cluster": (identity.check_cluster,)},
     {"owners": (owners.check_owners,)},
     {"objects": (kinds.check_fields,)},
+    {
+        "config": (_repeat_advice,),
+        "upgrade": (
+            upgrade.check_step,
+            upgrade.check_kubernetes,
+            upgrade.check_stored_versions,
+            upgrade.list_leftovers,
+        ),
+        "addons": (addons.check_addons,),
+        "objects": (kinds.check_kinds, kinds.warn_of_replacements),
+        "references": (references.check_references,),
+        "hand-edits": (hand_edits.check_hand_edits, hand_edits.check_adoption_removes_nothing, stopped.check_stopped),
+        "health": (health.check_health,),
+        "gateway": (gateway.check_gateway,),
+        "restarts": (restarts.check_restarts,),
+        "services": (flags.check_flags, limits.check_limits, services.note_restarts, services.note_domain),
+        "traffic": (traffic.check_traffic,),
+        "tls": (tls.check_tls,),
+        "domains": (domains.check_domains,),
+        "secrets": (secrets.check_secrets,),
+        "placement": (placement.predict_nodes, placement.check_enforcement, placement.warn_of_misplaced),
+        "capacity": (capacity.check_capacity, capacity.warn_of_pending_pods, capacity.note_autoscalers),
+    },
 )
-_CHECKS: dict[str, tuple[Check, ...]] = {
-    "config": (lambda facts: (warn(str(advice)) for advice in facts.stack.locate(facts.desired.advice)),),
-    "upgrade": (upgrade.check_step, upgrade.check_kubernetes, upgrade.check_stored_versions, upgrade.list_leftovers),
-    "objects": (kinds.check_kinds, kinds.warn_of_replacements),
-    "hand-edits": (hand_edits.check_hand_edits, hand_edits.check_adoption_removes_nothing, stopped.check_stopped),
-    "gateway": (gateway.check_gateway,),
-    "services": (flags.check_flags, services.note_restarts, services.note_domain),
-    "placement": (placement.predict_nodes, placement.check_enforcement, placement.warn_of_misplaced),
-    "capacity": (capacity.check_capacity, capacity.warn_of_pending_pods, capacity.note_autoscalers),
-}
+_LOOKUPS = (addons.lookups, references.lookups, traffic.lookups, tls.lookups, domains.lookups)
+
+
+def lookups(stack: Stack, desired: Desired) -> Listing:
+    """The objects of others that the checks need to see. An empty name stands for every object of the kind."""
+    wanted: Listing = {}
+    for lookup in _LOOKUPS:
+        wanted |= lookup(stack, desired)
+    return wanted
 
 
 def run_checks(facts: Facts) -> list[Finding]:
-    """On the wrong cluster, over someone else's objects, or of malformed ones, nothing else is worth saying."""
+    """The findings of every round, up to the first that refuses. A finding that names no check is given its group's."""
     findings: list[Finding] = []
-    for group in (*_FIRST, _CHECKS):
-        findings += [
-            f.model_copy(update={"check": name}) for name, checks in group.items() for c in checks for f in c(facts)
-        ]
+    for checks_by_name in _ROUNDS:
+        for name, checks in checks_by_name.items():
+            for check in checks:
+                findings += [finding.model_copy(update={"check": finding.check or name}) for finding in check(facts)]
         if any(finding.level == Level.REFUSE for finding in findings):
             break
     return findings

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from knative_stack.checks.capacity import reserve_problem
-from knative_stack.checks.findings import Facts
+from knative_stack.checks.findings import Facts, Finding
 from knative_stack.checks.rollouts import requested
 from knative_stack.checks.stopped import stopped_deployments
 from knative_stack.cluster.pods import Pod, pods_of, running_digests
@@ -13,6 +13,10 @@ from knative_stack.kube.paths import POD_SPEC, containers, get
 from knative_stack.kube.quantity import show_amount
 from knative_stack.kube.scheduling import amounts
 from knative_stack.kube.status import rollout_problem, service_problem
+
+
+def check_health(facts: Facts) -> Iterator[Finding]:
+    yield from ()
 
 
 def health_problems(facts: Facts) -> Iterator[str]:

@@ -4,27 +4,16 @@ from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
+from http import HTTPStatus
 
-from knative_stack.cluster.client import CONNECTIONS, Client, root
-from knative_stack.cluster.inventory import Listing, read_inventory
+from knative_stack.cluster.client import CONNECTIONS, ApiError, Client, root
+from knative_stack.cluster.ledger import ALWAYS_SEARCHED, Ledger, Receipt
 from knative_stack.cluster.pods import Pod
-from knative_stack.cluster.receipt import Receipt
 from knative_stack.kube.bookkeeping import INVENTORY, RECEIPT, STACK_LABEL, written_by_us
 from knative_stack.kube.knative import SERVICE_API_VERSION, SERVICE_LABEL
-from knative_stack.kube.objects import Obj, ObjectRef, labels
+from knative_stack.kube.objects import Listing, Obj, ObjectRef, labels
 from knative_stack.kube.scheduling import Node
 
-# The config can add these kinds. They are always searched, so they need no inventory.
-ALWAYS_SEARCHED = {
-    (SERVICE_API_VERSION, "Service"),
-    ("policy/v1", "PodDisruptionBudget"),
-    ("node.k8s.io/v1", "RuntimeClass"),
-    *(
-        (f"admissionregistration.k8s.io/{v}", f"MutatingAdmissionPolicy{k}")
-        for v in ("v1beta1", "v1")
-        for k in ("", "Binding")
-    ),
-}
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 
 
@@ -33,12 +22,14 @@ class Snapshot:
     context: str
     uid: str
     kubernetes: str
-    receipt: Receipt | None = None
-    inventory: Listing = field(default_factory=dict)
+    ledger: Ledger = field(default_factory=Ledger)
     # Those of the wanted objects that exist, and every other that this stack has.
     objects: dict[ObjectRef, Obj] = field(default_factory=dict)
     # Every Knative Service, whoever deployed it.
     services: dict[ObjectRef, Obj] = field(default_factory=dict)
+    # What the checks asked to see of others' objects, and which of those look-ups were forbidden.
+    others: dict[ObjectRef, Obj] = field(default_factory=dict)
+    forbidden: set[ObjectRef] = field(default_factory=set)
     namespaces: set[str] = field(default_factory=set)
     nodes: list[Node] = field(default_factory=list)
     pods: list[Pod] = field(default_factory=list)
@@ -46,6 +37,10 @@ class Snapshot:
     namespaced: dict[tuple[str, str], bool] = field(default_factory=dict)
     # OpenAPI schemas by name, for each API version that was asked for.
     schemas: dict[str, Obj] = field(default_factory=dict)
+
+    @property
+    def receipt(self) -> Receipt | None:
+        return self.ledger.receipt
 
     @cached_property
     def service_pods(self) -> dict[str, list[Pod]]:
@@ -63,18 +58,16 @@ def api_versions(objects: Mapping[ObjectRef, Obj]) -> dict[ObjectRef, str]:
 
 def read_identity(client: Client) -> Snapshot:
     uid = client.request("GET", "/api/v1/namespaces/kube-system")["metadata"]["uid"]
-    receipt = client.get("v1", RECEIPT)
     kubernetes = client.request("GET", "/version")["gitVersion"]
-    return Snapshot(client.context, uid, kubernetes, Receipt.of(receipt) if receipt else None)
+    return Snapshot(client.context, uid, kubernetes, Ledger.read(client))
 
 
 def read_snapshot(client: Client, stack: str, wanted: Listing, schemas: Iterable[str] = ()) -> Snapshot:
     live = read_identity(client)
-    recorded = live.receipt.objects if live.receipt and live.receipt.stack == stack else {}
-    live.inventory = read_inventory(client.get("v1", INVENTORY))
+    recorded = live.ledger.objects_of(stack)
     # Pulumi deletes by name, so what the receipt lists counts even if someone has made it anew.
     certain = {**recorded, **wanted}
-    known = {**live.inventory, **certain}
+    known = {**live.ledger.inventory, **certain}
     kinds = sorted({(version, ref.kind) for ref, version in known.items()} | ALWAYS_SEARCHED)
 
     def labelled(kind: tuple[str, str]) -> list[Obj]:
@@ -103,6 +96,25 @@ def read_snapshot(client: Client, stack: str, wanted: Listing, schemas: Iterable
             (client.find(f"/openapi/v3{root(version)}") or {}).get("components", {}).get("schemas", {})
         )
     return live
+
+
+def look_up(client: Client, wanted: Listing) -> tuple[dict[ObjectRef, Obj], set[ObjectRef]]:
+    """The objects that exist, and the look-ups that were forbidden. An empty name stands for all of the kind."""
+    found: dict[ObjectRef, Obj] = {}
+    forbidden: set[ObjectRef] = set()
+
+    def read(ref: ObjectRef) -> None:
+        try:
+            objects = [client.get(wanted[ref], ref)] if ref.name else client.each(wanted[ref], ref.kind, ref.namespace)
+            found.update({ObjectRef.of(obj): obj for obj in objects if obj})
+        except ApiError as error:
+            if error.status != HTTPStatus.FORBIDDEN:
+                raise
+            forbidden.add(ref)
+
+    with ThreadPoolExecutor(CONNECTIONS) as pool:
+        list(pool.map(read, wanted))
+    return dict(sorted(found.items())), forbidden
 
 
 def read_objects(client: Client, wanted: Listing) -> dict[ObjectRef, Obj]:

@@ -1,13 +1,15 @@
 """The whole of a stack's config."""
 
-import base64
 import ipaddress
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from knative_stack.config.approval import ApprovalConfig
 from knative_stack.config.containers import Resources
 from knative_stack.config.placement import ClusterPlacement
+from knative_stack.config.routing import Domains, TlsConfig
+from knative_stack.config.secrets import Secrets
 from knative_stack.config.services import ServiceConfig, ServiceKey
 from knative_stack.config.values import (
     REPOSITORY,
@@ -30,18 +32,6 @@ from knative_stack.config.workloads import WorkloadConfig
 
 def with_v(text: str) -> str:
     return f"v{text.removeprefix('v')}"
-
-
-def _public_key(text: str) -> str:
-    """The type and the key, without the comment."""
-    try:
-        kind, blob = text.split()[:2]
-        if base64.b64decode(blob, validate=True)[4:].startswith(kind.encode()):
-            return f"{kind} {blob}"
-    except ValueError:
-        pass
-    # What was found is left out: it may be a private key.
-    raise ValueError("is not an SSH public key. Paste the one line of a .pub file, such as ssh-ed25519 AAAA…")
 
 
 def _address(text: str) -> str:
@@ -82,6 +72,8 @@ class GatewayConfig(Model):
     """The address to ask for. For LoadBalancer only."""
     annotations: Annotations = {}
     """For the `kourier` Service, such as a cloud's load balancer settings."""
+    probe: bool = False
+    """Whether `up` and `verify` ask the gateway for each declared Service and domain."""
 
     @model_validator(mode="after")
     def _settings_of_the_type(self) -> Self:
@@ -131,19 +123,6 @@ class Discard(Model):
     """The field as the gate names it, or a field around it."""
 
 
-class ApprovalConfig(Model):
-    required: bool = False
-    """Whether `up` needs a signed change."""
-    approvers: Annotated[
-        dict[
-            Annotated[str, matching(r"\w[-\w.@]*", "a name of letters, digits, -, _, . and @", 64)],
-            Annotated[str, AfterValidator(_public_key)],
-        ],
-        Sorted,
-    ] = {}
-    """SSH public keys by name."""
-
-
 class CapacityConfig(Model):
     reserve: Resources = {}
     """A pod of this size must still fit on some node."""
@@ -154,6 +133,8 @@ class StackConfig(Model):
     """Which cluster this stack is for."""
     version: Version
     """The exact release of Knative Serving, from `knative-stack releases list`."""
+    addons: Annotated[list[str], BeforeValidator(listed)] = []
+    """Further parts of the release: `hpa` and `storageMigration`."""
     kubernetes_min_version: Version | None = None
     """Run on a Kubernetes older than the release supports, down to this version."""
     gateway: GatewayConfig = Field(default_factory=GatewayConfig.model_construct)
@@ -162,12 +143,20 @@ class StackConfig(Model):
     """By Deployment name; `default` is for all of them."""
     config_maps: Annotated[dict[str, Annotated[dict[DataKey, Text], Sorted]], Sorted] = {}
     """Keys by ConfigMap name, checked against the release's own examples."""
+    restart_on_change: bool = False
+    """Whether `up` restarts a Deployment when a setting that it reads only at start changes."""
     registry: RegistryConfig = Field(default_factory=RegistryConfig.model_construct)
     """Where Knative's images come from."""
     placement: ClusterPlacement = Field(default_factory=ClusterPlacement.model_construct)
     """The placement of every Knative Service."""
     services: Annotated[dict[ServiceKey, ServiceConfig], Sorted] = {}
     """Knative Services by `namespace/name`."""
+    tls: TlsConfig | None = None
+    """HTTPS for every Knative Service."""
+    domains: Domains = {}
+    """Domains of your own, each with the Knative Service that answers on it."""
+    secrets: Secrets = {}
+    """Secrets by `namespace/name`, with values from Pulumi's encrypted config."""
     manifests: Annotated[list[str], BeforeValidator(listed)] = []
     """Files of further objects, relative to the project's folder."""
     patches: list[Patch] = []

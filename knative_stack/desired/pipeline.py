@@ -6,8 +6,10 @@ from functools import cached_property
 
 from knative_stack.config.load import Stack
 from knative_stack.config.stack import StackConfig
+from knative_stack.desired.domains import domain_objects
 from knative_stack.desired.enforce import CAUSE, enforce_placement, enforcers
 from knative_stack.desired.manifests import read_manifests
+from knative_stack.desired.secrets import secret_objects
 from knative_stack.desired.services import service_object, service_problems
 from knative_stack.desired.soundness import Soundness
 from knative_stack.desired.stages import Stage, stage_of
@@ -20,8 +22,10 @@ from knative_stack.transforms import configmaps, gateway, registry, workloads
 from knative_stack.transforms.features import turn_on_flags
 from knative_stack.transforms.patches import apply_patches
 from knative_stack.transforms.placement import place_service
+from knative_stack.transforms.restarts import restart_on_change
 from knative_stack.transforms.runtime_fields import undeclare_runtime_fields
 from knative_stack.transforms.scale import budget_of, new_budget
+from knative_stack.transforms.tls import serve_https
 from knative_stack.transforms.transform import Declared, Objects, Transform
 
 
@@ -73,6 +77,7 @@ def build(stack: Stack, release: Release) -> Desired:
         problems += _apply(desired, _placed(config, desired.objects))
         problems += _apply(desired, turn_on_flags(desired.objects))
         problems += _apply(desired, registry.use_mirror(config.registry, _upstreams(desired, desired.objects)))
+        problems += _apply(desired, restart_on_change(config, desired.objects))
         problems += Soundness(release, desired.objects, desired.causes, desired.transforms).problems()
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         # Only patches and manifests are free in form; without a cluster there is no schema to hold them to.
@@ -101,6 +106,8 @@ def _generated(stack: Stack, release: Release) -> Iterator[tuple[Key, Obj] | Pro
     for key, service in config.services.items():
         yield from service_problems(key, service)
         yield ("services", key), service_object(key, service)
+    yield from domain_objects(config)
+    yield from secret_objects(stack)
     yield from read_manifests(config.manifests, stack.folder)
 
 
@@ -119,6 +126,7 @@ def _declared(config: StackConfig, desired: Desired) -> Declared:
     yield from registry.override_images(config.registry, upstream)
     yield from registry.add_pull_secrets(config.registry, upstream)
     yield from registry.trust_ca(config.registry, upstream)
+    yield from serve_https(config, desired.sources, version)
     yield from enforce_placement(config.placement)
     yield from apply_patches(config.patches, desired.sources)
     if config.approval.approvers and "required" not in config.approval.model_fields_set:

@@ -45,6 +45,9 @@ class ObjectRef(NamedTuple):
         return f"{self.kind}/{self.key}"
 
 
+# Objects by their identity, each with its API version.
+Listing = dict[ObjectRef, str]
+
 CONFIG_MAP = ("", "ConfigMap")
 CRD = ("apiextensions.k8s.io", "CustomResourceDefinition")
 DEPLOYMENT = ("apps", "Deployment")

@@ -1,0 +1,124 @@
+"""What the gate remembers from run to run. `diff` has no Pulumi state to read, so the cluster keeps it.
+
+The ledger is two ConfigMaps. The **receipt** is written last, and records the completed change. The **inventory** is
+written first, and names the objects that an interrupted `up` could leave behind where no search would find them.
+"""
+
+import json
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Self
+
+from knative_stack.cluster.client import Client
+from knative_stack.errors import StackError
+from knative_stack.kube.bookkeeping import INVENTORY, RECEIPT, RETAINED
+from knative_stack.kube.knative import SERVICE_API_VERSION
+from knative_stack.kube.objects import Listing, Obj, ObjectRef
+from knative_stack.kube.paths import get
+
+FORMAT = 1
+
+# The gate always searches these kinds for the stack's label, so their objects need no line in the inventory.
+ALWAYS_SEARCHED = {
+    (SERVICE_API_VERSION, "Service"),
+    ("policy/v1", "PodDisruptionBudget"),
+    ("node.k8s.io/v1", "RuntimeClass"),
+    ("admissionregistration.k8s.io/v1", "MutatingAdmissionPolicy"),
+    ("admissionregistration.k8s.io/v1", "MutatingAdmissionPolicyBinding"),
+    ("admissionregistration.k8s.io/v1beta1", "MutatingAdmissionPolicy"),
+    ("admissionregistration.k8s.io/v1beta1", "MutatingAdmissionPolicyBinding"),
+}
+
+_RECEIPT_KEY = "receipt.json"
+_INVENTORY_KEY = "objects"
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """The last completed change."""
+
+    stack: str
+    # The change's id.
+    change: str
+    version: str
+    # None where no approval is required.
+    approvers: dict[str, str] | None
+    objects: Listing
+    # The release that kubectl had installed, while fields that it alone declared may remain.
+    adopted_from: str | None = None
+    # The sections of the config that cannot be read back from the objects.
+    config: Obj = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, config_map: Obj) -> Self:
+        try:
+            stored = json.loads(config_map["data"][_RECEIPT_KEY])
+            if (found := stored.pop("format")) != FORMAT:
+                raise StackError(f"{RECEIPT} has format {found}, and this knative-stack reads {FORMAT}. Upgrade it.")
+            return cls(**stored | {"objects": _from_lines(stored["objects"])})
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise StackError(
+                f"{RECEIPT} is damaged. See “A lost key, or a damaged receipt” in docs/recovery.md."
+            ) from None
+
+    def manifest(self) -> Obj:
+        """The ConfigMap that stores it."""
+        stored = {"format": FORMAT, **asdict(self), "objects": _as_lines(self.objects)}
+        return _config_map(RECEIPT, {_RECEIPT_KEY: json.dumps(stored, indent=1, sort_keys=True)})
+
+
+@dataclass(frozen=True)
+class Ledger:
+    # None until an `up` has been completed.
+    receipt: Receipt | None = None
+    inventory: Listing = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, client: Client) -> Self:
+        receipt, inventory = client.get("v1", RECEIPT), client.get("v1", INVENTORY)
+        try:
+            listed = _from_lines((get(inventory, ("data", _INVENTORY_KEY)) or "").splitlines())
+        except TypeError:
+            raise StackError(f"{INVENTORY} is damaged. Delete it; the next `up` writes it again if it must.") from None
+        return cls(Receipt.of(receipt) if receipt else None, listed)
+
+    def objects_of(self, stack: str) -> Listing:
+        """The objects that the last completed change left, if that change was this stack's."""
+        return self.receipt.objects if self.receipt and self.receipt.stack == stack else {}
+
+    def inventory_for(self, live: Listing, desired: Listing, upstream: Collection[ObjectRef]) -> Listing:
+        """The inventory that an `up` from `live` to `desired` must write first.
+
+        An `up` can stop before the receipt lists what it created, or after that and before it has deleted anything.
+        The release's own objects are left out where they stay, since every later run looks for them by name.
+        """
+        receipted = self.receipt.objects if self.receipt else desired
+        inventory: Listing = {}
+        for ref, api_version in (live | desired).items():
+            found_anyway = (api_version, ref.kind) in ALWAYS_SEARCHED
+            stays = ref in upstream and ref in receipted and ref in desired
+            if not (found_anyway or stays or ref.type in RETAINED):
+                inventory[ref] = api_version
+        return inventory
+
+    def inventory_manifest(self) -> Obj:
+        """The ConfigMap that stores the inventory."""
+        return _config_map(INVENTORY, {_INVENTORY_KEY: "\n".join(_as_lines(self.inventory))})
+
+
+def _config_map(ref: ObjectRef, data: dict[str, str]) -> Obj:
+    """A ConfigMap with none of Knative's labels, so that Knative's webhook has no say in it."""
+    metadata = {"name": ref.name, "namespace": ref.namespace}
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}
+
+
+def _as_lines(listing: Mapping[ObjectRef, str]) -> list[str]:
+    return sorted(f"{api_version} {ref.kind} {ref.namespace} {ref.name}" for ref, api_version in listing.items())
+
+
+def _from_lines(lines: Iterable[str]) -> Listing:
+    listing: Listing = {}
+    for line in lines:
+        api_version, *kind_namespace_name = line.split(" ", 3)
+        listing[ObjectRef(api_version.rpartition("/")[0], *kind_namespace_name)] = api_version
+    return listing
