@@ -22,18 +22,18 @@ from knative_stack.config.values import (
     one_of,
 )
 
-_SERVICE_NAME = r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?"
+SERVICE_NAME = r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?"
 
-_RESERVED_PORTS = (8008, 8012, 8013, 8022, 9090, 9091)
-_RESERVED_VARIABLES = ("K_CONFIGURATION", "K_REVISION", "K_SERVICE", "PORT")
+RESERVED_PORTS = (8008, 8012, 8013, 8022, 9090, 9091)
+RESERVED_VARIABLES = ("K_CONFIGURATION", "K_REVISION", "K_SERVICE", "PORT")
 
-ServiceKey = Annotated[str, matching(f"{DNS_LABEL}/{_SERVICE_NAME}", "namespace/name, such as default/hello", 127)]
+ServiceKey = Annotated[str, matching(f"{DNS_LABEL}/{SERVICE_NAME}", "namespace/name, such as default/hello", 127)]
 
 
 class TrafficTarget(AnyCaseModel):
     revision: Name = "latest"
     percent: Annotated[Whole, Field(ge=0, le=100)] = 0
-    tag: Annotated[str, matching(_SERVICE_NAME, "a tag of lower-case letters, digits and -")] | None = None
+    tag: Annotated[str, matching(SERVICE_NAME, "a tag of lower-case letters, digits and -")] | None = None
 
 
 class ServiceConfig(Placement, ContainerConfig):
@@ -74,9 +74,9 @@ class ServiceConfig(Placement, ContainerConfig):
     def _possible(self) -> Self:
         if self.max_scale and (self.min_scale or 0) > self.max_scale:
             raise ValueError(f"minScale {self.min_scale} is above maxScale {self.max_scale}. Lower it.")
-        if self.port in _RESERVED_PORTS:
-            raise ValueError(f"the port {self.port} is one of the queue-proxy's {_RESERVED_PORTS}. Listen on another.")
-        if reserved := next((variable.name for variable in self.env if variable.name in _RESERVED_VARIABLES), None):
+        if self.port in RESERVED_PORTS:
+            raise ValueError(f"the port {self.port} is one of the queue-proxy's {RESERVED_PORTS}. Listen on another.")
+        if reserved := next((variable.name for variable in self.env if variable.name in RESERVED_VARIABLES), None):
             instead = "Use port instead" if reserved == "PORT" else "Remove it"
             raise ValueError(f"env has {reserved}, which Knative sets itself. {instead}.")
         if self.traffic and (total := sum(target.percent for target in self.traffic)) != 100:

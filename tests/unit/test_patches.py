@@ -73,7 +73,7 @@ def test_a_manifest_is_read_as_the_api_server_will_store_it(folder, objects_of):
         (CRD, "needs a list of spec.versions"),
         (CRD + "spec: {versions: [{name: v1}], group: example.com}", "needs spec.scope"),
         (SECRET.replace("hunter2", "yes"), "Quote its numbers and booleans"),
-        ("apiVersion: serving.knative.dev/v1\nkind: Service\nmetadata: {name: a}\n", "Declare it under services"),
+        ("apiVersion: serving.knative.dev/v1\nkind: Service\nmetadata: {name: a}\n", "Add a container"),
     ],
 )
 def test_a_manifest_that_cannot_work_is_refused(folder, error_of, text, message):

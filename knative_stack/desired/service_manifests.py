@@ -1,0 +1,165 @@
+"""A Knative Service from a file, brought into the form that an entry of `services` has."""
+
+import itertools
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from knative_stack.config.services import RESERVED_PORTS, RESERVED_VARIABLES, SERVICE_NAME
+from knative_stack.errors import StackError, found
+from knative_stack.kube.knative import USER_CONTAINER
+from knative_stack.kube.objects import Obj, ObjectRef, annotations, without_empty
+from knative_stack.kube.paths import POD_METADATA, POD_SPEC, Path, get, put, show
+from knative_stack.kube.traffic import TRAFFIC
+
+# For each list of containers, the key of config-defaults that names those without a name, and its default.
+_NAME_TEMPLATES = {
+    "containers": ("container-name-template", USER_CONTAINER),
+    "initContainers": ("init-container-name-template", "init-container"),
+}
+
+
+def service_from_manifest(service: Obj, config_defaults: Mapping[str, str]) -> Obj:
+    """The Service with a namespace, named containers, complete traffic targets and no empty fields.
+
+    Knative's webhook would fill in the same names and targets. Raises for what the webhook would refuse.
+    """
+    if not service["metadata"].get("namespace"):
+        service = put(service, ("metadata", "namespace"), "default")
+    ref = ObjectRef.of(service)
+    try:
+        _check_shape(service)
+        _check_names(service)
+        _check_containers(service)
+        _check_traffic(service)
+        pod = without_empty(get(service, POD_SPEC))
+        for field in _NAME_TEMPLATES.keys() & pod.keys():
+            pod[field] = [_tidy(c) for c in with_names(pod[field], field, ref, config_defaults)]
+    except StackError as error:
+        raise StackError(f"{ref}: {error}") from None
+    template_metadata = without_empty(get(service, POD_METADATA) or {})
+    targets = [_complete_target(target) for target in get(service, TRAFFIC) or []]
+    service = put(service, POD_SPEC, pod)
+    service = put(service, POD_METADATA, template_metadata or None)
+    service = put(service, TRAFFIC, targets or None)
+    return {**service, "metadata": without_empty(service["metadata"])}
+
+
+def with_names(containers: list[Obj], field: str, ref: ObjectRef, config_defaults: Mapping[str, str]) -> list[Obj]:
+    """The containers, each with its own name or the one that Knative gives it: numbered if there are several."""
+    if all(container.get("name") for container in containers):
+        return containers
+    base = _default_name(field, ref, config_defaults)
+    taken = {container.get("name") for container in containers}
+    numbered = (f"{base}-{number}" for number in itertools.count())
+    free = iter([base]) if len(containers) == 1 else (name for name in numbered if name not in taken)
+    named = []
+    for container in containers:
+        rest = {key: value for key, value in container.items() if key != "name"}
+        named.append({"name": container.get("name") or next(free), **rest})
+    return named
+
+
+def _default_name(field: str, ref: ObjectRef, config_defaults: Mapping[str, str]) -> str:
+    key, default = _NAME_TEMPLATES[field]
+    name = re.sub(r"{{ *\.Name *}}", ref.name, config_defaults.get(key) or default)
+    name = re.sub(r"{{ *\.Namespace *}}", ref.namespace, name)
+    if "{{" in name:
+        raise StackError(f"one of its {field} has no name, and only Knative can work out {key}. Give it a name.")
+    return name
+
+
+def _tidy(container: Obj) -> Obj:
+    """The container without the empty fields that `kn` writes. An empty value of a variable is not stored."""
+    variables = [{key: value for key, value in v.items() if value != ""} for v in container.get("env", [])]
+    return without_empty({**container, "env": variables, "resources": without_empty(container.get("resources", {}))})
+
+
+def _complete_target(target: Obj) -> Obj:
+    given = {key: value for key, value in target.items() if value != ""}
+    return {"latestRevision": "revisionName" not in given, **given, "percent": given.get("percent", 0)}
+
+
+def _check_shape(service: Obj) -> None:
+    for path in (("spec",), ("spec", "template"), POD_METADATA, POD_SPEC):
+        _expect(service, path, dict, "a mapping")
+    _expect(service, (*POD_METADATA, "name"), str, "text")
+    for field in ("labels", "annotations"):
+        _expect(service, (*POD_METADATA, field), dict, "a mapping")
+        for key in get(service, (*POD_METADATA, field)) or {}:
+            _expect(service, (*POD_METADATA, field, key), str, "text. Quote it")
+    for field in _NAME_TEMPLATES:
+        for container in _mappings(service, (*POD_SPEC, field)):
+            _expect(container, ("name",), str, "text")
+            _expect(container, ("resources",), dict, "a mapping")
+            _mappings(container, ("env",))
+            _mappings(container, ("ports",))
+    _mappings(service, (*POD_SPEC, "volumes"))
+    for target in _mappings(service, TRAFFIC):
+        _expect(target, ("percent",), int, "a whole number")
+        _expect(target, ("revisionName",), str, "text")
+        _expect(target, ("tag",), str, "text")
+        _expect(target, ("latestRevision",), bool, "true or false")
+
+
+def _expect(holder: Obj, path: Path, kind: type, expected: str) -> None:
+    value = get(holder, path)
+    if value is not None and type(value) is not kind:
+        raise StackError(f"{show(path)}: found {found(value)}, expected {expected}.")
+
+
+def _mappings(holder: Obj, path: Path) -> list[Obj]:
+    """The list at the path, which is empty if there is none. Raises unless it is a list of mappings."""
+    items: Any = get(holder, path)
+    if items is None:
+        return []
+    if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
+        raise StackError(f"{show(path)}: found {found(items)}, expected a list of mappings.")
+    return items
+
+
+def _check_names(service: Obj) -> None:
+    name, revision = service["metadata"]["name"], get(service, (*POD_METADATA, "name"))
+    if not re.fullmatch(SERVICE_NAME, name):
+        raise StackError("a Service's name starts with a letter, and has at most 63 of a-z, 0-9 and -. Rename it.")
+    if revision and not revision.startswith(f"{name}-"):
+        raise StackError(f"spec.template.metadata.name: found {revision}, expected a name that starts with {name}-")
+    for key in annotations(service):
+        if key.startswith("autoscaling.knative.dev/"):
+            raise StackError(f"Knative refuses {key} on the Service. Move it to spec.template.metadata.annotations.")
+
+
+def _check_containers(service: Obj) -> None:
+    containers = _mappings(service, (*POD_SPEC, "containers"))
+    if not containers:
+        raise StackError("it has no spec.template.spec.containers. Add a container with an image.")
+    everyone = [*containers, *_mappings(service, (*POD_SPEC, "initContainers"))]
+    names = [container["name"] for container in everyone if container.get("name")]
+    if len(set(names)) < len(names):
+        raise StackError(f"its containers are named {', '.join(names)}. Give each a name of its own.")
+    for container in everyone:
+        if not container.get("image") or not isinstance(container["image"], str):
+            raise StackError(f"a container's image: found {found(container.get('image'))}, expected text.")
+        for port in container.get("ports", []):
+            if port.get("containerPort") in RESERVED_PORTS:
+                raise StackError(f"the port {port['containerPort']} is one of the queue-proxy's. Listen on another.")
+        for variable in container.get("env", []):
+            if _is_reserved(variable.get("name"), is_sidecar=len(containers) > 1 and not container.get("ports")):
+                raise StackError(f"env has {variable['name']}, which Knative sets itself. Remove it.")
+
+
+def _is_reserved(variable: object, *, is_sidecar: bool) -> bool:
+    """Whether Knative sets the variable in this container. It gives PORT only to the one that serves."""
+    return variable in RESERVED_VARIABLES and not (is_sidecar and variable == "PORT")
+
+
+def _check_traffic(service: Obj) -> None:
+    targets = [_complete_target(target) for target in _mappings(service, TRAFFIC)]
+    for target in targets:
+        if target["latestRevision"] == ("revisionName" in target):
+            raise StackError("a target of spec.traffic needs a revisionName or latestRevision: true, and not both.")
+        if not 0 <= target["percent"] <= 100:
+            raise StackError(f"spec.traffic: found {target['percent']} percent, expected 0 to 100.")
+    total = sum(target["percent"] for target in targets)
+    if targets and total != 100:
+        raise StackError(f"the traffic adds up to {total} percent. Make it 100.")
