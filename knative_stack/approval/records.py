@@ -7,15 +7,15 @@ from typing import Self
 
 from pydantic import ValidationError
 
+from knative_stack.approval import storage
 from knative_stack.approval.signatures import sign, signer
 from knative_stack.changes.summary import Change, Data
 from knative_stack.config.values import explain
-from knative_stack.config.yamlfile import read_yaml
 from knative_stack.errors import StackError, dotted, found
-from knative_stack.files import write_atomically
-from knative_stack.kube.objects import Obj, canonical_json, to_yaml, without_empty
+from knative_stack.kube.objects import Obj, canonical_json, without_empty
 
-FORMAT = 1
+FORMAT = 2
+READABLE_FORMATS = (1, FORMAT)
 
 
 class _Signed(Data):
@@ -37,13 +37,12 @@ class Record:
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        file = read_yaml(path, name=str(path))
-        content = file.documents[0] if len(file.documents) == 1 else None
-        if not isinstance(content, dict) or "format" not in content or file.problems:
+        content = storage.load(path)
+        if not isinstance(content, dict) or "format" not in content:
             raise StackError(f"{path} is not a change record. `knative-stack diff --save FILE` writes one.")
-        if content["format"] != FORMAT:
+        if content["format"] not in READABLE_FORMATS:
             raise StackError(
-                f"{path} has format {found(content['format'])}, and this knative-stack reads {FORMAT}. Upgrade it."
+                f"{path} has format {found(content['format'])}, and this knative-stack reads up to {FORMAT}. Upgrade it."
             )
         approver, signature = (content.pop(key, None) for key in ("approver", "signature"))
         try:
@@ -58,6 +57,10 @@ class Record:
     @cached_property
     def change(self) -> Change:
         return Change.model_validate(self.content["change"])
+
+    @property
+    def format(self) -> int:
+        return int(self.content["format"])
 
     @property
     def notes(self) -> list[str]:
@@ -75,7 +78,7 @@ class Record:
 
     def write(self, path: Path) -> None:
         stored = self.content | without_empty({"approver": self.approver, "signature": self.signature})
-        write_atomically(path, to_yaml(stored).encode())
+        storage.store(path, stored)
 
 
 def records_folder(project: Path, stack: str) -> Path:

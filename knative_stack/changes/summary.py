@@ -84,11 +84,14 @@ class Change(Data):
 
     def steps(self) -> set[tuple[str, str, str]]:
         """What is done to each object and field. Pod counts and managers are left out: they move by themselves."""
-        return {(entry.object, "", entry.action) for entry in self.objects if entry.action != Action.CHANGE} | {
-            (entry.object, field.path, digest([field.old, field.new, field.upstream]))
-            for entry in self.objects
-            for field in entry.fields
-        }
+        steps: set[tuple[str, str, str]] = set()
+        for entry in self.objects:
+            # A change of fields is told by its fields alone.
+            if entry.action != Action.CHANGE or not entry.fields:
+                steps.add((entry.object, "", entry.action))
+            for field in entry.fields:
+                steps.add((entry.object, field.path, digest([field.old, field.new, field.upstream])))
+        return steps
 
 
 def summarise(changes: ChangeSet, release: Release, earlier: Sequence[Release]) -> list[ObjectSummary]:

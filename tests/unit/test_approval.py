@@ -120,9 +120,9 @@ def test_without_a_yes_nothing_is_signed(change, tmp_path, cli):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("format: 1", "format: 2", "Upgrade it"),
+        ("format: 2", "format: 3", "Upgrade it"),
         ("stack: prod", "stack: ../up", "is damaged"),
-        ("format: 1", "", "not a change record"),
+        ("format: 2", "", "not a change record"),
     ],
 )
 def test_a_file_that_is_no_record_is_named(change, record, old, new, message):
