@@ -1,128 +1,259 @@
-"""JSON requests to one kubeconfig context."""
+"""Requests to the API server of one kubeconfig context."""
 
 import json
 import os
-from collections.abc import Iterator
+import re
+import ssl
+import threading
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from http import HTTPStatus
 from typing import Any
 from urllib.parse import quote, urlencode
 
 import urllib3
-import yaml
-from kubernetes import client, config
 
-from knative_stack.errors import StackError, choose_from
+from knative_stack.cluster.connection import CONNECTIONS, Connection, connect
+from knative_stack.errors import StackError
 from knative_stack.kube.objects import Obj, ObjectRef
 
-PAGE = 500
-CONNECTIONS = 8
+__all__ = ["CONNECTIONS", "ApiError", "Client", "Response", "UnreachableError", "root"]
 
-_TIMEOUT = urllib3.Timeout(connect=5, read=60)
+PAGE = 500
+
+_CONNECT_SECONDS = 5
+_READ_SECONDS = 60
+# A kept connection may have been closed meanwhile, so a read is sent once more. So is one answered with Retry-After.
+_RETRIES = urllib3.Retry(total=3, connect=0, read=1, other=0, redirect=False, raise_on_status=False)
+_LIST_ATTEMPTS = 3
+_ADVICE = {
+    HTTPStatus.UNAUTHORIZED: "\n  Log in again.",
+    HTTPStatus.FORBIDDEN: "\n  Grant this read: docs/read-only-role.yaml has the role.",
+}
+_DISCOVERY_PATH = re.compile(r"/api/[^/]+|/apis/[^/]+/[^/]+")
 
 
 class ApiError(StackError):
+    """The server answered, with a status that is not a success."""
+
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
 
 
+class UnreachableError(StackError):
+    """No API server answered: the connection failed, or something else answered in its place."""
+
+
+@dataclass(frozen=True)
+class Response:
+    status: int
+    # Their names may be given in any case.
+    headers: Mapping[str, str]
+    body: bytes
+
+
 class Client:
-    """The official client logs in; requests skip its models, which take far longer than the API server does."""
+    """Gives objects as plain data: the official client's models take far longer than the API server does."""
 
     def __init__(self, context: str, kubeconfig: str | None = None) -> None:
         self.context = context
-        self._configuration = _load(context, kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config")
-        self._pool = client.ApiClient(self._configuration).rest_client.pool_manager
+        self._kubeconfig = kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
+        self._connection = connect(context, self._kubeconfig)
+        self._logging_in = threading.Lock()
         self._resources: dict[str, dict[str, Obj]] = {}
 
     def request(self, method: str, path: str, body: Any = None, **query: str | int) -> Obj:
+        """Return the server's answer as an object. Raise ApiError or UnreachableError if it is not a success."""
         headers = {
             "Accept": "application/json",
             "Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json",
-            **{login["key"]: login["value"] for login in self._configuration.auth_settings().values()},
         }
-        host = self._configuration.host
-        try:
-            response = self._pool.request(
-                method,
-                f"{host}{path}?{urlencode(query)}",
-                body=None if body is None else json.dumps(body),
-                headers=headers,
-                timeout=_TIMEOUT,
-                retries=urllib3.Retry(total=3, connect=0, read=1, redirect=False, raise_on_status=False),
-            )
-            answer: Obj = json.loads(response.data) if response.data[:1] == b"{" else {}
-        except (urllib3.exceptions.HTTPError, ValueError) as error:
-            reason = getattr(error, "reason", error)
-            raise StackError(
-                f'Cannot reach the cluster of context "{self.context}" at {host}: {reason.__cause__ or reason}\n'
-                "  Check the network, and any tunnel."
-            ) from None
-        if response.status >= 300 or not answer:
-            advice = {401: "\n  Log in again.", 403: "\n  Grant this read: docs/gate.md has the read-only role."}
-            message = answer.get("message") or f"{method} {path} was answered with {response.status} and no object"
-            raise ApiError(response.status, f'Context "{self.context}": {message}{advice.get(response.status, "")}')
+        content = None if body is None else json.dumps(body)
+        response = self._send(method, f"{path}?{urlencode(query)}", headers, content, _READ_SECONDS)
+        answer = _json_object(response.body)
+        if response.status >= HTTPStatus.MULTIPLE_CHOICES:
+            raise self._refusal(f"{method} {path}", response.status, answer, about_secret=_is_secret(body))
+        if not _is_answer_to(method, path, answer):
+            raise self._not_kubernetes(f"{method} {path}")
         return answer
 
+    def fetch(
+        self, path: str, headers: Mapping[str, str] | None = None, *, timeout: float = _READ_SECONDS, **query: str | int
+    ) -> Response:
+        """Send a GET, and return the response as it is, whatever its status. Raise UnreachableError if none comes."""
+        return self._send("GET", f"{path}?{urlencode(query)}".removesuffix("?"), headers or {}, None, timeout)
+
     def find(self, path: str) -> Obj | None:
+        """Return the object at the path, or None if there is none."""
         try:
             return self.request("GET", path)
         except ApiError as error:
-            if error.status != 404:
+            if error.status != HTTPStatus.NOT_FOUND:
                 raise
         return None
 
     def discover(self, api_version: str) -> dict[str, Obj]:
+        """Return discovery's entries for the API version, by kind."""
         known = self._resources
         if api_version not in known:
-            listed = (self.find(root(api_version)) or {}).get("resources", [])
+            listed = (self.find(root(api_version)) or {}).get("resources") or []
             known[api_version] = {entry["kind"]: entry for entry in listed if "/" not in entry["name"]}
         return known[api_version]
 
     def resource(self, api_version: str, kind: str) -> Obj | None:
-        """Discovery's entry for the kind, or None if the cluster does not serve it."""
+        """Return discovery's entry for the kind, or None if the cluster does not serve it."""
         return self.discover(api_version).get(kind)
 
     def forget_kinds(self) -> None:
-        """For after CRDs have been installed."""
+        """Have discovery asked again, as it must be after CRDs have been installed."""
         self._resources = {}
 
     def get(self, api_version: str, ref: ObjectRef) -> Obj | None:
+        """Return the object, or None if it or its kind does not exist."""
         return self.find(self.path(api_version, ref)) if self.resource(api_version, ref.kind) else None
 
     def path(self, api_version: str, ref: ObjectRef) -> str:
-        """The object's path, or its collection's if `ref` has no name."""
+        """Return the object's path, or its collection's if `ref` has no name."""
         plural = (self.resource(api_version, ref.kind) or {})["name"]
-        steps = (*(("namespaces", ref.namespace) if ref.namespace else ()), plural, ref.name)
-        return "/".join([root(api_version), *(quote(step, safe="") for step in steps if step)])
+        namespace = ["namespaces", ref.namespace] if ref.namespace else []
+        steps = [quote(step, safe="") for step in (*namespace, plural, ref.name) if step]
+        return "/".join([root(api_version), *steps])
 
     def each(self, api_version: str, kind: str, namespace: str = "", **query: str) -> Iterator[Obj]:
-        """Every object of the kind, a page at a time."""
+        """Yield every object of the kind once. If the list expires between two pages, it is started again."""
         if not self.resource(api_version, kind):
             return
         path = self.path(api_version, ObjectRef("", kind, namespace, ""))
+        seen: set[ObjectRef] = set()
+        for attempt in range(1, _LIST_ATTEMPTS + 1):
+            try:
+                for item in self._items(path, query):
+                    obj = {"apiVersion": api_version, "kind": kind, **item}
+                    if (ref := ObjectRef.of(obj)) not in seen:
+                        seen.add(ref)
+                        yield obj
+                return
+            except ApiError as error:
+                if error.status != HTTPStatus.GONE or attempt == _LIST_ATTEMPTS:
+                    raise
+
+    def _items(self, path: str, query: Mapping[str, str]) -> Iterator[Obj]:
         while True:
             page = self.request("GET", path, limit=PAGE, **query)
-            yield from ({"apiVersion": api_version, "kind": kind, **item} for item in page["items"])
-            if not page["metadata"].get("continue"):
+            if not _is_list(page):
+                raise self._not_kubernetes(f"GET {path}")
+            yield from page["items"] or []
+            if not (token := page["metadata"].get("continue")):
                 return
-            query["continue"] = page["metadata"]["continue"]
+            query = {**query, "continue": token}
+
+    def _send(self, method: str, target: str, headers: Mapping[str, str], body: str | None, seconds: float) -> Response:
+        """Return the response. If the login has expired or is refused, log in again, once."""
+
+        def send(connection: Connection) -> Response:
+            try:
+                response = connection.pool.request(
+                    method,
+                    connection.server + target,
+                    body=body,
+                    headers=connection.headers | headers,
+                    timeout=urllib3.Timeout(connect=_CONNECT_SECONDS, read=seconds),
+                    retries=_RETRIES,
+                    redirect=False,
+                )
+            except (urllib3.exceptions.HTTPError, ValueError) as error:
+                raise self._unreachable(error) from None
+            return Response(response.status, response.headers, response.data)
+
+        connection = self._connection
+        if connection.has_expired:
+            connection = self._log_in_again(connection)
+        response = send(connection)
+        return send(self._log_in_again(connection)) if response.status == HTTPStatus.UNAUTHORIZED else response
+
+    def _log_in_again(self, stale: Connection) -> Connection:
+        """Return a connection newer than `stale`. Threads that find the same one stale share one new login."""
+        with self._logging_in:
+            if self._connection is stale:
+                try:
+                    self._connection = connect(self.context, self._kubeconfig)
+                except StackError as error:
+                    raise ApiError(HTTPStatus.UNAUTHORIZED, str(error)) from None
+            return self._connection
+
+    def _refusal(self, request: str, status: int, answer: Obj, *, about_secret: bool) -> ApiError:
+        # An admission webhook may quote the object that it refuses.
+        message = None if about_secret else answer.get("message")
+        message = message or f"{request} was answered with {status}"
+        advice = next((text for code, text in _ADVICE.items() if code == status), "")
+        return ApiError(status, f'Context "{self.context}": {message}{advice}')
+
+    def _unreachable(self, error: Exception) -> UnreachableError:
+        reason = getattr(error, "reason", None) or error
+        cause = getattr(reason, "__cause__", None) or reason
+        advice = "Check the network, and any tunnel."
+        if isinstance(cause, ssl.SSLError | urllib3.exceptions.SSLError):
+            advice = "Check the context's certificates, and that it is the right server."
+        return UnreachableError(f"Cannot reach {self._where()}: {cause}\n  {advice}")
+
+    def _not_kubernetes(self, request: str) -> UnreachableError:
+        return UnreachableError(
+            f"Cannot reach {self._where()}: the answer to {request} is not one that Kubernetes gives.\n"
+            "  A proxy or a login page may be in between. Check the context's server, and any tunnel."
+        )
+
+    def _where(self) -> str:
+        server, proxy = self._connection.server, self._connection.proxy
+        return f'the cluster of context "{self.context}" at {server}' + (f" through {proxy}" if proxy else "")
 
 
 def root(api_version: str) -> str:
+    """Return the path under which the API version is served."""
     return f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
 
 
-def _load(context: str, kubeconfig: str) -> Any:
-    configuration = client.Configuration()
-    configuration.connection_pool_maxsize = CONNECTIONS
+def _json_object(body: bytes) -> Obj:
+    """Return the JSON object in the body, or an empty one if it holds anything else."""
     try:
-        merged = config.kube_config.KubeConfigMerger(kubeconfig).config
-        names = [entry["name"] for entry in merged["contexts"]] if merged and "contexts" in merged else []
-        if not names:
-            raise StackError(f"{kubeconfig} is missing or has no contexts. Set KUBECONFIG, or start the sandbox.")
-        if context not in names:
-            raise StackError(f'{kubeconfig} has no context "{context}".{choose_from(context, names, "Its contexts")}')
-        config.load_kube_config(kubeconfig, context, configuration, persist_config=False)
-    except (config.ConfigException, yaml.YAMLError, OSError, ValueError, LookupError, TypeError) as error:
-        raise StackError(f'Cannot use context "{context}" of {kubeconfig}: {error}') from None
-    return configuration
+        answer = json.loads(body)
+    except (ValueError, RecursionError):
+        return {}
+    return answer if isinstance(answer, dict) else {}
+
+
+def _is_secret(body: Any) -> bool:
+    return isinstance(body, dict) and body.get("kind") == "Secret"
+
+
+def _is_answer_to(method: str, path: str, answer: Obj) -> bool:
+    """Whether the answer has the form in which an API server answers this request."""
+    if method != "GET":
+        return "kind" in answer or "metadata" in answer
+    if path == "/version":
+        return isinstance(answer.get("gitVersion"), str)
+    if path.startswith("/openapi/"):
+        return isinstance(answer.get("paths") or answer.get("components"), dict)
+    if _DISCOVERY_PATH.fullmatch(path):
+        return "resources" in answer and _all_have(answer["resources"] or [], "kind", "name")
+    if path == "/api/v1/namespaces/kube-system":
+        return _all_have([answer.get("metadata")], "uid")
+    return _is_list(answer) or _is_object(answer) or answer.get("kind") in ("APIVersions", "APIGroupList", "APIGroup")
+
+
+def _is_list(answer: Obj) -> bool:
+    if "items" not in answer or not isinstance(answer.get("metadata"), dict):
+        return False
+    items = answer["items"] or []
+    return isinstance(items, list) and all(map(_is_object, items))
+
+
+def _is_object(value: Any) -> bool:
+    return isinstance(value, dict) and _all_have([value.get("metadata")], "name")
+
+
+def _all_have(values: Any, *keys: str) -> bool:
+    """Whether `values` is a list of mappings, each of which has text under these keys."""
+    if not isinstance(values, list) or not all(isinstance(value, dict) for value in values):
+        return False
+    return all(isinstance(value.get(key), str) for value in values for key in keys)
