@@ -35,7 +35,9 @@ def read_context(name: str, kubeconfig: str) -> Context:
         entries = _entries(Path(file).expanduser().absolute()) | entries
     names = sorted(entry_name for kind, entry_name in entries if kind == "context")
     if not names:
-        raise StackError(f"{kubeconfig} is missing or has no contexts. Set KUBECONFIG, or start the sandbox.")
+        raise StackError(
+            f'{kubeconfig} is missing or has no contexts, and "{name}" is needed. Set KUBECONFIG, or start the sandbox.'
+        )
     if name not in names:
         choices = choose_from(name, names, "Its contexts")
         raise StackError(f'{kubeconfig} has no context "{name}".{choices}\n  {_IF_RENAMED}')
