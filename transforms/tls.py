@@ -1,8 +1,78 @@
-"""HTTPS for every Knative Service."""
+"""HTTPS at the gateway: one certificate for every Service, or one for each from cert-manager."""
 
 from knative_stack.config import StackConfig
-from knative_stack.transforms.transform import Declared, Objects
+from knative_stack.errors import Key, Problem, found
+from knative_stack.kube.certificates import CERTIFICATE_KEY
+from knative_stack.kube.knative import SERVING_NAMESPACE, config_map, example_settings
+from knative_stack.kube.objects import DEPLOYMENT, SECRET, ObjectRef, digest, to_yaml
+from knative_stack.kube.paths import Item, Path, container, get
+from knative_stack.transforms.transform import Declared, Objects, declare
+
+NETWORK = config_map("config-network")
+KOURIER = config_map("config-kourier")
+CERT_MANAGER = config_map("config-certmanager")
+KOURIER_CONTROLLER = ObjectRef(*DEPLOYMENT, SERVING_NAMESPACE, "net-kourier-controller")
+
+SCHEME: Path = ("data", "default-external-scheme")
+HTTP_PROTOCOL: Path = ("data", "http-protocol")
+EXTERNAL_TLS: Path = ("data", "external-domain-tls")
+ISSUER: Path = ("data", "issuerRef")
+# Where the shared certificate's namespace and name go: in config-kourier, or in an old Kourier's environment.
+SECRET_KEYS: tuple[Path, Path] = (("data", "certs-secret-namespace"), ("data", "certs-secret-name"))
+SECRET_VARIABLES: tuple[Path, Path] = (
+    (*container("controller"), "env", Item("name", "CERTS_SECRET_NAMESPACE"), "value"),
+    (*container("controller"), "env", Item("name", "CERTS_SECRET_NAME"), "value"),
+)
+CERTIFICATE_MARK: Path = ("metadata", "annotations", "knative-stack-certificate")
+
+_CERT_MANAGER_CLASS = "cert-manager.certificate.networking.knative.dev"
 
 
 def serve_https(config: StackConfig, objects: Objects, version: str) -> Declared:
-    yield from ()
+    """The settings that `tls` stands for."""
+    if not config.tls:
+        return
+    if config.tls.secret:
+        yield from _one_certificate(shared_certificate(config.tls.secret), objects)
+    if config.tls.cluster_issuer:
+        yield from _issued_certificates(config.tls.cluster_issuer, config, objects, version)
+    if config.tls.redirect:
+        yield declare(("tls", "redirect"), NETWORK, {HTTP_PROTOCOL: "Redirected"})
+
+
+def shared_certificate(key: str) -> ObjectRef:
+    """The Secret that `tls.secret` names."""
+    namespace, _, name = key.partition("/")
+    return ObjectRef(*SECRET, namespace, name)
+
+
+def issuer_setting(name: str) -> str:
+    """The text of config-certmanager's `issuerRef` for a ClusterIssuer."""
+    return to_yaml({"kind": "ClusterIssuer", "name": name})
+
+
+def _one_certificate(secret: ObjectRef, objects: Objects) -> Declared:
+    cause: Key = ("tls", "secret")
+    if "certs-secret-name" in example_settings(objects.get(KOURIER)):
+        target, (namespace, name) = KOURIER, SECRET_KEYS
+    else:
+        target, (namespace, name) = KOURIER_CONTROLLER, SECRET_VARIABLES
+    yield declare(cause, target, {namespace: secret.namespace, name: secret.name})
+    yield declare(cause, NETWORK, {SCHEME: "https"})
+    # Kourier does not watch this Secret. It reads it again at any change of config-kourier, which is written after the
+    # Secret. The digest is of the public certificate, or under `secrets` of its stand-in, and never of the key.
+    if certificate := get(objects.get(secret), ("data", CERTIFICATE_KEY)):
+        yield declare(cause, KOURIER, {CERTIFICATE_MARK: digest(certificate)[:16]})
+
+
+def _issued_certificates(issuer: str, config: StackConfig, objects: Objects, version: str) -> Declared:
+    cause: Key = ("tls", "clusterIssuer")
+    if CERT_MANAGER not in objects:
+        yield Problem(cause, f"{version} has no {CERT_MANAGER.name}, so it cannot use cert-manager. Use tls.secret.")
+        return
+    certificate_class = config.config_maps.get(NETWORK.name, {}).get("certificate-class", _CERT_MANAGER_CLASS)
+    if certificate_class != _CERT_MANAGER_CLASS:
+        message = f"found {found(certificate_class)}, with which tls.clusterIssuer would issue nothing. Remove the key."
+        yield Problem(("configMaps", NETWORK.name, "certificate-class"), message)
+    yield declare(cause, CERT_MANAGER, {ISSUER: issuer_setting(issuer)})
+    yield declare(cause, NETWORK, {EXTERNAL_TLS: "Enabled"})

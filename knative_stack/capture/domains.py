@@ -1,8 +1,79 @@
 """`tls` and `domains`, from a live install."""
 
 from knative_stack.cluster.snapshot import Snapshot
-from knative_stack.kube.objects import Obj
+from knative_stack.kube.knative import example_settings
+from knative_stack.kube.objects import Listing, Obj, ObjectRef, without_empty
+from knative_stack.kube.paths import get
+from knative_stack.kube.routing import (
+    DOMAIN_CLAIM,
+    DOMAIN_CLAIM_API_VERSION,
+    DOMAIN_MAPPING,
+    DOMAIN_MAPPING_API_VERSION,
+    mapped_certificate,
+    mapped_service,
+)
+from knative_stack.transforms import tls
+from knative_stack.transforms.transform import Objects
+
+# What `capture_routing` needs in the snapshot's `others`.
+ROUTING_LOOKUPS: Listing = {
+    ObjectRef(*DOMAIN_MAPPING, "", ""): DOMAIN_MAPPING_API_VERSION,
+    ObjectRef(*DOMAIN_CLAIM, "", ""): DOMAIN_CLAIM_API_VERSION,
+}
+# The field managers of a mapping that a person made. `controller` is Knative's, which adds a finalizer.
+_BY_HAND = ("controller", "kn")
 
 
 def capture_routing(live: Snapshot) -> Obj:
-    return {}
+    """The sections `tls` and `domains` as the cluster has them now. One that it does not have is None."""
+    return {"tls": _tls(live.objects), "domains": _domains(live) or None}
+
+
+def capture_domain_objects(live: Snapshot) -> Objects:
+    """The mappings and claims that the captured `domains` stands for, among them those that the stack would adopt."""
+    domains = _domains(live)
+    return {
+        ref: obj
+        for ref, obj in (live.others | live.objects).items()
+        if ref.type in (DOMAIN_CLAIM, DOMAIN_MAPPING)
+        and ref.name in domains
+        and ref.namespace in ("", domains[ref.name]["service"].partition("/")[0])
+    }
+
+
+def _tls(live: Objects) -> Obj | None:
+    """The `tls` that gives the live settings exactly. Any other way of serving HTTPS is left to `configMaps`."""
+    network = live.get(tls.NETWORK)
+    redirect = {"redirect": True} if get(network, tls.HTTP_PROTOCOL) == "Redirected" else {}
+    issuer_text = get(live.get(tls.CERT_MANAGER), tls.ISSUER) or ""
+    issuer = issuer_text.rpartition("name: ")[2].strip()
+    if get(network, tls.EXTERNAL_TLS) == "Enabled" and issuer_text == tls.issuer_setting(issuer):
+        return {"clusterIssuer": issuer, **redirect}
+    namespace, name = (get(live.get(tls.KOURIER), path) for path in tls.SECRET_KEYS)
+    if not name and "certs-secret-name" not in example_settings(live.get(tls.KOURIER)):
+        namespace, name = (get(live.get(tls.KOURIER_CONTROLLER), path) for path in tls.SECRET_VARIABLES)
+    if namespace and name and get(network, tls.SCHEME) == "https":
+        return {"secret": f"{namespace}/{name}", **redirect}
+    return None
+
+
+def _domains(live: Snapshot) -> Obj:
+    """Each mapping of a Knative Service whose namespace holds the domain, unless another file or tool declares it."""
+    objects, domains = live.others | live.objects, {}
+    for ref, mapping in sorted(objects.items()):
+        if ref.type != DOMAIN_MAPPING or not _belongs_in_domains(live, ref, mapping):
+            continue
+        service, secret = mapped_service(mapping), mapped_certificate(mapping)
+        holder = get(objects.get(ObjectRef(*DOMAIN_CLAIM, "", ref.name)), ("spec", "namespace"))
+        if service and holder == ref.namespace:
+            domains[ref.name] = without_empty({"service": service.key, "tlsSecret": secret.name if secret else None})
+    return domains
+
+
+def _belongs_in_domains(live: Snapshot, ref: ObjectRef, mapping: Obj) -> bool:
+    """An installed stack has the domains that it declared. One that is about to adopt has those made by hand."""
+    if live.receipt:
+        return ref in live.objects and ref.name in live.receipt.config.get("domains", {})
+    managers = [entry["manager"] for entry in mapping["metadata"].get("managedFields", [])]
+    is_by_hand = all(name in _BY_HAND or name.startswith("kubectl") for name in managers)
+    return ref in live.objects or (is_by_hand and not mapping["metadata"].get("ownerReferences"))

@@ -1,5 +1,6 @@
 """The stack's own Knative Services, as entries of `services`."""
 
+from pathlib import Path
 from typing import Any
 
 from knative_stack.capture.gaps import without_defaults
@@ -7,71 +8,106 @@ from knative_stack.changes.ownership import ownership
 from knative_stack.cluster.snapshot import Snapshot
 from knative_stack.config.containers import env_as_written
 from knative_stack.config.placement import ClusterPlacement
+from knative_stack.config.values import listed
+from knative_stack.desired.manifests import read_manifests
 from knative_stack.desired.services import SERVICE_ONLY, TEMPLATE_ONLY
-from knative_stack.kube.knative import MAX_SCALE, MIN_SCALE, VISIBILITY_LABEL
-from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, annotations, labels, without_empty
-from knative_stack.kube.paths import POD_METADATA, POD_SPEC, Path, get, put
+from knative_stack.errors import Problem
+from knative_stack.kube.knative import MAX_SCALE, MIN_SCALE, USER_CONTAINER, VISIBILITY_LABEL
+from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, ObjectRef, annotations, labels, without_empty
+from knative_stack.kube.paths import POD_METADATA, POD_SPEC, container, get, put
+from knative_stack.kube.paths import Path as FieldPath
+from knative_stack.kube.traffic import REVISION_NAME, TRAFFIC
 from knative_stack.transforms.placement import SPREAD_TERMS, pod_fields, spread_term
 
-
-def capture_services(live: Snapshot) -> Obj:
-    shared = pod_fields(ClusterPlacement.model_validate(live.receipt.config.get("placement") if live.receipt else {}))
-    own = {ref: obj for ref, obj in live.objects.items() if ref.type == KNATIVE_SERVICE}
-    return without_empty(
-        {"services": {ref.key: _service(obj, without_defaults(obj, live.objects), shared) for ref, obj in own.items()}}
-    )
+_SCALE_KEYS = {"minScale": MIN_SCALE, "maxScale": MAX_SCALE}
+_POD_ANTI_AFFINITY: FieldPath = SPREAD_TERMS[:-1]
 
 
-def _service(obj: Obj, plain: Obj, shared: Obj) -> Obj:
-    def declared(*path: str) -> Any:
-        """What the webhook fills in has no owner."""
-        return get(obj, path) if ownership(obj, path).managers else None
-
-    pod, template = get(plain, POD_SPEC), {"metadata": get(obj, POD_METADATA) or {}}
-    container, own_labels, own_annotations = pod["containers"][0], labels(obj), annotations(obj)
-    scale = {key: annotations(template).get(key, "") for key in (MIN_SCALE, MAX_SCALE)}
-    targets = declared("spec", "traffic") or []
-    return without_empty(
-        {
-            **{field: container.get(field) for field in ("image", "command", "args")},
-            "port": next((port["containerPort"] for port in container.get("ports", [])), None),
-            "env": env_as_written(container.get("env", [])),
-            **container.get("resources", {}),
-            **{name: int(scale[key]) for name, key in (("minScale", MIN_SCALE), ("maxScale", MAX_SCALE)) if scale[key]},
-            "concurrency": declared("spec", "template", "spec", "containerConcurrency"),
-            "timeoutSeconds": declared("spec", "template", "spec", "timeoutSeconds"),
-            "serviceAccount": pod.get("serviceAccountName"),
-            "pullSecrets": [secret["name"] for secret in pod.get("imagePullSecrets", [])],
-            "labels": _on_both(own_labels, labels(template), (), (VISIBILITY_LABEL,)),
-            "annotations": _on_both(own_annotations, annotations(template), TEMPLATE_ONLY, tuple(scale)),
-            "visibility": own_labels.get(VISIBILITY_LABEL),
-            "revision": template["metadata"].get("name"),
-            "traffic": [
-                without_empty({"revision": t.get("revisionName"), "percent": t.get("percent"), "tag": t.get("tag")})
-                for t in targets
-            ],
-            **_own_placement(pod, obj["metadata"]["name"], shared),
-        }
-    )
+def capture_services(live: Snapshot, folder: Path | None = None) -> Obj:
+    """The section `services`. A Service that a file in `folder` declares, or that only a file can, is left out."""
+    config = live.receipt.config if live.receipt else {}
+    shared = pod_fields(ClusterPlacement.model_validate(config.get("placement")))
+    in_files = _declared_in_files(listed(config.get("manifests", [])), folder) if folder else set()
+    entries = {}
+    for ref, service in live.objects.items():
+        if ref.type == KNATIVE_SERVICE and ref not in in_files and _fits_an_entry(service):
+            entries[ref.key] = _entry(service, without_defaults(service, live.objects), shared)
+    return without_empty({"services": entries})
 
 
-def _on_both(service: Obj, template: Obj, template_only: tuple[str, ...], typed: tuple[str, ...]) -> Obj:
-    """Those that one entry of the config would put just where they are."""
-    return {
-        key: value
-        for key, value in (service | template).items()
-        if key not in typed
-        and (service.get(key) == template.get(key) or key.startswith((*SERVICE_ONLY, *template_only)))
+def _declared_in_files(entries: list[str], folder: Path) -> set[ObjectRef]:
+    return {ObjectRef.of(item[1]) for item in read_manifests(entries, folder) if not isinstance(item, Problem)}
+
+
+def _fits_an_entry(service: Obj) -> bool:
+    """Whether its first container has the name that an entry gives. Patches can add the other fields."""
+    return get(service, (*POD_SPEC, "containers"))[0] == get(service, container(USER_CONTAINER))
+
+
+def _entry(service: Obj, plain: Obj, shared_placement: Obj) -> Obj:
+    """`plain` is the Service without its defaults."""
+    pod, template = get(plain, POD_SPEC), {"metadata": get(service, POD_METADATA) or {}}
+    first = pod["containers"][0]
+    targets = _if_declared(service, TRAFFIC) or []
+    entry = {
+        "image": first.get("image"),
+        "command": first.get("command"),
+        "args": first.get("args"),
+        "port": first["ports"][0].get("containerPort") if first.get("ports") else None,
+        "env": env_as_written(first.get("env", [])),
+        **first.get("resources", {}),
+        **_scale(annotations(template)),
+        "concurrency": _if_declared(service, (*POD_SPEC, "containerConcurrency")),
+        "timeoutSeconds": _if_declared(service, (*POD_SPEC, "timeoutSeconds")),
+        "serviceAccount": pod.get("serviceAccountName"),
+        "pullSecrets": [secret["name"] for secret in pod.get("imagePullSecrets", [])],
+        "labels": _placed_by_an_entry(labels(service), labels(template), SERVICE_ONLY),
+        "annotations": _placed_by_an_entry(annotations(service), annotations(template), SERVICE_ONLY + TEMPLATE_ONLY),
+        "visibility": labels(service).get(VISIBILITY_LABEL),
+        "revision": get(service, REVISION_NAME),
+        "traffic": [_target(target) for target in targets],
+        **_own_placement(pod, service["metadata"]["name"], shared_placement),
     }
+    return without_empty(entry)
+
+
+def _if_declared(service: Obj, path: FieldPath) -> Any:
+    """The value, or None if the webhook filled it in, in which case it has no owner."""
+    return get(service, path) if ownership(service, path).managers else None
+
+
+def _scale(template_annotations: dict[str, str]) -> dict[str, int]:
+    return {name: int(template_annotations[key]) for name, key in _SCALE_KEYS.items() if template_annotations.get(key)}
+
+
+def _target(target: Obj) -> Obj:
+    return without_empty(
+        {"revision": target.get("revisionName"), "percent": target.get("percent"), "tag": target.get("tag")}
+    )
+
+
+def _placed_by_an_entry(on_service: Obj, on_template: Obj, one_sided: tuple[str, ...]) -> Obj:
+    """The labels or annotations that an entry would put just where they are.
+
+    An entry puts each key on the Service and on its template, except those that start with one of `one_sided`.
+    """
+    placed = {}
+    for key, value in (on_service | on_template).items():
+        has_a_setting = key in (VISIBILITY_LABEL, MIN_SCALE, MAX_SCALE)
+        is_on_both = on_service.get(key) == on_template.get(key)
+        if not has_a_setting and (is_on_both or key.startswith(one_sided)):
+            placed[key] = value
+    return placed
 
 
 def _own_placement(pod: Obj, name: str, shared: Obj) -> Obj:
-    """Without what the cluster's placement adds again."""
-    spread: Path = SPREAD_TERMS[:-1]
-    if get(pod, spread) == {SPREAD_TERMS[-1]: [spread_term(name)]}:
-        pod = put(pod, spread, None)
+    """The pod's placement, without what the cluster's placement and the spread over nodes add again."""
+    if get(pod, _POD_ANTI_AFFINITY) == {SPREAD_TERMS[-1]: [spread_term(name)]}:
+        pod = put(pod, _POD_ANTI_AFFINITY, None)
+    selector = pod.get("nodeSelector", {}).items() - shared.get("nodeSelector", {}).items()
+    affinity = pod.get("affinity", {})
     return {
-        "nodeSelector": dict(sorted(pod.get("nodeSelector", {}).items() - shared.get("nodeSelector", {}).items())),
-        "tolerations": [t for t in pod.get("tolerations", []) if t not in shared.get("tolerations", [])],
-        "affinity": {k: rules for k, rules in pod.get("affinity", {}).items() if rules != get(shared, ("affinity", k))},
+        "nodeSelector": dict(sorted(selector)),
+        "tolerations": [each for each in pod.get("tolerations", []) if each not in shared.get("tolerations", [])],
+        "affinity": {kind: rules for kind, rules in affinity.items() if rules != get(shared, ("affinity", kind))},
     }

@@ -1,5 +1,6 @@
 """`knative-stack capture`."""
 
+import re
 from pathlib import Path
 
 import click
@@ -7,11 +8,26 @@ import click
 from knative_stack.cli.shared import open_store
 
 
+def _namespace_and_name(context: click.Context, option: click.Parameter, value: str | None) -> str | None:
+    if value is not None and not re.fullmatch(r"[-a-z0-9]+/[-a-z0-9]+", value):
+        raise click.BadParameter("expected NAMESPACE/NAME, such as default/hello.")
+    return value
+
+
 @click.command()
 @click.option("--context", required=True, metavar="NAME", help="The kubeconfig context of the cluster.")
-def capture(context: str) -> None:
+@click.option(
+    "--service",
+    metavar="NAMESPACE/NAME",
+    callback=_namespace_and_name,
+    help="Print this Knative Service instead, as a file for manifests, without defaults or status.",
+)
+def capture(context: str, service: str | None) -> None:
     """Print the stack config that describes a live install. What it cannot express is listed in comments."""
     from knative_stack.capture import capture
+    from knative_stack.capture.service_manifest import capture_service
     from knative_stack.cluster.client import Client
 
-    click.echo(capture(Client(context), open_store(), Path.cwd()).encode(), nl=False)
+    client = Client(context)
+    text = capture_service(client, *service.split("/")) if service else capture(client, open_store(), Path.cwd())
+    click.echo(text.encode(), nl=False)

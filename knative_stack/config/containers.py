@@ -50,32 +50,38 @@ class EnvVar(Model):
         return {key: value for key, value in self.written().items() if value != ""}
 
 
-def _variables(value: Any) -> Any:
+def _as_list(value: Any) -> Any:
+    """Kubernetes' list of variables, from the short form, which is a mapping by name."""
     if not isinstance(value, dict):
         return value
-    return [
-        {"name": name, **({"valueFrom": item.get("valueFrom", item)} if isinstance(item, dict) else {"value": item})}
-        for name, item in sorted(value.items())
-    ]
+    variables = []
+    for name, item in sorted(value.items()):
+        if isinstance(item, dict):
+            variables.append({"name": name, "valueFrom": item.get("valueFrom", item)})
+        else:
+            variables.append({"name": name, "value": item})
+    return variables
 
 
 def env_as_written(variables: list[Obj]) -> Obj | list[Obj]:
-    """The short form, unless the order would be lost."""
+    """The variables in the short form. That form sorts them by name, so any other order stays a list."""
     names = [variable["name"] for variable in variables]
-    return (
-        {v["name"]: v.get("valueFrom", v.get("value", "")) for v in variables} if names == sorted(names) else variables
-    )
+    if names != sorted(names):
+        return variables
+    return {variable["name"]: variable.get("valueFrom", variable.get("value", "")) for variable in variables}
 
 
 def _distinct(variables: list[EnvVar]) -> list[EnvVar]:
-    if twice := [name for name, times in Counter(v.name for v in variables).items() if times > 1]:
-        raise ValueError(f"has {', '.join(twice)} twice. Keep one of each.")
+    counts = Counter(variable.name for variable in variables)
+    repeated = [name for name, times in counts.items() if times > 1]
+    if repeated:
+        raise ValueError(f"has {', '.join(repeated)} twice. Keep one of each.")
     return variables
 
 
 Env = Annotated[
     list[EnvVar],
-    BeforeValidator(_variables, json_schema_input_type=dict[str, Text | EnvSource] | list[EnvVar]),
+    BeforeValidator(_as_list, json_schema_input_type=dict[str, Text | EnvSource] | list[EnvVar]),
     AfterValidator(_distinct),
 ]
 

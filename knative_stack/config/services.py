@@ -66,19 +66,21 @@ class ServiceConfig(Placement, ContainerConfig):
     visibility: Annotated[Literal["public", "cluster-local"], one_of("public", "cluster-local")] = "public"
     """`public` or `cluster-local`."""
     revision: Name | None = None
-    """A name for this revision, to use in `traffic`. It starts with the Service's name, and changes with every edit."""
+    """A name for this revision, to use in `traffic`. It starts with the Service's name. New pods need a new name."""
     traffic: list[TrafficTarget] = []
     """The split: `revision` (a name, or `latest`), `percent` and `tag`."""
 
     @model_validator(mode="after")
-    def _possible(self) -> Self:
+    def _acceptable_to_knative(self) -> Self:
         if self.max_scale and (self.min_scale or 0) > self.max_scale:
             raise ValueError(f"minScale {self.min_scale} is above maxScale {self.max_scale}. Lower it.")
         if self.port in RESERVED_PORTS:
             raise ValueError(f"the port {self.port} is one of the queue-proxy's {RESERVED_PORTS}. Listen on another.")
-        if reserved := next((variable.name for variable in self.env if variable.name in RESERVED_VARIABLES), None):
-            instead = "Use port instead" if reserved == "PORT" else "Remove it"
-            raise ValueError(f"env has {reserved}, which Knative sets itself. {instead}.")
-        if self.traffic and (total := sum(target.percent for target in self.traffic)) != 100:
+        for variable in self.env:
+            if variable.name in RESERVED_VARIABLES:
+                instead = "Use port instead" if variable.name == "PORT" else "Remove it"
+                raise ValueError(f"env has {variable.name}, which Knative sets itself. {instead}.")
+        total = sum(target.percent for target in self.traffic)
+        if self.traffic and total != 100:
             raise ValueError(f"the traffic adds up to {total} percent. Make it 100.")
         return self

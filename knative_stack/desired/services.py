@@ -1,4 +1,4 @@
-"""Knative Services as objects."""
+"""The entries of `services`, as Knative Services."""
 
 from collections.abc import Iterator
 
@@ -6,6 +6,7 @@ from knative_stack.config.services import ServiceConfig, TrafficTarget
 from knative_stack.errors import Problem
 from knative_stack.kube.knative import MAX_SCALE, MIN_SCALE, SERVICE_API_VERSION, USER_CONTAINER, VISIBILITY_LABEL
 from knative_stack.kube.objects import Obj, without_empty
+from knative_stack.kube.traffic import LATEST
 from knative_stack.transforms.placement import pod_fields
 
 # Knative refuses or ignores these anywhere else.
@@ -19,6 +20,7 @@ SERVICE_ONLY = ("networking.knative.dev/", "serving.knative.dev/rollout-duration
 
 
 def service_object(key: str, service: ServiceConfig) -> Obj:
+    """The Service of the entry `namespace/name`. The same Service in a manifest becomes the same object."""
     namespace, _, name = key.partition("/")
     container = {
         "name": USER_CONTAINER,
@@ -39,14 +41,15 @@ def service_object(key: str, service: ServiceConfig) -> Obj:
     }
     template = {
         "name": service.revision,
-        "labels": _except(service.labels, SERVICE_ONLY),
-        "annotations": _except(service.annotations, SERVICE_ONLY) | _scale(service),
+        "labels": _without_prefixes(service.labels, SERVICE_ONLY),
+        "annotations": _without_prefixes(service.annotations, SERVICE_ONLY) | _scale(service),
     }
+    visibility = {} if service.visibility == "public" else {VISIBILITY_LABEL: service.visibility}
     metadata = {
         "name": name,
         "namespace": namespace,
-        "labels": service.labels | ({VISIBILITY_LABEL: service.visibility} if service.visibility != "public" else {}),
-        "annotations": _except(service.annotations, TEMPLATE_ONLY),
+        "labels": service.labels | visibility,
+        "annotations": _without_prefixes(service.annotations, TEMPLATE_ONLY),
     }
     spec = {
         "template": without_empty({"metadata": without_empty(template), "spec": without_empty(pod)}),
@@ -61,6 +64,7 @@ def service_object(key: str, service: ServiceConfig) -> Obj:
 
 
 def service_problems(key: str, service: ServiceConfig) -> Iterator[Problem]:
+    """The entry's mistakes that its model cannot see."""
     name = key.partition("/")[2]
     if service.revision and not service.revision.startswith(f"{name}-"):
         yield Problem(
@@ -73,17 +77,18 @@ def service_problems(key: str, service: ServiceConfig) -> Iterator[Problem]:
 
 
 def _scale(service: ServiceConfig) -> dict[str, str]:
+    """The annotations that `minScale` and `maxScale` stand for."""
     bounds = {MIN_SCALE: service.min_scale, MAX_SCALE: service.max_scale}
     return {key: str(bound) for key, bound in bounds.items() if bound is not None}
 
 
-def _except(values: dict[str, str], prefixes: tuple[str, ...]) -> dict[str, str]:
+def _without_prefixes(values: dict[str, str], prefixes: tuple[str, ...]) -> dict[str, str]:
     return {key: value for key, value in values.items() if not key.startswith(prefixes)}
 
 
 def _target(target: TrafficTarget) -> Obj:
-    latest = target.revision == "latest"
-    revision = None if latest else target.revision
+    is_latest = target.revision == LATEST
+    revision = None if is_latest else target.revision
     return without_empty(
-        {"latestRevision": latest, "revisionName": revision, "percent": target.percent, "tag": target.tag}
+        {"latestRevision": is_latest, "revisionName": revision, "percent": target.percent, "tag": target.tag}
     )

@@ -1,0 +1,148 @@
+"""One live Knative Service, as a file for `manifests`.
+
+A field is left out only if Knative's webhook fills it in again with the same value, so that writing the file back
+leaves the template as it is and makes no new revision.
+"""
+
+import contextlib
+from collections.abc import Mapping
+from typing import Any
+
+from knative_stack.cluster.client import Client
+from knative_stack.desired.service_manifests import with_names
+from knative_stack.errors import StackError, choose_from
+from knative_stack.kube.exports import as_declared
+from knative_stack.kube.knative import SERVICE_API_VERSION, config_map
+from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, ObjectRef, to_yaml, without_empty
+from knative_stack.kube.paths import POD_METADATA, POD_SPEC, Path, get, put
+from knative_stack.kube.quantity import canonical, is_quantity
+from knative_stack.kube.traffic import TRAFFIC
+
+_PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
+_ALL_TO_LATEST = [{"latestRevision": True, "percent": 100}]
+_NO_SPREAD_REMARK = (
+    "# The empty podAntiAffinity keeps the stack from spreading the pods over nodes, which would make a new revision.\n"
+    "# Remove it with your next change of the template.\n"
+)
+
+
+def capture_service(client: Client, namespace: str, name: str) -> str:
+    """The Service as YAML."""
+    ref = ObjectRef(*KNATIVE_SERVICE, namespace, name)
+    service = client.get(SERVICE_API_VERSION, ref)
+    if not service:
+        others = [ObjectRef.of(other).key for other in client.each(SERVICE_API_VERSION, "Service", namespace)]
+        choices = choose_from(ref.key, others, "That namespace has")
+        raise StackError(f'Context "{client.context}" has no Knative Service {ref.key}.{choices}')
+    defaults, features = (
+        get(client.get("v1", config_map(name)), ("data",)) or {} for name in ("config-defaults", "config-features")
+    )
+    return service_as_yaml(service, defaults, features)
+
+
+def service_as_yaml(service: Obj, defaults: Mapping[str, str], features: Mapping[str, str]) -> str:
+    """`defaults` and `features` are the cluster's config-defaults and config-features."""
+    ref = ObjectRef.of(service)
+    pod = _plain_pod(ref, get(service, POD_SPEC), defaults, features.get("secure-pod-defaults", "").lower())
+    remark = ""
+    if pod.get("affinity") and not get(pod, ("affinity", "podAntiAffinity")):
+        pod, remark = put(pod, ("affinity", "podAntiAffinity"), {}), _NO_SPREAD_REMARK
+    template = {"metadata": without_empty(get(service, POD_METADATA) or {}), "spec": pod}
+    targets = get(service, TRAFFIC) or _ALL_TO_LATEST
+    traffic = [] if targets == _ALL_TO_LATEST else [_drop(target, ("latestRevision",), False) for target in targets]
+    manifest = {
+        "apiVersion": SERVICE_API_VERSION,
+        "kind": "Service",
+        "metadata": {"name": ref.name, "namespace": ref.namespace} | as_declared(service)["metadata"],
+        "spec": without_empty({"template": without_empty(template), "traffic": traffic}),
+    }
+    return remark + to_yaml(manifest)
+
+
+def _drop(holder: Obj, path: Path, default: Any) -> Obj:
+    """Without the field if it has the default, and then without the mapping around it if that is left empty."""
+    if get(holder, path) != default:
+        return holder
+    holder = put(holder, path, None)
+    return _drop(holder, path[:-1], {}) if len(path) > 1 else holder
+
+
+def _plain_pod(ref: ObjectRef, pod: Obj, defaults: Mapping[str, str], security: str) -> Obj:
+    filled_in = _pod_defaults(defaults, pod.get("timeoutSeconds", 0))
+    plain = {field: value for field, value in pod.items() if str(value).lower() != filled_in.get(field)}
+    plain["containers"] = [_plain_container(container, pod, defaults) for container in pod["containers"]]
+    for field in plain.keys() & {"containers", "initContainers"}:
+        containers = [_without_secure_defaults(_drop(c, ("resources",), {}), pod, security) for c in plain[field]]
+        plain[field] = _without_default_names(containers, field, ref, defaults)
+    return plain
+
+
+def _pod_defaults(defaults: Mapping[str, str], own_timeout: int) -> dict[str, str]:
+    """What the webhook fills in beside the containers, as text."""
+    timeout = defaults.get("revision-timeout-seconds", "300")
+    shorter_timeouts = {
+        "idleTimeoutSeconds": defaults.get("revision-idle-timeout-seconds", "0"),
+        "responseStartTimeoutSeconds": defaults.get("revision-response-start-timeout-seconds", timeout),
+    }
+    return {
+        "containerConcurrency": defaults.get("container-concurrency", "0"),
+        "enableServiceLinks": defaults.get("enable-service-links", "false"),
+        "timeoutSeconds": timeout,
+        **{field: text for field, text in shorter_timeouts.items() if text.isdecimal() and 0 < int(text) < own_timeout},
+    }
+
+
+def _plain_container(container: Obj, pod: Obj, defaults: Mapping[str, str]) -> Obj:
+    for bound in ("request", "limit"):
+        for resource in ("cpu", "memory", "ephemeral-storage"):
+            if is_quantity(text := defaults.get(f"revision-{resource}-{bound}", "")):
+                container = _drop(container, ("resources", f"{bound}s", resource), canonical(text))
+    if "ports" in container:
+        container = container | {"ports": [_drop(port, ("protocol",), "TCP") for port in container["ports"]]}
+    if "volumeMounts" in container:
+        writable = [v["name"] for v in pod.get("volumes", []) if "emptyDir" in v or "persistentVolumeClaim" in v]
+        mounts = [m if m["name"] in writable else _drop(m, ("readOnly",), True) for m in container["volumeMounts"]]
+        container = container | {"volumeMounts": mounts}
+    return _without_probe_defaults(container, serves=len(pod["containers"]) == 1 or "ports" in container)
+
+
+def _without_probe_defaults(container: Obj, *, serves: bool) -> Obj:
+    """Port 0 is how the webhook writes a probe that names no port."""
+    for probe in _PROBES:
+        for handler in ("httpGet", "tcpSocket"):
+            if get(container, (probe, handler, "port")) == 0:
+                container = put(container, (probe, handler, "port"), None)
+        if get(container, (probe, "grpc", "service")) == "":
+            container = put(container, (probe, "grpc", "service"), None)
+    container = _drop(container, ("readinessProbe", "successThreshold"), 1)
+    if get(container, ("readinessProbe", "periodSeconds")):
+        container = _drop(container, ("readinessProbe", "failureThreshold"), 3)
+        container = _drop(container, ("readinessProbe", "timeoutSeconds"), 1)
+    return _drop(container, ("readinessProbe", "tcpSocket"), {}) if serves else container
+
+
+def _without_secure_defaults(container: Obj, pod: Obj, security: str) -> Obj:
+    """`security` is the value of the flag secure-pod-defaults."""
+    if security not in ("enabled", "allowrootbounded"):
+        return container
+    has_low_port = any(port.get("containerPort", 0) < 1024 for port in container.get("ports", []))
+    filled_in: Obj = {
+        "allowPrivilegeEscalation": False,
+        "capabilities": {"drop": ["ALL"], "add": ["NET_BIND_SERVICE"]} if has_low_port else {"drop": ["ALL"]},
+    }
+    if not get(pod, ("securityContext", "seccompProfile", "type")):
+        filled_in["seccompProfile"] = {"type": "RuntimeDefault"}
+    if security == "enabled" and get(pod, ("securityContext", "runAsNonRoot")) is None:
+        filled_in["runAsNonRoot"] = True
+    for field, default in filled_in.items():
+        container = _drop(container, ("securityContext", field), default)
+    return container
+
+
+def _without_default_names(containers: list[Obj], field: str, ref: ObjectRef, defaults: Mapping[str, str]) -> list[Obj]:
+    """The containers without names if Knative would give them these very names. Otherwise each name comes first."""
+    unnamed = [put(container, ("name",), None) for container in containers]
+    with contextlib.suppress(StackError):
+        if with_names(unnamed, field, ref, defaults) == containers:
+            return unnamed
+    return [without_empty({"name": container.get("name")}) | container for container in containers]
