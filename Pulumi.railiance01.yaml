@@ -14,6 +14,7 @@ config:
   knative-stack:gateway:
     serviceType: ClusterIP
     image: docker.io/envoyproxy/envoy:v1.37-latest@sha256:d9b4a70739d92b3e28cd407f106b0e90d55df453d7d87773efd22b4429777fe8
+    probe: true
   # Upstream's requests leave the backups no room on the node.
   knative-stack:workloads:
     activator: {requests: {cpu: 50m}}

@@ -1,79 +1,225 @@
-"""What `up` waits for: rollouts, a webhook that really answers, and Knative's verdict on a Service."""
+"""What `up` waits for: objects that become ready, a webhook that really answers, and a gateway that routes.
 
+An obstacle is the reason why `up` cannot go on yet, or None when it can. Each `…_obstacle` function takes one look at
+the cluster, and a `Wait` decides how long to keep looking.
+"""
+
+import os
 import time
+from collections import defaultdict
 from collections.abc import Callable, Collection
 from http import HTTPStatus
 
-from knative_stack.cluster.client import ApiError, Client
-from knative_stack.errors import StackError
+from knative_stack.cluster.client import ApiError, Client, UnreachableError
+from knative_stack.cluster.diagnosis import newest_revision, pod_causes, unready_pods
+from knative_stack.cluster.probe import Declared, probe
+from knative_stack.errors import StackError, count, found
 from knative_stack.kube.knative import SERVICE_API_VERSION, has_rules
-from knative_stack.kube.objects import Obj, ObjectRef, condition
-from knative_stack.kube.status import pod_troubles, rollout_problem, service_has_failed, service_problem
+from knative_stack.kube.objects import KNATIVE_SERVICE, Listing, Obj, ObjectRef
+from knative_stack.kube.status import DOMAIN_MAPPING, JOB, NotReady, has_readiness, is_unschedulable, not_ready
 
+# The seconds that one wait may last, and the environment variable that changes them.
 PATIENCE = 600
-# Knative needs a moment to see a new setting, or a pod that was slow to start. After that, a refusal stands.
+PATIENCE_VARIABLE = "KNATIVE_STACK_WAIT_SECONDS"
+# Knative needs a moment to see a new setting, or a pod that was slow to start. After these seconds, a failure stands.
 GRACE = 10
+SHORTEST_PAUSE = 0.3
+LONGEST_PAUSE = 8.0
 
-# What is not ready yet, and whether that looks final.
-Obstacle = tuple[str, bool] | None
+# Up to this many objects of one kind are read by name. For more, one list of the kind is quicker.
+_READ_BY_NAME = 12
+# This many objects are explained in a message; the rest are counted.
+_EXPLAINED = 5
+# With every 5xx, these say nothing against the request: a token was being renewed, or the server was busy.
+_TEMPORARY = (HTTPStatus.UNAUTHORIZED, HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.GONE, HTTPStatus.TOO_MANY_REQUESTS)
 
-
-def rollout_obstacle(client: Client, refs: Collection[ObjectRef]) -> Obstacle:
-    for ref in refs:
-        if not (deployment := client.get("apps/v1", ref)):
-            return f"{ref} is gone.", True
-        if problem := rollout_problem(deployment):
-            selector = ",".join(f"{k}={v}" for k, v in deployment["spec"]["selector"].get("matchLabels", {}).items())
-            causes = {
-                cause
-                for pod in client.each("v1", "Pod", ref.namespace, labelSelector=selector)
-                for cause in pod_troubles(pod)
-            }
-            final = condition(deployment, "Progressing").get("reason") == "ProgressDeadlineExceeded"
-            return " ".join([f"{ref}: {problem}.", *sorted(causes)]), final
-    return None
-
-
-def webhook_obstacle(client: Client, configurations: Collection[Obj], probes: Collection[Obj]) -> Obstacle:
-    """The probes are tried as dry runs, which pass through the webhook and store nothing."""
-    client.forget_kinds()
-    for configuration in configurations:
-        live = client.get(configuration["apiVersion"], ref := ObjectRef.of(configuration))
-        if not live or not has_rules(live):
-            return f"{ref}: Knative's webhook has not registered its rules. Read the webhook's log.", False
-    for probe in probes:
-        ref = ObjectRef.of(probe)
-        if not client.resource(probe["apiVersion"], ref.kind):
-            return f"{ref}: its kind is not served yet.", False
-        try:
-            client.request("POST", client.path(probe["apiVersion"], ref._replace(name="")), probe, dryRun="All")
-        except ApiError as error:
-            if error.status != HTTPStatus.CONFLICT:
-                return f"{ref}: {error}", error.status < HTTPStatus.INTERNAL_SERVER_ERROR
-    return None
-
-
-def service_obstacle(client: Client, refs: Collection[ObjectRef], seen: dict[ObjectRef, Obj]) -> Obstacle:
-    seen.update((ObjectRef.of(service), service) for service in client.each(SERVICE_API_VERSION, "Service"))
-    problems = {ref: problem for ref in refs if (problem := service_problem(seen[ref]) if ref in seen else "missing")}
-    failed = [ref for ref in problems if ref in seen and service_has_failed(seen[ref])]
-    lines = "\n".join(f"{ref} is not Ready: {problems[ref]}" for ref in failed or problems)
-    return (lines, bool(failed)) if problems else None
+Obstacle = NotReady | None
 
 
 class Wait:
-    """Ask for the `reason` until there is none. The caller does the sleeping, so that it can be cancelled."""
+    """Ask for the `reason` until there is none, and sleep for `pause` seconds in between.
 
-    def __init__(self, obstacle: Callable[[], Obstacle]) -> None:
-        self.obstacle = obstacle
-        self.began = self.hopeful = time.monotonic()
+    The caller does the sleeping, so that it can be cancelled.
+    """
+
+    def __init__(self, obstacle: Callable[[], Obstacle], clock: Callable[[], float] = time.monotonic) -> None:
+        self.pause = SHORTEST_PAUSE
+        self._obstacle, self._clock = obstacle, clock
+        self._patience = patience()
+        self._began = self._last_hopeful = clock()
 
     def reason(self) -> str | None:
-        if not (found := self.obstacle()):
+        """Why the wait goes on, or None when it is over. Raises StackError when there is no hope, or no time, left."""
+        obstacle = self._look()
+        if obstacle is None:
             return None
-        (reason, final), now = found, time.monotonic()
+        (reason, final), now = obstacle, self._clock()
         if not final:
-            self.hopeful = now
-        if now - self.hopeful > GRACE or now - self.began > PATIENCE:
+            self._last_hopeful = now
+        if now - self._last_hopeful > GRACE:
             raise StackError(f"{reason}\n  Mend the cause, then run pulumi up again.")
+        if now - self._began > self._patience:
+            raise StackError(
+                f"{reason}\n  Gave up after {count(self._patience, 'second')}; {PATIENCE_VARIABLE} sets that time. "
+                "Mend the cause, then run pulumi up again."
+            )
         return reason
+
+    def _look(self) -> Obstacle:
+        """A cluster that does not answer is an obstacle like any other, and is asked less and less often."""
+        started = self._clock()
+        try:
+            obstacle = self._obstacle()
+        except StackError as error:
+            if not is_temporary(error):
+                raise
+            self.pause = min(self.pause * 2, LONGEST_PAUSE)
+            return NotReady(str(error))
+        # A look at hundreds of objects takes a while, and should not keep the API server busy all of the time.
+        self.pause = min(max(self._clock() - started, SHORTEST_PAUSE), LONGEST_PAUSE)
+        return obstacle
+
+
+def patience() -> int:
+    """The seconds that one wait may last."""
+    text = os.environ.get(PATIENCE_VARIABLE) or str(PATIENCE)
+    if not text.isdecimal():
+        raise StackError(f"{PATIENCE_VARIABLE} is {found(text)}. Expected a whole number of seconds, such as 900.")
+    return int(text)
+
+
+def is_temporary(error: StackError) -> bool:
+    """Whether the request that raised this may succeed if it is sent again."""
+    if isinstance(error, ApiError):
+        return error.status in _TEMPORARY or error.status >= HTTPStatus.INTERNAL_SERVER_ERROR
+    return isinstance(error, UnreachableError)
+
+
+def ready_obstacle(client: Client, listing: Listing, seen: dict[ObjectRef, Obj], *, https: bool = False) -> Obstacle:
+    """Those of the listed objects that have a readiness and are not ready. Each object read is stored in `seen`.
+
+    With `https`, a public Service or domain is ready only once it has its certificate.
+    """
+    wanted = {ref: version for ref, version in listing.items() if has_readiness(ref)}
+    live = _read(client, wanted)
+    seen.update(live)
+    problems = {}
+    for ref in wanted:
+        problem = not_ready(live[ref], https=https) if ref in live else _missing(ref, seen)
+        if problem:
+            problems[ref] = problem
+    if not problems:
+        return None
+    if len(live) < len(wanted):
+        client.forget_kinds()  # Perhaps its kind was installed a moment ago.
+    failed = _failed(client, problems, live)
+    return NotReady(_describe(client, {ref: problems[ref] for ref in failed or problems}, live), bool(failed))
+
+
+def webhook_obstacle(client: Client, configurations: Collection[Obj], probes: Collection[Obj]) -> Obstacle:
+    """A webhook that has no rules yet, or that does not accept one of the `probes`.
+
+    Those are objects about to be written. They are sent as dry runs, which pass through the webhook and store nothing.
+    """
+    client.forget_kinds()
+    for configuration in configurations:
+        ref = ObjectRef.of(configuration)
+        live = client.get(configuration["apiVersion"], ref)
+        if not live or not has_rules(live):
+            return NotReady(f"{ref}: Knative's webhook has not registered its rules. Read the webhook's log.")
+    for obj in probes:
+        if obstacle := _dry_run(client, obj):
+            return obstacle
+    return None
+
+
+def probe_obstacle(client: Client, desired: Declared) -> Obstacle:
+    """The declared hosts that the gateway does not route. It is asked once all is ready, so a failure is final."""
+    failures = probe(client, desired).failures
+    return NotReady(_first_lines(failures[:_EXPLAINED], len(failures)), final=True) if failures else None
+
+
+def rollout_obstacle(client: Client, refs: Collection[ObjectRef]) -> Obstacle:
+    return ready_obstacle(client, dict.fromkeys(refs, "apps/v1"), {})
+
+
+def service_obstacle(client: Client, refs: Collection[ObjectRef], seen: dict[ObjectRef, Obj]) -> Obstacle:
+    return ready_obstacle(client, dict.fromkeys(refs, SERVICE_API_VERSION), seen)
+
+
+def _dry_run(client: Client, obj: Obj) -> Obstacle:
+    ref = ObjectRef.of(obj)
+    if not client.resource(obj["apiVersion"], ref.kind):
+        return NotReady(f"{ref}: its kind is not served yet.")
+    try:
+        client.request("POST", client.path(obj["apiVersion"], ref._replace(name="")), obj, dryRun="All")
+    except ApiError as error:
+        if error.status in _TEMPORARY:
+            raise
+        # "Already exists" comes after the webhook has accepted the object. A 5xx is a webhook that is still starting.
+        if error.status != HTTPStatus.CONFLICT:
+            return NotReady(f"{ref}: {error}", final=not is_temporary(error))
+    return None
+
+
+def _read(client: Client, wanted: Listing) -> dict[ObjectRef, Obj]:
+    """Those of the wanted objects that exist."""
+    by_kind: dict[tuple[str, str], list[ObjectRef]] = defaultdict(list)
+    for ref, version in wanted.items():
+        by_kind[version, ref.kind].append(ref)
+    live = {}
+    for (version, kind), refs in by_kind.items():
+        if len(refs) <= _READ_BY_NAME:
+            live |= {ref: obj for ref in refs if (obj := client.get(version, ref))}
+        else:
+            listed = {ObjectRef.of(obj): obj for obj in client.each(version, kind)}
+            live |= {ref: listed[ref] for ref in refs if ref in listed}
+    return live
+
+
+def _missing(ref: ObjectRef, seen: dict[ObjectRef, Obj]) -> NotReady | None:
+    """Kubernetes deletes a finished Job after its time to live, so a Job that is gone is done, unless it had failed."""
+    if ref.type != JOB:
+        return NotReady("it is gone", final=True)
+    last = not_ready(seen[ref]) if ref in seen else None
+    return last if last and last.final else None
+
+
+def _failed(client: Client, problems: dict[ObjectRef, NotReady], live: dict[ObjectRef, Obj]) -> list[ObjectRef]:
+    """The objects whose problem is final, without those that report a failure while they only wait for another."""
+    failed = [ref for ref, problem in problems.items() if problem.final]
+    if any(ref.type == KNATIVE_SERVICE for ref in problems):
+        # A DomainMapping says that it has failed until its Service has an address.
+        failed = [ref for ref in failed if ref.type != DOMAIN_MAPPING]
+    waiting = _waiting_for_a_node(client, [live[ref] for ref in failed if ref in live])
+    return [ref for ref in failed if ref not in waiting]
+
+
+def _waiting_for_a_node(client: Client, objects: list[Obj]) -> set[ObjectRef]:
+    """Those whose pod is unschedulable. A node may be on its way."""
+    waiting, revisions = set(), {}
+    for obj in objects:
+        ref = ObjectRef.of(obj)
+        if ref.type != KNATIVE_SERVICE:
+            if any(map(is_unschedulable, unready_pods(client, obj))):
+                waiting.add(ref)
+        elif revision := newest_revision(obj):
+            # Its Revision is asked, since that stays Unschedulable until the pod has also started on the new node.
+            revisions[revision] = ref
+    for revision, obj in _read(client, dict.fromkeys(revisions, SERVICE_API_VERSION)).items():
+        if is_unschedulable(obj):
+            waiting.add(revisions[revision])
+    return waiting
+
+
+def _describe(client: Client, problems: dict[ObjectRef, NotReady], live: dict[ObjectRef, Obj]) -> str:
+    entries = []
+    for ref in list(problems)[:_EXPLAINED]:
+        causes = pod_causes(client, unready_pods(client, live[ref])) if ref in live else []
+        entries.append("\n  ".join([f"{ref} is not Ready: {problems[ref].reason}", *causes]))
+    return _first_lines(entries, len(problems))
+
+
+def _first_lines(entries: list[str], total: int) -> str:
+    rest = [f"The same goes for {total - len(entries)} more."] if total > len(entries) else []
+    return "\n".join([*entries, *rest])

@@ -1,7 +1,8 @@
 """Runs Knative's own webhook and controller while their pods run, and stands in for the parts that cannot run here.
 
-The autoscaler and the activator dial pod addresses, and Kourier's controller configures an Envoy. So their verdicts
-are written for them, and no request ever reaches a Service.
+The autoscaler and the activator dial pod addresses, and the ingress's controller configures an Envoy. So their verdicts
+are written for them, and no request ever reaches a Service. A cloud's load balancer is stood in for too, also in a
+sandbox without Knative's processes.
 """
 
 import contextlib
@@ -18,8 +19,22 @@ from knative_stack.kube.paths import get
 from knative_stack.sandbox.plane import Sandbox
 from knative_stack.sandbox.tunnel import serve_tunnel
 
+# From a range that is reserved for documentation, so that it leads nowhere.
+LOAD_BALANCER_ADDRESS = "192.0.2.1"
+
+
+def assign_addresses(client: Client) -> None:
+    """Give each LoadBalancer Service the address that it asks for, or else a made-up one."""
+    for service in client.each("v1", "Service", fieldSelector="spec.type=LoadBalancer"):
+        address = service["spec"].get("loadBalancerIP") or LOAD_BALANCER_ADDRESS
+        assigned = [entry.get("ip") for entry in get(service, ("status", "loadBalancer", "ingress")) or []]
+        if assigned != [address]:
+            status = {"loadBalancer": {"ingress": [{"ip": address}]}}
+            client.request("PATCH", f"{client.path('v1', ObjectRef.of(service))}/status", {"status": status})
+
 
 def follow_pods(sandbox: Sandbox, client: Client, webhook_port: str) -> None:
+    """Start the webhook and the controller when their pods run, and stop them when the pods are gone."""
     pods = client.each("v1", "Pod", SERVING_NAMESPACE, fieldSelector="status.phase=Running")
     running = {labels(pod).get("app") for pod in pods}
     for name in ("webhook", "controller"):
@@ -43,6 +58,7 @@ def follow_pods(sandbox: Sandbox, client: Client, webhook_port: str) -> None:
 
 
 def write_verdicts(client: Client) -> None:
+    """Mark each revision's autoscaler ready once its pod is available, and each route's Ingress at once."""
     for scaler in filter(_unanswered, client.each("autoscaling.internal.knative.dev/v1alpha1", "PodAutoscaler")):
         ref = ObjectRef.of(scaler)
         deployment = ObjectRef(*DEPLOYMENT, ref.namespace, scaler["spec"]["scaleTargetRef"]["name"])
@@ -65,14 +81,18 @@ def _answer(client: Client, obj: Obj, conditions: tuple[str, ...], **status: str
     client.request("PATCH", f"{client.path(obj['apiVersion'], ObjectRef.of(obj))}/status", {"status": verdict | status})
 
 
-def main(folder: str, tunnel_port: str, webhook_port: str) -> None:
+def main(folder: str, tunnel_port: str = "", webhook_port: str = "") -> None:
+    """Run until the sandbox's API server stops. Without the ports, Knative's processes are not run."""
     sandbox = Sandbox(Path(folder))
-    serve_tunnel(int(tunnel_port), int(webhook_port))
+    if webhook_port:
+        serve_tunnel(int(tunnel_port), int(webhook_port))
     client = sandbox.client()
     while sandbox.processes.find("kube-apiserver"):
         # Objects come and go between two requests; the next round sees what is there then.
         with contextlib.suppress(StackError):
-            follow_pods(sandbox, client, webhook_port)
+            assign_addresses(client)
+            if webhook_port:
+                follow_pods(sandbox, client, webhook_port)
             if sandbox.processes.find("controller"):
                 write_verdicts(client)
             else:

@@ -1,0 +1,167 @@
+"""Ask the real gateway for each declared host, through the API server's proxy.
+
+The request carries the headers of Knative's own network probe. The activator or a pod's queue-proxy answers it, so it
+wakes no pod and runs no user code.
+"""
+
+import json
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from http import HTTPStatus
+from typing import NamedTuple, Protocol
+from urllib.parse import urlsplit
+
+from knative_stack.cluster.client import CONNECTIONS, ApiError, Client, Response, UnreachableError
+from knative_stack.errors import printable
+from knative_stack.kube.knative import GATEWAY_SERVICE, SERVICE_API_VERSION
+from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, ObjectRef
+from knative_stack.kube.paths import get
+from knative_stack.kube.status import DOMAIN_MAPPING
+
+INTERNAL_GATEWAY_SERVICE = GATEWAY_SERVICE._replace(name="kourier-internal")
+
+_HASH = "K-Network-Hash"
+_PROBE_HEADERS = {"K-Network-Probe": "probe", _HASH: "override"}
+_SECONDS = 10
+# No route has this host, so a gateway that works answers 404.
+_UNKNOWN_HOST = "knative-stack-probe.invalid"
+# From the API server, these mean that it did not pass the probe on, and say nothing of the gateway.
+_NOT_SENT = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN, HTTPStatus.TOO_MANY_REQUESTS)
+
+
+class Declared(Protocol):
+    """What the probe needs of a stack's desired state."""
+
+    @property
+    def objects(self) -> Mapping[ObjectRef, Obj]: ...
+
+
+@dataclass(frozen=True)
+class ProbeResult:
+    # The hosts that the gateway routes.
+    routed: list[str]
+    # A sentence for each host or gateway that did not answer as it should.
+    failures: list[str]
+
+
+class _Target(NamedTuple):
+    # The Knative Service or DomainMapping that has the host.
+    owner: ObjectRef
+    gateway: ObjectRef
+    host: str
+
+
+class _NoAnswerError(Exception):
+    """The API server got no answer from the gateway."""
+
+
+def probe(client: Client, desired: Declared) -> ProbeResult:
+    """Ask whether the gateway answers at all, and then for every host of the declared Services and domains."""
+    silent = [_gateway_failure(client, gateway) for gateway in (GATEWAY_SERVICE, INTERNAL_GATEWAY_SERVICE)]
+    if any(silent):
+        return ProbeResult([], [failure for failure in silent if failure])
+    targets, failures = [], []
+    for ref, live in _declared_routes(client, desired).items():
+        found = _targets(ref, live)
+        targets += found
+        if not found:
+            failures.append(f"{ref} has no address to probe yet.")
+    routed = []
+    with ThreadPoolExecutor(CONNECTIONS) as pool:
+        for target, failure in zip(targets, pool.map(partial(_host_failure, client), targets), strict=True):
+            if failure:
+                failures.append(f"{target.owner}: the probe for {target.host} through {target.gateway} {failure}")
+            else:
+                routed.append(target.host)
+    return ProbeResult(routed, failures)
+
+
+def _declared_routes(client: Client, desired: Declared) -> dict[ObjectRef, Obj | None]:
+    """The live state of each declared Knative Service and DomainMapping."""
+    wanted = {ref: obj for ref, obj in desired.objects.items() if _is_answered_by_knative(ref, obj)}
+    live = {}
+    for version, kind in {(obj["apiVersion"], ref.kind) for ref, obj in wanted.items()}:
+        live |= {ObjectRef.of(obj): obj for obj in client.each(version, kind)}
+    return {ref: live.get(ref) for ref in wanted}
+
+
+def _is_answered_by_knative(ref: ObjectRef, obj: Obj) -> bool:
+    """A DomainMapping can also lead to a plain Kubernetes Service, whose own code would be sent the probe."""
+    if ref.type == DOMAIN_MAPPING:
+        return bool(get(obj, ("spec", "ref", "apiVersion")) == SERVICE_API_VERSION)
+    return ref.type == KNATIVE_SERVICE
+
+
+def _targets(ref: ObjectRef, live: Obj | None) -> list[_Target]:
+    """A Service has a cluster-local host, and a public one too unless it is cluster-local. A domain is public."""
+    host = urlsplit(get(live, ("status", "url")) or "").hostname
+    if not host:
+        return []
+    if ref.type == DOMAIN_MAPPING:
+        return [_Target(ref, GATEWAY_SERVICE, host)]
+    local_host = urlsplit(get(live, ("status", "address", "url")) or "").hostname
+    targets = [_Target(ref, GATEWAY_SERVICE, host)] if host != local_host else []
+    if local_host:
+        targets.append(_Target(ref, INTERNAL_GATEWAY_SERVICE, local_host))
+    return targets
+
+
+def _gateway_failure(client: Client, gateway: ObjectRef) -> str | None:
+    try:
+        _send(client, gateway, _UNKNOWN_HOST)
+    except _NoAnswerError as error:
+        return f"{gateway} does not answer the probe: {error}"
+    return None
+
+
+def _host_failure(client: Client, target: _Target) -> str | None:
+    """The end of a sentence about what went wrong, or None if the host is routed."""
+    try:
+        response = _send(client, target.gateway, target.host)
+    except _NoAnswerError as error:
+        return f"got no answer: {error}"
+    if response.status == HTTPStatus.OK and _HASH in response.headers:
+        return None
+    # A redirect to HTTPS shows that the gateway has the route. The Service's cluster-local host, which is never
+    # redirected, shows the rest of the way.
+    if response.status == HTTPStatus.MOVED_PERMANENTLY and target.gateway == GATEWAY_SERVICE:
+        return None
+    if response.status == HTTPStatus.NOT_FOUND:
+        return (
+            "was answered with 404: the gateway has no route for that host. Read the log of the gateway's controller."
+        )
+    if response.status == HTTPStatus.OK:
+        return f"was answered without {_HASH}, so by something other than Knative."
+    said = printable(response.body[:200].decode(errors="replace").strip())
+    return f"was answered with {response.status}: {said or 'no reason given'}"
+
+
+def _send(client: Client, gateway: ObjectRef, host: str) -> Response:
+    """The gateway's own response. Raises a StackError if the probe did not get past the API server."""
+    path = f"/api/v1/namespaces/{gateway.namespace}/services/{gateway.name}:80/proxy/"
+    try:
+        response = client.fetch(path, {"Host": host, **_PROBE_HEADERS}, timeout=_SECONDS)
+    except UnreachableError:
+        client.request("GET", "/version")  # This raises if it is the API server that is out of reach.
+        raise _NoAnswerError(f"nothing came back in {_SECONDS} seconds. Can the API server reach pods?") from None
+    message = _api_server_message(response)
+    if message is None:
+        return response
+    if response.status in _NOT_SENT:
+        advice = "\n  Grant `get` on services/proxy, as docs/read-only-role.yaml does."
+        forbidden = response.status == HTTPStatus.FORBIDDEN
+        raise ApiError(response.status, f"The probe was not sent: {message}{advice if forbidden else ''}")
+    raise _NoAnswerError(message)
+
+
+def _api_server_message(response: Response) -> str | None:
+    """The message if the API server answered for itself, which it does with a Status object. Otherwise None."""
+    try:
+        answer = json.loads(response.body)
+    except ValueError:
+        return None
+    if isinstance(answer, dict) and answer.get("kind") == "Status":
+        return printable(str(answer.get("message", response.status)))
+    return None

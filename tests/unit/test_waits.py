@@ -1,0 +1,256 @@
+"""What counts as ready, and how long `up` waits for it. The clock is made up, so no test sleeps."""
+
+import json
+
+import pytest
+
+from knative_stack.cluster.diagnosis import last_words
+from knative_stack.cluster.waits import (
+    GRACE,
+    LONGEST_PAUSE,
+    PATIENCE,
+    PATIENCE_VARIABLE,
+    SHORTEST_PAUSE,
+    Wait,
+    ready_obstacle,
+    webhook_obstacle,
+)
+from knative_stack.errors import StackError
+from knative_stack.kube.objects import ObjectRef
+from knative_stack.kube.paths import put
+from knative_stack.kube.status import NotReady, has_readiness, not_ready
+from tests.unit.scripted_api import NO_ANSWER, conditions, domain_mapping, knative_service, live, scripted_api, status
+
+READY, WAITING, FAILED = "ready", "waiting", "failed"
+TIMED_OUT = conditions(Progressing="False ProgressDeadlineExceeded")
+
+
+def workload(kind, spec=None, **state):
+    spec = {"replicas": 2, "selector": {"matchLabels": {"app": "web"}}} | (spec or {})
+    return live("batch/v1" if kind == "Job" else "apps/v1", kind, "web", spec, **state)
+
+
+def certificate(*listed):
+    return live("cert-manager.io/v1", "Certificate", "web", conditions=list(listed))
+
+
+def crashing_pod(**state):
+    ended = {"terminated": {"exitCode": 1, "reason": "Error", "message": "from the termination message"}}
+    container = {"name": "app", "state": {"waiting": {"reason": "CrashLoopBackOff"}}, "lastState": ended} | state
+    return live("v1", "Pod", "web-1", labels={"app": "web"}, containerStatuses=[container])
+
+
+def verdict(obstacle):
+    if obstacle is None:
+        return READY
+    return FAILED if obstacle.final else WAITING
+
+
+@pytest.fixture
+def api(tmp_path):
+    with scripted_api(tmp_path) as started:
+        yield started
+
+
+def look(api, *objects, seen=None):
+    listing = {ObjectRef.of(obj): obj["apiVersion"] for obj in objects}
+    return ready_obstacle(api.client, listing, {} if seen is None else seen)
+
+
+class Clock:
+    now = 0.0
+
+    def __call__(self):
+        return self.now
+
+    def run(self, wait):
+        """As `up` runs a wait. Returns the pauses."""
+        pauses = []
+        while wait.reason():
+            pauses.append(wait.pause)
+            self.now += wait.pause
+        return pauses
+
+
+@pytest.mark.parametrize(
+    ("obj", "expected"),
+    [
+        (workload("Deployment", replicas=2, updatedReplicas=2, availableReplicas=2), READY),
+        (workload("Deployment", replicas=3, updatedReplicas=2, availableReplicas=2), WAITING),
+        (workload("Deployment", replicas=2, updatedReplicas=2, availableReplicas=1), WAITING),
+        (workload("Deployment", conditions=TIMED_OUT), FAILED),
+        (workload("Deployment", conditions=TIMED_OUT, observedGeneration=1), WAITING),
+        (workload("StatefulSet", updatedReplicas=2, availableReplicas=2), READY),
+        (workload("StatefulSet", updatedReplicas=1, availableReplicas=2), WAITING),
+        (workload("StatefulSet", updatedReplicas=2, availableReplicas=2, observedGeneration=1), WAITING),
+        (workload("StatefulSet", {"updateStrategy": {"type": "OnDelete"}}, availableReplicas=2), READY),
+        (workload("StatefulSet", {"updateStrategy": {"rollingUpdate": {"partition": 2}}}, availableReplicas=2), READY),
+        (workload("DaemonSet", desiredNumberScheduled=3, updatedNumberScheduled=3, numberAvailable=3), READY),
+        (workload("DaemonSet", desiredNumberScheduled=3, updatedNumberScheduled=3, numberAvailable=2), WAITING),
+        (workload("Job", conditions=conditions(Complete="True")), READY),
+        (workload("Job", {"suspend": True}), READY),
+        (workload("Job", active=1), WAITING),
+        (workload("Job", conditions=conditions(Failed="True BackoffLimitExceeded")), FAILED),
+        (knative_service("web"), READY),
+        (knative_service("web", "Unknown"), WAITING),
+        (knative_service("web", "False RevisionFailed"), FAILED),
+        (put(knative_service("web"), ("status", "observedGeneration"), 1), WAITING),
+        (domain_mapping("shop.example.org"), READY),
+        (domain_mapping("shop.example.org", "False DomainAlreadyClaimed"), FAILED),
+        (certificate({"type": "Ready", "status": "True", "observedGeneration": 2}), READY),
+        (certificate({"type": "Ready", "status": "True", "observedGeneration": 1}), WAITING),
+        (certificate(*conditions(Ready="False DoesNotExist", Issuing="True")), WAITING),
+        (certificate(*conditions(Ready="False DoesNotExist", Issuing="False Failed")), FAILED),
+        (live("v1", "ConfigMap", "web"), READY),
+    ],
+)
+def test_each_kind_is_judged_by_its_own_status(obj, expected):
+    assert verdict(not_ready(obj)) == expected
+
+
+def test_of_the_release_only_the_deployments_are_waited_for(release):
+    """Its Certificate is never issued unless internal TLS is on."""
+    assert {ref.kind for ref in release.objects if has_readiness(ref)} == {"Deployment"}
+
+
+def test_with_an_issuer_a_public_host_waits_for_its_certificate():
+    public, exempt = knative_service("web"), {"networking.knative.dev/disable-external-domain-tls": "true"}
+    for obj in (public, domain_mapping("shop.example.org")):
+        assert "certificate is not issued yet" in not_ready(obj, https=True).reason
+    assert not not_ready(put(public, ("status", "url"), "https://web.default.example.com"), https=True)
+    assert not not_ready(put(public, ("metadata", "annotations"), exempt), https=True)
+    assert not not_ready(knative_service("web", domain=None), https=True)
+
+
+def test_five_hundred_services_take_one_list_and_the_message_stays_short(api):
+    api.objects = [knative_service(f"web-{n}", "Unknown" if n % 2 else "True") for n in range(500)]
+    seen = {}
+    reason = look(api, *api.objects, seen=seen).reason
+    assert len(seen) == 500
+    assert len(api.paths) < 10
+    assert reason.splitlines()[5:] == ["The same goes for 245 more."]
+
+
+def test_a_failure_is_named_before_what_is_only_slow(api):
+    api.objects = [knative_service("slow", "Unknown"), knative_service("bad", "False RevisionFailed")]
+    assert look(api, *api.objects) == ("Service/default/bad is not Ready: RevisionFailed", True)
+
+
+@pytest.mark.parametrize(("reason", "expected"), [("Unschedulable", WAITING), ("ProgressDeadlineExceeded", FAILED)])
+def test_a_service_whose_pod_waits_for_a_node_has_not_failed(api, reason, expected):
+    service, state = knative_service("web", "False RevisionFailed"), conditions(ResourcesAvailable=f"False {reason}")
+    api.objects = [service, live("serving.knative.dev/v1", "Revision", "web-00001", conditions=state)]
+    assert verdict(look(api, service)) == expected
+
+
+def test_a_deployment_whose_pod_waits_for_a_node_has_not_failed(api):
+    deployment = workload("Deployment", conditions=TIMED_OUT)
+    pod = live("v1", "Pod", "web-1", labels={"app": "web"}, conditions=conditions(PodScheduled="False Unschedulable"))
+    api.objects = [deployment]
+    assert verdict(look(api, deployment)) == FAILED
+    api.objects.append(pod)
+    assert verdict(look(api, deployment)) == WAITING
+    assert look(api, deployment).reason.endswith("\n  Unschedulable")
+
+
+@pytest.mark.parametrize(("service", "expected"), [("Unknown", WAITING), ("True", FAILED)])
+def test_a_domain_has_not_failed_while_a_service_is_starting(api, service, expected):
+    api.objects = [domain_mapping("shop.example.org", "False ResolveFailed"), knative_service("web", service)]
+    assert verdict(look(api, *api.objects)) == expected
+
+
+def test_an_object_that_is_gone_has_failed_but_a_job_was_cleaned_up(api):
+    assert look(api, workload("Deployment")) == ("Deployment/default/web is not Ready: it is gone", True)
+    assert look(api, workload("Job")) is None
+
+
+def test_a_failed_job_stays_failed_after_it_is_cleaned_up(api):
+    job, seen = workload("Job", conditions=conditions(Failed="True BackoffLimitExceeded")), {}
+    api.objects = [job]
+    look(api, job, seen=seen)
+    api.objects = []
+    assert "BackoffLimitExceeded" in look(api, job, seen=seen).reason
+
+
+def test_a_crashing_containers_last_log_line_is_in_the_reason(api):
+    api.objects = [workload("Deployment"), crashing_pod()]
+    assert "exited with code 1 (Error). Its last log line: from the termination" in look(api, api.objects[0]).reason
+
+    def log(path, query, _):
+        asked = (path.rpartition("/pods/")[2], query.get("container"), query.get("previous"))
+        return (200, b"starting\nno such \x1b[2Jfile\n\n") if asked == ("web-1/log", "app", "true") else None
+
+    api.scripts.append(log)
+    assert look(api, api.objects[0]).reason.endswith("Its last log line: no such \\u001b[2Jfile")
+
+
+def test_a_container_that_has_recovered_is_not_blamed(api):
+    api.objects = [workload("Deployment"), crashing_pod(ready=True, state={"running": {}})]
+    assert "exited" not in look(api, api.objects[0]).reason
+
+
+@pytest.mark.parametrize(
+    ("log", "expected"),
+    [
+        ("", ""),
+        ("one\n[1]\n", "[1]"),
+        (
+            json.dumps({"severity": "EMERGENCY", "message": "Failed to start", "error": "no CRD"}),
+            "Failed to start: no CRD",
+        ),
+        ("panic: no key\n\ngoroutine 1 [running]:\nmain.main()\n\t/main.go:3 +0x1d\n", "panic: no key"),
+        ("x" * 5000, "x" * 400 + "…"),
+    ],
+    ids=["empty", "plain", "json", "panic", "long"],
+)
+def test_the_last_log_line_is_made_readable(log, expected):
+    assert last_words(log) == expected
+
+
+@pytest.mark.parametrize("answer", [NO_ANSWER, *map(status, (401, 429, 500, 503)), (502, b"<h1>Bad Gateway</h1>")])
+def test_a_wait_outlasts_an_outage_and_backs_off(api, answer):
+    clock, service = Clock(), knative_service("web")
+    api.objects = [service]
+    api.scripts.append(lambda *_: answer if clock.now < 3 * GRACE else None)
+    wait = Wait(lambda: look(api, service), clock)
+    pauses = clock.run(wait)
+    assert pauses == sorted(pauses)
+    assert pauses[0] < 1
+    assert pauses[-1] == LONGEST_PAUSE
+    assert wait.pause == SHORTEST_PAUSE
+
+
+def test_a_forbidden_read_ends_the_wait_at_once(api):
+    api.scripts.append(lambda *_: status(403, "services is forbidden"))
+    with pytest.raises(StackError, match="services is forbidden"):
+        Wait(lambda: look(api, knative_service("web"))).reason()
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"), [(409, READY), (400, FAILED), (500, WAITING), (401, WAITING), (429, WAITING)]
+)
+def test_only_the_webhooks_own_refusal_of_a_dry_run_is_final(api, code, expected):
+    api.scripts.append(lambda _, query, __: status(code) if query.get("dryRun") == "All" else None)
+    clock = Clock()
+    wait = Wait(lambda: webhook_obstacle(api.client, [], [knative_service("web")]), clock)
+    clock.now = GRACE + 1
+    if expected == FAILED:
+        with pytest.raises(StackError, match=r"Service/default/web: .*as scripted"):
+            wait.reason()
+    else:
+        assert (wait.reason() is None) == (expected == READY)
+
+
+@pytest.mark.parametrize(("final", "variable", "lasts"), [(True, "", GRACE), (False, "", PATIENCE), (False, "30", 30)])
+def test_a_wait_ends_after_its_grace_or_its_patience(monkeypatch, final, variable, lasts):
+    monkeypatch.setenv(PATIENCE_VARIABLE, variable)
+    clock = Clock()
+    with pytest.raises(StackError, match=r"the cause\n.*run pulumi up again"):
+        clock.run(Wait(lambda: NotReady("the cause", final), clock))
+    assert lasts < clock.now < lasts + 1
+
+
+def test_a_time_that_is_no_number_is_refused(monkeypatch):
+    monkeypatch.setenv(PATIENCE_VARIABLE, "5m")
+    with pytest.raises(StackError, match=f'{PATIENCE_VARIABLE} is "5m". Expected a whole number of seconds'):
+        Wait(lambda: None)
