@@ -8,7 +8,8 @@ import hashlib
 from pathlib import Path
 
 from knative_stack.kube.objects import Obj, to_yaml
-from knative_stack.releases.lock import ASSETS, GITHUB, asset_url
+from knative_stack.parts import Part, select_parts
+from knative_stack.releases.lock import GITHUB, asset_url
 
 VERSION = "v0.22.0"
 
@@ -34,10 +35,16 @@ _EXAMPLES = {
 def write_sample(mirror: Path, version: str = VERSION, extra: tuple[Obj, ...] = ()) -> None:
     """Laid out like GitHub's downloads. `extra` objects go into serving-core."""
     crds = [_crd("serving.knative.dev", "v1", "Service"), _crd("caching.internal.knative.dev", "v1alpha1", "Image")]
-    for name, objects in zip(ASSETS, (crds, [*crds, *_core(version), *extra], _kourier(version)), strict=True):
-        path = mirror / asset_url(name, version).removeprefix(GITHUB)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text("---\n".join(to_yaml(_labelled(obj, version)) for obj in objects))
+    files = (crds, [*crds, *_core(version), *extra], _kourier(version))
+    for part, objects in zip(select_parts(), files, strict=True):
+        write_part(mirror, part, version, objects)
+
+
+def write_part(mirror: Path, part: Part, version: str, objects: list[Obj]) -> None:
+    """Put the objects into the mirror as the part's file, each labelled with the version."""
+    path = mirror / asset_url(part, version).removeprefix(GITHUB)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("---\n".join(to_yaml(_labelled(obj, version)) for obj in objects))
 
 
 def _labelled(obj: Obj, version: str) -> Obj:

@@ -1,30 +1,34 @@
 """Keys of Knative's ConfigMaps."""
 
 from knative_stack.errors import Problem, choose_from, found
-from knative_stack.kube.knative import INGRESS_CLASS, config_map
+from knative_stack.kube.knative import config_map
 from knative_stack.kube.objects import CONFIG_MAP
-from knative_stack.transforms.transform import INGRESS, Declared, Objects, declare, declare_each
+from knative_stack.transforms.names import config_names
+from knative_stack.transforms.transform import INGRESS, Declared, Objects, declare
 
-INGRESS_KEYS = ("ingress-class", "ingress.class")
+_NETWORK = config_map("config-network")
+_INGRESS_KEY = "ingress-class"
+# The key, and its old spelling.
+INGRESS_KEYS = (_INGRESS_KEY, "ingress.class")
 
 
-def set_ingress_class() -> Declared:
-    yield declare(INGRESS, config_map("config-network"), {("data", INGRESS_KEYS[0]): INGRESS_CLASS})
+def set_ingress_class(ingress_class: str) -> Declared:
+    """Hand every route to the installed ingress. Upstream's default is another one."""
+    yield declare(INGRESS, _NETWORK, {("data", _INGRESS_KEY): ingress_class})
 
 
-def set_keys(config_maps: dict[str, dict[str, str]], objects: Objects, version: str) -> Declared:
-    known = {ref.name: ref for ref in objects if ref.type == CONFIG_MAP}
-    for name, declared in config_maps.items():
-        cause, values = ("configMaps", name), dict(declared)
+def set_keys(config_maps: dict[str, dict[str, str]], objects: Objects, version: str, ingress_class: str) -> Declared:
+    """One transform for each key under `configMaps`. The ingress class may be repeated there, but not changed."""
+    known = config_names(objects, CONFIG_MAP)
+    for name, values in config_maps.items():
         if name not in known:
-            yield Problem(cause, f"{version} has no such ConfigMap.{choose_from(name, known, 'It has')}")
+            yield Problem(("configMaps", name), f"{version} has no such ConfigMap.{choose_from(name, known, 'It has')}")
             continue
-        for key in INGRESS_KEYS if name == "config-network" else ():
-            if values.get(key, INGRESS_CLASS) != INGRESS_CLASS:
-                message = (
-                    f"found {found(values.pop(key))}, expected {INGRESS_CLASS}, which is always set. Remove the key."
-                )
-                yield Problem((*cause, key), message)
-        if name == "config-network":
-            values.pop(INGRESS_KEYS[0], None)
-        yield from declare_each(cause, known[name], ("data",), values)
+        ref = known[name]
+        for key, value in values.items():
+            cause = ("configMaps", name, key)
+            if ref == _NETWORK and key in INGRESS_KEYS and value != ingress_class:
+                message = f"found {found(value)}, expected {ingress_class}, which is always set. Remove the key."
+                yield Problem(cause, message)
+            elif (ref, key) != (_NETWORK, _INGRESS_KEY):
+                yield declare(cause, ref, {("data", key): value})

@@ -10,7 +10,7 @@ from knative_stack.kube.defaults import essence
 from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, ObjectRef, top_level_fields, whole_numbers
 from knative_stack.kube.paths import LIST_KEYS, Item, Path, by_item, get, overlap, put, show
 from knative_stack.kube.quantity import canonical_quantities
-from knative_stack.kube.runtime import runtime_fields
+from knative_stack.parts import runtime_fields
 from knative_stack.transforms.transform import Declared, Objects, declare
 
 DIRECTIVE = "$patch"

@@ -1,84 +1,112 @@
-"""Where the release's images come from."""
+"""The settings under `registry`: where the release's images come from."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from knative_stack.config.stack import RegistryConfig
 from knative_stack.errors import Problem, choose_from
-from knative_stack.kube.knative import CONTROLLER, GATEWAY, QUEUE_IMAGE, QUEUE_IMAGE_KEY, config_map
+from knative_stack.kube.knative import CONTROLLER, QUEUE_IMAGE, QUEUE_IMAGE_KEY, config_map
 from knative_stack.kube.objects import ObjectRef
 from knative_stack.kube.paths import POD_SPEC, Item, Path, containers, get
+from knative_stack.parts.part import JOB
 from knative_stack.transforms.transform import Declared, Objects, declare
-from knative_stack.transforms.workloads import deployments, first_container
+from knative_stack.transforms.workloads import deployments, first_container, pod_owners
+
+
+class Mention(NamedTuple):
+    """A field that names an image."""
+
+    ref: ObjectRef
+    path: Path
+
 
 MIRROR = ("registry", "mirror")
 CA_VOLUME = "registry-ca"
 CA_VARIABLE = "SSL_CERT_DIR"
 CA_FOLDER = "/etc/registry-ca"
-QUEUE_MENTIONS: list[tuple[ObjectRef, Path]] = [
-    (QUEUE_IMAGE, ("spec", "image")),
-    (config_map("config-deployment"), ("data", QUEUE_IMAGE_KEY)),
+# The sidecar of every Service's pod is in no container of the release.
+QUEUE_MENTIONS = [
+    Mention(QUEUE_IMAGE, ("spec", "image")),
+    Mention(config_map("config-deployment"), ("data", QUEUE_IMAGE_KEY)),
 ]
 
 
-def image_mentions(objects: Objects) -> Iterator[tuple[ObjectRef, Path]]:
+def image_mentions(objects: Objects) -> Iterator[Mention]:
+    """Every field of these objects that names an image."""
+    mentions = []
     for ref, obj in objects.items():
-        yield from ((ref, (*path, "image")) for path in containers(obj))
-    yield from ((ref, path) for ref, path in QUEUE_MENTIONS if get(objects.get(ref), path))
+        mentions += [Mention(ref, (*path, "image")) for path in containers(obj)]
+    for mention in [*mentions, *QUEUE_MENTIONS]:
+        if isinstance(get(objects.get(mention.ref), mention.path), str):
+            yield mention
 
 
-def override_targets(objects: Objects) -> dict[str, list[tuple[ObjectRef, Path]]]:
-    mains = {name: [(ref, (*first_container(objects[ref]), "image"))] for name, ref in deployments(objects).items()}
-    return mains | {QUEUE_IMAGE.name: QUEUE_MENTIONS}
+def override_targets(objects: Objects) -> dict[str, list[Mention]]:
+    """The fields that each key of `registry.overrides` sets."""
+    targets = {}
+    for name, ref in deployments(objects).items():
+        targets[name] = [Mention(ref, (*first_container(objects[ref]), "image"))]
+    for ref, obj in objects.items():
+        if ref.type == JOB:
+            # A Job's name changes with the version, so it goes by its container's.
+            main = first_container(obj)
+            targets.setdefault(get(obj, (*main, "name")), [Mention(ref, (*main, "image"))])
+    return targets | {QUEUE_IMAGE.name: QUEUE_MENTIONS}
 
 
 def mirrored(image: str, mirror: str) -> str:
-    host, slash, rest = image.partition("/")
-    has_host = slash and ("." in host or ":" in host or host == "localhost")
-    return image if image.startswith(f"{mirror}/") else f"{mirror}/{rest if has_host else image}"
+    """The image with the mirror in place of its registry's host."""
+    if image.startswith(f"{mirror}/"):
+        return image
+    first, slash, rest = image.partition("/")
+    starts_with_host = bool(slash) and ("." in first or ":" in first or first == "localhost")
+    return f"{mirror}/{rest if starts_with_host else image}"
 
 
 def override_images(registry: RegistryConfig, objects: Objects) -> Declared:
+    """Set each image that `registry.overrides` names."""
     targets = override_targets(objects)
     for name, image in registry.overrides.items():
         cause = ("registry", "overrides", name)
         if name not in targets:
             yield Problem(cause, f"the release has no such image.{choose_from(name, targets, 'It has')}")
-        elif name == GATEWAY.name and "@" not in image:
-            yield Problem(cause, f"found {image}, expected Envoy's image with a digest, because a tag can move.")
-        yield from (declare(cause, ref, {path: image}) for ref, path in targets.get(name, []))
+            continue
+        for ref, path in targets[name]:
+            yield declare(cause, ref, {path: image})
 
 
 def use_mirror(registry: RegistryConfig, objects: Objects) -> Declared:
-    """This runs after the declarations, so that a pinned Envoy or a patched-in sidecar is mirrored too."""
+    """This runs after the declarations, so that a pinned image or a patched-in sidecar is mirrored too."""
+    if not registry.mirror:
+        return
     for ref, path in image_mentions(objects):
         image = get(objects[ref], path)
-        if registry.mirror and isinstance(image, str) and image not in registry.overrides.values():
+        if image not in registry.overrides.values():
             yield declare(MIRROR, ref, {path: mirrored(image, registry.mirror)})
 
 
 def add_pull_secrets(registry: RegistryConfig, objects: Objects) -> Declared:
+    """Give the pull secrets to every pod of the release, and to the cache of the sidecar's image."""
     secrets = [{"name": name} for name in dict.fromkeys(registry.pull_secrets)]
-    if secrets:
-        cause = ("registry", "pullSecrets")
-        yield from (
-            declare(cause, ref, {(*POD_SPEC, "imagePullSecrets"): secrets}) for ref in deployments(objects).values()
-        )
-        yield declare(cause, QUEUE_IMAGE, {("spec", "imagePullSecrets"): secrets})
+    if not secrets:
+        return
+    cause = ("registry", "pullSecrets")
+    for ref in pod_owners(objects):
+        yield declare(cause, ref, {(*POD_SPEC, "imagePullSecrets"): secrets})
+    yield declare(cause, QUEUE_IMAGE, {("spec", "imagePullSecrets"): secrets})
 
 
 def trust_ca(registry: RegistryConfig, objects: Objects) -> Declared:
-    """The controller asks registries for the digests of Services' images."""
-    if not (ca := registry.ca):
+    """Mount the CA in the controller, which asks registries for the digests of Services' images."""
+    ca = registry.ca
+    if not ca:
         return
     main = first_container(objects[CONTROLLER])
     source = {"configMap": {"name": ca.config_map}} if ca.config_map else {"secret": {"secretName": ca.secret}}
+    mount = {"name": CA_VOLUME, "mountPath": CA_FOLDER, "readOnly": True}
     claims = {
         (*POD_SPEC, "volumes", Item("name", CA_VOLUME)): {"name": CA_VOLUME, **source},
-        (*main, "volumeMounts", Item("mountPath", CA_FOLDER)): {
-            "name": CA_VOLUME,
-            "mountPath": CA_FOLDER,
-            "readOnly": True,
-        },
+        (*main, "volumeMounts", Item("mountPath", CA_FOLDER)): mount,
         (*main, "env", Item("name", CA_VARIABLE)): {"name": CA_VARIABLE, "value": CA_FOLDER},
     }
     yield declare(("registry", "ca"), CONTROLLER, claims)

@@ -1,6 +1,6 @@
-"""What a transform is."""
+"""What a transform is: plain data that says which fields of one object get which values, and why."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,25 +17,40 @@ RUN_TIME = ("written at run time",)
 
 @dataclass(frozen=True)
 class Transform:
-    """Maps one object to a new one, or to none. `check` holds `apply` to what `claims` says of it."""
+    """The fields that one setting gives to one object."""
 
+    # The config key that asks for it.
     cause: Key
     target: ObjectRef
-    # The value that each path will have. None removes, and the empty path is the whole object.
+    # The value that each path gets. None removes the field, and the empty path is the whole object.
     claims: Mapping[Path, Any]
-    apply: Callable[[Obj], Obj | None]
+
+    def apply(self, obj: Obj) -> Obj | None:
+        """A copy of the object with the claimed values, or None if the object is left out."""
+        return put_all(obj, self.claims)
+
+    def touches(self, *paths: Path) -> bool:
+        """Whether it sets one of these fields, a field inside one, or a field around one."""
+        return any(overlap(claim, path) for claim in self.claims for path in paths)
 
     def shared_path(self, other: "Transform") -> Path | None:
+        """A field that both transforms set, or None if they have none in common."""
         if self.target != other.target:
             return None
-        return next((max(a, b, key=len) for a in self.claims for b in other.claims if overlap(a, b)), None)
+        for own in self.claims:
+            for theirs in other.claims:
+                if overlap(own, theirs):
+                    return max(own, theirs, key=len)
+        return None
 
 
+# What a factory of transforms yields: the transforms, and the mistakes in the settings that it read.
 Declared = Iterator[Transform | Problem]
 
 
 def declare(cause: Key, target: ObjectRef, claims: Mapping[Path, Any]) -> Transform:
-    return Transform(cause, target, claims, lambda obj: put_all(obj, claims))
+    """A transform that gives the target these values."""
+    return Transform(cause, target, claims)
 
 
 def declare_each(cause: Key, target: ObjectRef, mapping: Path, values: Mapping[str, Any]) -> Iterator[Transform]:
@@ -45,7 +60,16 @@ def declare_each(cause: Key, target: ObjectRef, mapping: Path, values: Mapping[s
 
 
 def run(obj: Obj, transforms: Iterable[Transform]) -> Obj | None:
-    result: Obj | None = obj
+    """The object after these transforms, or None if one of them leaves it out."""
     for transform in transforms:
-        result = result and transform.apply(result)
-    return result
+        result = transform.apply(obj)
+        if result is None:
+            return None
+        obj = result
+    return obj
+
+
+def last_cause(transforms: Iterable[Transform], *paths: Path) -> Key:
+    """The cause of the last transform that touches one of the paths. It is empty if none does."""
+    causes = [transform.cause for transform in transforms if transform.touches(*paths)]
+    return causes[-1] if causes else ()

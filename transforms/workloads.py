@@ -1,59 +1,88 @@
-"""Settings for Knative's own Deployments."""
+"""The settings under `workloads`, for the release's own Deployments."""
 
 from collections.abc import Iterator
 
 from knative_stack.config.containers import ContainerConfig
-from knative_stack.config.workloads import WorkloadConfig
+from knative_stack.config.workloads import Spread, WorkloadConfig
 from knative_stack.errors import Key, Problem, choose_from
 from knative_stack.kube.knative import MIN_VERSION_VARIABLE
 from knative_stack.kube.objects import DEPLOYMENT, Obj, ObjectRef
 from knative_stack.kube.paths import POD_METADATA, POD_SPEC, Item, Path, container, containers, get
+from knative_stack.parts.part import JOB
+from knative_stack.transforms.names import config_names
 from knative_stack.transforms.placement import place_workload
 from knative_stack.transforms.scale import set_budget, set_scale
 from knative_stack.transforms.transform import Declared, Objects, Transform, declare, declare_each
 
+# The key under `workloads` that is for every Deployment.
 DEFAULT = "default"
 
 
 def deployments(objects: Objects) -> dict[str, ObjectRef]:
-    return {ref.name: ref for ref in objects if ref.type == DEPLOYMENT}
+    """The Deployments among the objects, each under its key in `workloads`."""
+    return config_names(objects, DEPLOYMENT)
+
+
+def pod_owners(objects: Objects) -> list[ObjectRef]:
+    """The Deployments and the Jobs among the objects."""
+    return [ref for ref in objects if ref.type in (DEPLOYMENT, JOB)]
+
+
+def first_container(workload: Obj) -> Path:
+    """The path of the container that settings without a container's name are for."""
+    return next(iter(containers(workload)))
 
 
 def configure_workloads(workloads: dict[str, WorkloadConfig], objects: Objects, version: str) -> Declared:
     """What a Deployment declares for itself takes the place of the same setting in `default`."""
-    known = deployments(objects)
-    for name in sorted(workloads.keys() - {DEFAULT, *known}):
-        yield Problem(("workloads", name), f"{version} has no such Deployment.{choose_from(name, known, 'It has')}")
-    for name, workload in workloads.items():
-        targets = list(known.values()) if name == DEFAULT else [known[name]] if name in known else []
-        existing = dict.fromkeys(c["name"] for ref in targets for c in containers(objects[ref]).values())
-        for wanted in sorted(workload.containers.keys() - existing.keys()) if targets else []:
-            message = f"there is no such container.{choose_from(wanted, existing, 'The containers')}"
-            yield Problem(("workloads", name, "containers", wanted), message)
-    for name, ref in known.items():
-        own, shared = (list(_configure(key, workloads.get(key), ref, objects)) for key in (name, DEFAULT))
-        specific = [item for item in own if isinstance(item, Transform)]
-        yield from (i for i in shared if isinstance(i, Problem) or not any(map(i.shared_path, specific)))
+    yield from _unknown_names(workloads, objects, version)
+    default = workloads.get(DEFAULT)
+    for name, ref in deployments(objects).items():
+        own = list(_configure(name, workloads[name], ref, objects)) if name in workloads else []
+        if default:
+            yield from (item for item in _configure(DEFAULT, default, ref, objects) if not _is_overridden(item, own))
         yield from own
+    for ref, obj in objects.items():
+        # A Job must find a node wherever the Deployments do. Their sizes and scale do not suit it.
+        if default and ref.type == JOB:
+            yield from _set_scheduling(("workloads", DEFAULT), ref, obj, default)
 
 
 def lower_minimum_kubernetes(version: str | None, objects: Objects) -> Declared:
-    """A container without the variable would exit at start."""
-    for ref in deployments(objects).values() if version else []:
-        for path in containers(objects[ref]):
-            variable = {"name": MIN_VERSION_VARIABLE, "value": version}
-            yield declare(
-                ("kubernetesMinVersion",), ref, {(*path, "env", Item("name", MIN_VERSION_VARIABLE)): variable}
-            )
-
-
-def first_container(deployment: Obj) -> Path:
-    return next(iter(containers(deployment)))
-
-
-def _configure(name: str, workload: WorkloadConfig | None, ref: ObjectRef, objects: Objects) -> Declared:
-    if not workload:
+    """Tell every container the oldest Kubernetes to start on. One without the variable would exit at start."""
+    if not version:
         return
+    variable = {"name": MIN_VERSION_VARIABLE, "value": version}
+    for ref in pod_owners(objects):
+        for path in containers(objects[ref]):
+            claims = {(*path, "env", Item("name", MIN_VERSION_VARIABLE)): variable}
+            yield declare(("kubernetesMinVersion",), ref, claims)
+
+
+def _unknown_names(workloads: dict[str, WorkloadConfig], objects: Objects, version: str) -> Iterator[Problem]:
+    known = deployments(objects)
+    for name, workload in workloads.items():
+        if name != DEFAULT and name not in known:
+            yield Problem(("workloads", name), f"{version} has no such Deployment.{choose_from(name, known, 'It has')}")
+            continue
+        targets = list(known.values()) if name == DEFAULT else [known[name]]
+        existing = []
+        for ref in targets:
+            existing += [each["name"] for each in containers(objects[ref]).values()]
+        for wanted in workload.containers:
+            if wanted not in existing:
+                choices = choose_from(wanted, dict.fromkeys(existing), "The containers")
+                yield Problem(("workloads", name, "containers", wanted), f"there is no such container.{choices}")
+
+
+def _is_overridden(shared: Transform | Problem, own: list[Transform | Problem]) -> bool:
+    """Whether one of a Deployment's own transforms sets a field that this one from `default` sets."""
+    if isinstance(shared, Problem):
+        return False
+    return any(isinstance(item, Transform) and shared.shared_path(item) is not None for item in own)
+
+
+def _configure(name: str, workload: WorkloadConfig, ref: ObjectRef, objects: Objects) -> Declared:
     cause, deployment = ("workloads", name), objects[ref]
     yield from _set_container(cause, ref, first_container(deployment), workload)
     for wanted, settings in workload.containers.items():
@@ -61,21 +90,31 @@ def _configure(name: str, workload: WorkloadConfig | None, ref: ObjectRef, objec
             yield from _set_container((*cause, "containers", wanted), ref, container(wanted), settings)
     for field, values in (("labels", workload.labels), ("annotations", workload.annotations)):
         for key, value in values.items():
-            yield declare((*cause, field, key), ref, {(*at, field, key): value for at in (("metadata",), POD_METADATA)})
-    if workload.priority_class_name:
-        yield declare(
-            (*cause, "priorityClassName"), ref, {(*POD_SPEC, "priorityClassName"): workload.priority_class_name}
-        )
-    if workload.topology_spread_constraints:
-        spread = [
-            {"maxSkew": s.max_skew, "whenUnsatisfiable": s.when_unsatisfiable}
-            | {"labelSelector": deployment["spec"]["selector"], **s.written()}
-            for s in workload.topology_spread_constraints
-        ]
-        yield declare((*cause, "topologySpreadConstraints"), ref, {(*POD_SPEC, "topologySpreadConstraints"): spread})
-    yield from place_workload(cause, ref, get(deployment, POD_SPEC), workload)
+            claims: dict[Path, str] = {("metadata", field, key): value, (*POD_METADATA, field, key): value}
+            yield declare((*cause, field, key), ref, claims)
+    yield from _set_scheduling(cause, ref, deployment, workload)
     yield from set_scale(cause, ref, objects, workload, for_all=name == DEFAULT)
     yield from set_budget(cause, ref, objects, workload)
+
+
+def _set_scheduling(cause: Key, ref: ObjectRef, obj: Obj, workload: WorkloadConfig) -> Declared:
+    if workload.priority_class_name:
+        field = "priorityClassName"
+        yield declare((*cause, field), ref, {(*POD_SPEC, field): workload.priority_class_name})
+    if workload.topology_spread_constraints and ref.type == DEPLOYMENT:
+        field = "topologySpreadConstraints"
+        constraints = [_spread_constraint(spread, obj) for spread in workload.topology_spread_constraints]
+        yield declare((*cause, field), ref, {(*POD_SPEC, field): constraints})
+    yield from place_workload(cause, ref, get(obj, POD_SPEC), workload)
+
+
+def _spread_constraint(spread: Spread, deployment: Obj) -> Obj:
+    defaults = {
+        "maxSkew": spread.max_skew,
+        "whenUnsatisfiable": spread.when_unsatisfiable,
+        "labelSelector": deployment["spec"]["selector"],
+    }
+    return defaults | spread.written()
 
 
 def _set_container(cause: Key, ref: ObjectRef, path: Path, settings: ContainerConfig) -> Iterator[Transform]:

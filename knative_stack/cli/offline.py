@@ -12,23 +12,22 @@ from knative_stack.cli.shared import FILE, open_stack, open_store, progress, say
 @stack_option
 @click.option("--against", type=FILE, help="Also compare the declared requests with this file of partial Deployments.")
 def check(name: str | None, against: Path | None) -> None:
-    """Validate the config, and prove that the render differs from upstream only as declared."""
+    """Validate the config, and list each difference from upstream beside the setting that causes it."""
     from knative_stack.desired import load_desired
     from knative_stack.desired.against import compare_requests
-    from knative_stack.desired.proof import proof_text, prove
+    from knative_stack.desired.differences import differences_text
 
     stack = open_stack(name)
     desired = load_desired(stack, open_store())
-    differences = list(prove(desired))
     disagreements = list(compare_requests(desired, against)) if against else []
-    say(f"{stack.name} · {proof_text(desired, differences)}")
+    say(f"{stack.name} · {differences_text(desired)}")
     for advice in stack.locate(desired.advice):
         say(f"Warning: {advice}")
     if disagreements:
         say("\n  ".join([f"The declared requests differ from {against}:", *disagreements]))
     elif against:
         say(f"The declared requests agree with {against}.")
-    sys.exit(bool(disagreements) or any(difference.cause is None for difference in differences))
+    sys.exit(1 if disagreements else 0)
 
 
 @click.command()

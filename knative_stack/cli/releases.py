@@ -1,8 +1,31 @@
 """The release store's commands."""
 
+import contextlib
+from pathlib import Path
+
 import click
 
-from knative_stack.cli.shared import open_store, progress, say
+from knative_stack.cli.shared import open_stack, open_store, progress, say, stack_names
+from knative_stack.errors import StackError, choose_from
+
+
+def _known_addons(context: click.Context, option: click.Parameter, names: tuple[str, ...]) -> tuple[str, ...]:
+    from knative_stack.parts import addon_names
+
+    for name in names:
+        if name not in addon_names():
+            raise click.BadParameter(f"there is no add-on {name}.{choose_from(name, addon_names())}")
+    return names
+
+
+addon_option = click.option(
+    "--addon",
+    "addons",
+    metavar="NAME",
+    multiple=True,
+    callback=_known_addons,
+    help="Also the file of this add-on. It can be given several times.",
+)
 
 
 @click.group()
@@ -16,54 +39,72 @@ def list_versions() -> None:
     store = open_store()
     for version in store.lock.versions:
         files = store.lock.files(version)
-        places = {"vendored": store.vendored, "stored": store.stored}
-        have = [name for name, place in places.items() if all(place(file).exists() for file in files)]
+        places = []
+        if all(store.vendored(file).exists() for file in files):
+            places.append("vendored")
+        if all(store.stored(file).exists() for file in files):
+            places.append("stored")
+        own_versions = " ".join(f"{file.part.title} {file.tag:<10}" for file in files if file.part.has_own_version)
         lock = "project's lock" if version in store.lock.own else "package's lock"
-        say(f"{version:<10} Kourier {files[-1].tag:<10} {lock}   {', '.join(have) or 'not downloaded'}")
+        say(f"{version:<10} {own_versions} {lock}   {', '.join(places) or 'not downloaded'}")
 
 
 @releases.command()
 @click.argument("version", required=False)
 @click.option("--all", "every", is_flag=True, help="Every locked version. With --vendor, this also prunes that folder.")
 @click.option("--vendor", is_flag=True, help="Also put the files in vendor/, to commit.")
-def pull(version: str | None, every: bool, vendor: bool) -> None:
-    """Download and verify a version; with none, those that the project's stacks use."""
-    from knative_stack.cli.shared import open_stack, stack_names
-
+@addon_option
+def pull(version: str | None, every: bool, vendor: bool, addons: tuple[str, ...]) -> None:
+    """Download and verify a version; with none, those that the project's stacks use. Their add-ons are included."""
     if version and every:
         raise click.UsageError("Give a VERSION or --all, not both.")
     store = open_store()
-    wanted = (
-        store.lock.versions
-        if every
-        else [version]
-        if version
-        else [open_stack(n).config.version for n in stack_names()]
-    )
-    for each in dict.fromkeys(wanted):
-        store.pull(each, vendor=vendor)
-        say(f"{each} is verified{', and in vendor/' * vendor}.")
-    for path in store.prune_vendor() if every and vendor else ():
-        progress(f"Removed {path}, which the lock does not list.")
+    if every:
+        versions = store.lock.versions
+    elif version:
+        versions = [version]
+    else:
+        versions = [open_stack(name).config.version for name in stack_names()]
+    in_use = _addons_in_use()
+    for each in dict.fromkeys(versions):
+        locked_and_used = [addon for addon in store.lock.addons(each) if addon in in_use]
+        store.pull(each, vendor=vendor, addons=[*addons, *locked_and_used])
+        say(f"{each} is verified, and in vendor/." if vendor else f"{each} is verified.")
+    if every and vendor:
+        for path in store.prune_vendor():
+            progress(f"Removed {path}, which the lock does not list.")
+
+
+def _addons_in_use() -> set[str]:
+    """The add-ons of this folder's stacks. A stack that cannot be read must not keep a release from being pulled."""
+    from knative_stack.config import find_stacks
+
+    addons: set[str] = set()
+    for name in find_stacks(Path.cwd()):
+        with contextlib.suppress(StackError):
+            addons.update(open_stack(name).config.addons)
+    return addons
 
 
 @releases.command()
 @click.argument("version")
 @click.option("--kourier", metavar="VERSION", help="Kourier's version, if it is not Serving's.")
 def lock(version: str, kourier: str | None) -> None:
-    """Add a release to the project's releases.lock.json."""
+    """Add a release to the project's releases.lock.json, or add the add-ons that its entry lacks."""
     from knative_stack.config.stack import with_v
+    from knative_stack.parts.kourier import KOURIER
     from knative_stack.releases.add import lock_release
 
     store, version = open_store(), with_v(version)
-    added = lock_release(store, version, kourier and with_v(kourier))
+    added = lock_release(store, version, {KOURIER.name: with_v(kourier)} if kourier else {})
     say(f"{version} is locked in {store.lock.path.name}. Commit it." if added else f"{version} is locked already.")
 
 
 @releases.command()
 @click.argument("version")
-def paths(version: str) -> None:
+@addon_option
+def paths(version: str, addons: tuple[str, ...]) -> None:
     """Print the absolute paths of a version's verified files, in apply order."""
     from knative_stack.releases import release_paths
 
-    say("\n".join(map(str, release_paths(version))))
+    say("\n".join(map(str, release_paths(version, addons=addons))))

@@ -3,7 +3,7 @@
 import ipaddress
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
 from knative_stack.config.approval import ApprovalConfig
 from knative_stack.config.containers import Resources
@@ -28,10 +28,19 @@ from knative_stack.config.values import (
     one_of,
 )
 from knative_stack.config.workloads import WorkloadConfig
+from knative_stack.errors import choose_from
+from knative_stack.parts import addon_names
 
 
 def with_v(text: str) -> str:
+    """The version with its leading `v`, whether or not it was written with one."""
     return f"v{text.removeprefix('v')}"
+
+
+def _addon(name: str) -> str:
+    if name not in addon_names():
+        raise ValueError(f"expected the name of an add-on.{choose_from(name, addon_names())}")
+    return name
 
 
 def _address(text: str) -> str:
@@ -42,6 +51,7 @@ def _address(text: str) -> str:
 
 
 Version = Annotated[Text, matching(r"v?\d+\.\d+\.\d+", "an exact version such as v1.22.0", 20), AfterValidator(with_v)]
+Addon = Annotated[str, AfterValidator(_addon), WithJsonSchema({"enum": addon_names()})]
 Target = Annotated[str, matching(r"\w+(/[^/\s]+){1,2}", "Kind/namespace/name, or Kind/name without a namespace", 400)]
 NodePort = Annotated[Whole, Field(ge=1, le=65535)]
 
@@ -102,9 +112,9 @@ class RegistryConfig(Model):
     ) = None
     """Takes the place of the registry's host in each of the release's images. Paths, tags and digests stay."""
     overrides: Annotated[dict[str, Image], Sorted] = {}
-    """Single images, by Deployment name or `queue-proxy`. The mirror leaves them alone."""
+    """Single images, by Deployment name, `queue-proxy` or `migrate`. The mirror leaves them alone."""
     pull_secrets: Annotated[list[Name], BeforeValidator(listed)] = []
-    """Image pull secrets for Knative's Deployments, in both of their namespaces."""
+    """Image pull secrets for the release's Deployments and Jobs. Each of their namespaces needs a copy."""
     ca: CertificateSource | None = None
     """The `configMap` or `secret` in knative-serving with the CA that the controller trusts for registries."""
 
@@ -133,8 +143,8 @@ class StackConfig(Model):
     """Which cluster this stack is for."""
     version: Version
     """The exact release of Knative Serving, from `knative-stack releases list`."""
-    addons: Annotated[list[str], BeforeValidator(listed)] = []
-    """Further parts of the release: `hpa` and `storageMigration`."""
+    addons: Annotated[list[Addon], BeforeValidator(listed, json_schema_input_type=list[Addon] | Addon)] = []
+    """Further parts of the release: `hpa`, the HPA autoscaler, and `storageMigration`, a Job for each version."""
     kubernetes_min_version: Version | None = None
     """Run on a Kubernetes older than the release supports, down to this version."""
     gateway: GatewayConfig = Field(default_factory=GatewayConfig.model_construct)

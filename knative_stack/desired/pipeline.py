@@ -1,25 +1,29 @@
-"""The one way from a config to the desired objects."""
+"""The one way from a config to the desired objects.
+
+The config first adds objects of its own to the release's. Transforms then change them, in two rounds: those that the
+config declares, and those that follow from the result, such as the feature flags that a Service needs.
+"""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
-from functools import cached_property
 
 from knative_stack.config.load import Stack
 from knative_stack.config.stack import StackConfig
+from knative_stack.desired import enforce
 from knative_stack.desired.domains import domain_objects
-from knative_stack.desired.enforce import CAUSE, enforce_placement, enforcers
 from knative_stack.desired.manifests import read_manifests
+from knative_stack.desired.result import Desired
 from knative_stack.desired.secrets import secret_objects
 from knative_stack.desired.services import service_object, service_problems
-from knative_stack.desired.soundness import Soundness
-from knative_stack.desired.stages import Stage, stage_of
+from knative_stack.desired.shapes import shape_mistakes
+from knative_stack.desired.soundness import soundness_problems
 from knative_stack.errors import Advice, ConfigError, Key, Problem, StackError, dotted
 from knative_stack.kube.knative import settings
-from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, ObjectRef, digest
+from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, ObjectRef
 from knative_stack.kube.paths import POD_SPEC, get, show
 from knative_stack.releases import Release, Store, load_release
 from knative_stack.transforms import configmaps, gateway, registry, workloads
 from knative_stack.transforms.features import turn_on_flags
+from knative_stack.transforms.jobs import keep_job
 from knative_stack.transforms.patches import apply_patches
 from knative_stack.transforms.placement import place_service
 from knative_stack.transforms.restarts import restart_on_change
@@ -28,81 +32,56 @@ from knative_stack.transforms.scale import budget_of, new_budget
 from knative_stack.transforms.tls import serve_https
 from knative_stack.transforms.transform import Declared, Objects, Transform
 
+__all__ = ["Desired", "build", "load_desired"]
 
-@dataclass
-class Desired:
-    release: Release
-    # Before any transform: upstream's objects, and those that the config adds, each with its cause.
-    sources: Objects
-    causes: dict[ObjectRef, Key] = field(default_factory=dict)
-    transforms: dict[ObjectRef, list[Transform]] = field(default_factory=dict)
-    # After all of them, in apply order.
-    objects: Objects = field(default_factory=dict)
-    advice: list[Problem] = field(default_factory=list)
-
-    def stage(self, ref: ObjectRef) -> Stage:
-        return stage_of(ref, upstream=ref in self.release.objects)
-
-    def part(self, ref: ObjectRef) -> str:
-        return self.release.parts.get(ref) or ("services" if ref.type == KNATIVE_SERVICE else "extras")
-
-    @cached_property
-    def free_form(self) -> dict[ObjectRef, Key]:
-        """The objects that a patch or a manifest shapes, each with the last one to do so."""
-        causes = [*self.causes.items(), *((ref, t.cause) for ref, listed in self.transforms.items() for t in listed)]
-        return {ref: cause for ref, cause in causes if cause[0] in ("patches", "manifests") and ref in self.objects}
-
-    @cached_property
-    def digest(self) -> str:
-        return digest(sorted(self.objects.items()))
+# An object that the config adds, after the key that adds it.
+Addition = tuple[Key, Obj]
 
 
 def load_desired(stack: Stack, store: Store) -> Desired:
+    """The stack's desired objects, built on its release from the store."""
+    config = stack.config
     try:
-        release = load_release(stack.config.version, store)
+        release = load_release(config.version, store, config.addons)
     except StackError as error:
+        key: Key = ()
+        if config.version not in store.lock.versions:
+            key = ("version",)
+        elif not set(config.addons) <= set(store.lock.addons(config.version)):
+            key = ("addons",)
         # A release that cannot be had must not hide the config's own mistakes.
-        key = () if stack.config.version in store.lock.versions else ("version",)
         raise ConfigError(stack.locate([*stack.problems, Problem(key, str(error))])) from None
     return build(stack, release)
 
 
 def build(stack: Stack, release: Release) -> Desired:
-    """Raises one ConfigError with every problem of the stack."""
+    """The desired objects, from a release that has the stack's add-ons. Raises one ConfigError with every mistake."""
     config, desired = stack.config, Desired(release, dict(release.objects))
-    problems = [*stack.problems, *_add(desired, _generated(stack, release))]
+    problems = [*stack.problems, *_add(desired, _additions(stack, release))]
     desired.objects = {ref: desired.sources[ref] for ref in sorted(desired.sources, key=desired.stage)}
+
     problems += _apply(desired, _declared(config, desired), exclusive=True)
-    try:
-        problems += _apply(desired, _placed(config, desired.objects))
-        problems += _apply(desired, turn_on_flags(desired.objects))
-        problems += _apply(desired, registry.use_mirror(config.registry, _upstreams(desired, desired.objects)))
-        problems += _apply(desired, restart_on_change(config, desired.objects))
-        problems += Soundness(release, desired.objects, desired.causes, desired.transforms).problems()
-    except (AttributeError, LookupError, TypeError, ValueError) as error:
-        # Only patches and manifests are free in form; without a cluster there is no schema to hold them to.
-        if not (section := "patches" if config.patches else "manifests" if config.manifests else None):
-            raise
-        problems.append(
-            Problem((section,), f"a field does not have the form that Kubernetes gives it ({error}). Mend it.")
-        )
-    if errors := [problem for problem in problems if not isinstance(problem, Advice)]:
-        raise ConfigError(stack.locate(errors))
+    problems += gateway.image_problems(desired.objects, desired.transforms)
+
+    problems += _apply(desired, _place_services(config, desired.objects))
+    problems += _apply(desired, turn_on_flags(desired.objects))
+    from_upstream = {ref: obj for ref, obj in desired.objects.items() if ref in release.objects}
+    problems += _apply(desired, registry.use_mirror(config.registry, from_upstream))
+    problems += _apply(desired, restart_on_change(config, desired.objects))
+
+    problems += soundness_problems(desired)
+    mistakes = [problem for problem in problems if not isinstance(problem, Advice)]
+    if mistakes:
+        raise ConfigError(stack.locate(mistakes))
     desired.advice = list(dict.fromkeys(problems))
     return desired
 
 
-def _generated(stack: Stack, release: Release) -> Iterator[tuple[Key, Obj] | Problem]:
+def _additions(stack: Stack, release: Release) -> Iterator[Addition | Problem]:
     config = stack.config
-    for name, ref in workloads.deployments(release.objects).items():
-        asking = [
-            key
-            for key in (name, workloads.DEFAULT)
-            if key in config.workloads and config.workloads[key].disruption_budget
-        ]
-        if asking and not budget_of(ref, release.objects):
-            yield ("workloads", asking[0], "disruptionBudget"), new_budget(release.objects[ref])
-    yield from ((CAUSE, obj) for obj in enforcers(config.placement))
+    yield from _new_budgets(config, release.objects)
+    for obj in enforce.enforcers(config.placement):
+        yield enforce.CAUSE, obj
     for key, service in config.services.items():
         yield from service_problems(key, service)
         yield ("services", key), service_object(key, service)
@@ -111,68 +90,115 @@ def _generated(stack: Stack, release: Release) -> Iterator[tuple[Key, Obj] | Pro
     yield from read_manifests(config.manifests, stack.folder)
 
 
+def _new_budgets(config: StackConfig, upstream: Objects) -> Iterator[Addition]:
+    """A disruption budget for each Deployment that should have one, and that upstream gives none."""
+    asking = [key for key, workload in config.workloads.items() if workload.disruption_budget]
+    for name, ref in workloads.deployments(upstream).items():
+        key = name if name in asking else workloads.DEFAULT
+        if key in asking and not budget_of(ref, upstream):
+            yield ("workloads", key, "disruptionBudget"), new_budget(upstream[ref])
+
+
 def _declared(config: StackConfig, desired: Desired) -> Declared:
-    upstream, version = desired.release.objects, desired.release.version
-    with_budgets = upstream | {
-        ref: desired.sources[ref] for ref, cause in desired.causes.items() if cause[0] == "workloads"
-    }
+    release = desired.release
+    upstream, version = release.objects, release.version
+    new_budgets = {ref: desired.sources[ref] for ref, cause in desired.causes.items() if cause[0] == "workloads"}
     yield from undeclare_runtime_fields(upstream)
-    yield from configmaps.set_ingress_class()
-    yield from configmaps.set_keys(config.config_maps, upstream, version)
+    for ref in desired.jobs:
+        owner = release.owners[ref]
+        yield keep_job(owner.addon or owner.name, ref, upstream[ref])
+    yield from configmaps.set_ingress_class(release.ingress_class)
+    yield from configmaps.set_keys(config.config_maps, upstream, version, release.ingress_class)
     yield from gateway.shape_service(config.gateway)
     yield from gateway.pin_image(config.gateway, upstream)
-    yield from workloads.configure_workloads(config.workloads, with_budgets, version)
+    yield from workloads.configure_workloads(config.workloads, upstream | new_budgets, version)
     yield from workloads.lower_minimum_kubernetes(config.kubernetes_min_version, upstream)
     yield from registry.override_images(config.registry, upstream)
     yield from registry.add_pull_secrets(config.registry, upstream)
     yield from registry.trust_ca(config.registry, upstream)
     yield from serve_https(config, desired.sources, version)
-    yield from enforce_placement(config.placement)
+    yield from enforce.enforce_placement(config.placement)
     yield from apply_patches(config.patches, desired.sources)
     if config.approval.approvers and "required" not in config.approval.model_fields_set:
         yield Advice(("approval", "approvers"), "do nothing until approval.required is true. Set it.")
 
 
-def _placed(config: StackConfig, objects: Objects) -> Declared:
+def _place_services(config: StackConfig, objects: Objects) -> Declared:
     spread = settings(objects, "config-deployment").get("default-affinity-type") != "none"
     for ref, obj in objects.items():
         if ref.type == KNATIVE_SERVICE:
             yield from place_service(ref, get(obj, POD_SPEC), config.placement, spread=spread)
 
 
-def _upstreams(desired: Desired, objects: Objects) -> Objects:
-    return {ref: obj for ref, obj in objects.items() if ref in desired.release.objects}
-
-
-def _add(desired: Desired, generated: Iterable[tuple[Key, Obj] | Problem]) -> Iterator[Problem]:
-    names = {str(ref): ref for ref in desired.sources}
-    for item in generated:
-        if isinstance(item, Problem):
-            yield item
+def _add(desired: Desired, additions: Iterable[Addition | Problem]) -> list[Problem]:
+    """Put the objects among the sources, and return the problems. A malformed object or a second copy is left out."""
+    problems = []
+    # By label, which has no API group: patches and reports could not tell two objects with one label apart.
+    taken = {str(ref): ref for ref in desired.sources}
+    for addition in additions:
+        if isinstance(addition, Problem):
+            problems.append(addition)
             continue
-        cause, obj = item
+        cause, obj = addition
         ref = ObjectRef.of(obj)
-        if twin := names.get(str(ref)):
-            source = dotted(desired.causes.get(twin, ())) or desired.release.version
-            yield Problem(cause, f"{ref} comes from {source} already. Rename this one, or use patches to change that.")
+        if str(ref) in taken:
+            problems.append(Problem(cause, _second_copy(desired, taken[str(ref)])))
+        elif malformed := _malformed(cause, obj):
+            problems += malformed
         else:
-            names[str(ref)], desired.sources[ref], desired.causes[ref] = ref, obj, cause
+            taken[str(ref)] = ref
+            desired.sources[ref] = obj
+            desired.causes[ref] = cause
+    return problems
 
 
-def _apply(desired: Desired, declared: Declared, *, exclusive: bool = False) -> Iterator[Problem]:
-    """With `exclusive`, a field that two transforms claim is a mistake: each value has one place in the config."""
+def _second_copy(desired: Desired, first: ObjectRef) -> str:
+    owner = desired.owner(first)
+    if owner and owner.addon:
+        return f"{first} comes from the add-on {owner.addon} already. Remove this copy; nothing is deleted by that."
+    source = desired.release.version if owner else dotted(desired.causes[first])
+    return f"{first} comes from {source} already. Rename this one, or use patches to change that."
+
+
+def _malformed(cause: Key, obj: Obj) -> list[Problem]:
+    return [Problem(cause, f"{ObjectRef.of(obj)} {mistake} Mend that field.") for mistake in shape_mistakes(obj)]
+
+
+def _apply(desired: Desired, declared: Iterable[Transform | Problem], *, exclusive: bool = False) -> list[Problem]:
+    """Apply the transforms, and return the problems.
+
+    With `exclusive`, a field that two transforms set is a mistake: each value has one place in the config.
+    """
+    problems = []
+    # A factory reads the objects that its transforms change, so it must finish first.
     for item in list(declared):
         if isinstance(item, Problem):
-            yield item
-            continue
-        earlier = desired.transforms.setdefault(item.target, [])
-        rivals = ((t, path) for t in earlier if exclusive and (path := t.shared_path(item)) is not None)
-        if rival := next(rivals, None):
-            what = f"{item.target} {show(rival[1])}".strip()
-            yield Problem(item.cause, f"{what} is declared by {dotted(rival[0].cause)} too. Keep one of the two.")
+            problems.append(item)
+        elif exclusive and (conflict := _conflict(item, desired.transforms.get(item.target, []))):
+            problems.append(conflict)
         elif item.target in desired.objects:
-            earlier.append(item)
-            if changed := item.apply(desired.objects[item.target]):
-                desired.objects[item.target] = changed
-            else:
-                del desired.objects[item.target]
+            problems += _apply_one(desired, item)
+    return problems
+
+
+def _apply_one(desired: Desired, transform: Transform) -> list[Problem]:
+    """Apply the transform, unless it is a patch that leaves the object malformed: then return what is wrong."""
+    ref = transform.target
+    result = transform.apply(desired.objects[ref])
+    if result is None:
+        del desired.objects[ref]
+    elif transform.cause[0] == "patches" and (malformed := _malformed(transform.cause, result)):
+        return malformed
+    else:
+        desired.objects[ref] = result
+    desired.transforms.setdefault(ref, []).append(transform)
+    return []
+
+
+def _conflict(transform: Transform, earlier: list[Transform]) -> Problem | None:
+    for other in earlier:
+        path = other.shared_path(transform)
+        if path is not None:
+            what = f"{transform.target} {show(path)}".strip()
+            return Problem(transform.cause, f"{what} is declared by {dotted(other.cause)} too. Keep one of the two.")
+    return None

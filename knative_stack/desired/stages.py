@@ -2,9 +2,7 @@
 
 from enum import IntEnum
 
-from knative_stack.kube.knative import SERVING_NAMESPACE
 from knative_stack.kube.objects import (
-    CONFIG_MAP,
     CRD,
     DEPLOYMENT,
     HPA,
@@ -13,34 +11,57 @@ from knative_stack.kube.objects import (
     WEBHOOK_KINDS,
     ObjectRef,
 )
+from knative_stack.parts.part import JOB
+from knative_stack.releases import Release
 
 
 class Stage(IntEnum):
+    """The number and the name are those of a file that `render --out` writes, so neither can change."""
+
     CRDS = 1
     NAMESPACES = 2
+    # Accounts, roles, Services and whatever else a workload needs before it starts.
     FOUNDATION = 3
-    # What Knative's webhook has a say in, and what its pods read when they start.
+    # What a webhook of the release has a say in, and what its pods read when they start.
     SETTINGS = 4
     WORKLOADS = 5
     # These fail closed, so they come after the webhook's Deployment.
     WEBHOOKS = 6
+    # What the config adds, but for foundations and Knative Services.
     EXTRAS = 7
     SERVICES = 8
+    # The release's Jobs. They need every rollout to be over, and the webhooks to answer.
+    JOBS = 9
 
+
+_STAGE_OF_TYPE = {CRD: Stage.CRDS, NAMESPACE: Stage.NAMESPACES, KNATIVE_SERVICE: Stage.SERVICES}
 
 # What a workload may need before it can start, whether upstream has it or the config adds it.
-_FOUNDATION = (
-    "ClusterRole ClusterRoleBinding ConfigMap PriorityClass Role RoleBinding RuntimeClass Secret Service ServiceAccount"
-)
+_FOUNDATION_KINDS = {
+    "ClusterRole",
+    "ClusterRoleBinding",
+    "ConfigMap",
+    "PriorityClass",
+    "Role",
+    "RoleBinding",
+    "RuntimeClass",
+    "Secret",
+    "Service",
+    "ServiceAccount",
+}
 
 
-def stage_of(ref: ObjectRef, *, upstream: bool) -> Stage:
-    if stage := {CRD: Stage.CRDS, NAMESPACE: Stage.NAMESPACES, KNATIVE_SERVICE: Stage.SERVICES}.get(ref.type):
-        return stage
-    if not upstream:
-        return Stage.FOUNDATION if ref.kind in _FOUNDATION.split() else Stage.EXTRAS
-    if ref.kind == "Certificate" or (ref.type == CONFIG_MAP and ref.namespace == SERVING_NAMESPACE):
-        return Stage.SETTINGS
+def stage_of(ref: ObjectRef, release: Release) -> Stage:
+    """The stage in which the object is applied, whether the release has it or the config adds it."""
+    if ref.type in _STAGE_OF_TYPE:
+        return _STAGE_OF_TYPE[ref.type]
+    if ref not in release.objects:
+        return Stage.FOUNDATION if ref.kind in _FOUNDATION_KINDS else Stage.EXTRAS
     if ref.type in (DEPLOYMENT, HPA):
         return Stage.WORKLOADS
-    return Stage.WEBHOOKS if ref.kind in WEBHOOK_KINDS else Stage.FOUNDATION
+    if ref.kind in WEBHOOK_KINDS:
+        return Stage.WEBHOOKS
+    if ref.type == JOB:
+        return Stage.JOBS
+    is_judged = any(webhook.judges(ref) for webhook in release.webhooks)
+    return Stage.SETTINGS if is_judged else Stage.FOUNDATION

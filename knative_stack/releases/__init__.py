@@ -1,14 +1,19 @@
 """Knative's release files: locked by checksum, stored, and verified at every use."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
-from knative_stack.releases.release import Release, load_release
+from knative_stack.releases.release import Release, load_installed_release, load_release
 from knative_stack.releases.store import Store
 
-__all__ = ["Release", "Store", "load_release", "release_paths"]
+__all__ = ["Release", "Store", "load_installed_release", "load_release", "release_paths"]
 
 
-def release_paths(version: str, project: Path | None = None) -> list[Path]:
-    """Absolute paths of a release's verified files. Their sorted order is the order to apply them in."""
+def release_paths(version: str, project: Path | None = None, addons: Iterable[str] = ()) -> list[Path]:
+    """Absolute paths of a release's verified files, in the order to apply them in. An add-on's only if it is named."""
     store = Store(project or Path.cwd())
-    return [store.fetch(file)[0] for file in store.lock.files(version)]
+    paths = []
+    for file in store.lock.files(version, addons):
+        path, _ = store.fetch(file)
+        paths.append(path)
+    return paths

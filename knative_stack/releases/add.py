@@ -1,67 +1,87 @@
 """Add a release to the project's lock."""
 
-from typing import Any
+from collections.abc import Mapping
 
 import yaml
 
 from knative_stack.errors import StackError
 from knative_stack.files import write_atomically
-from knative_stack.kube.knative import CONTROLLER, GATEWAY, VERSION_LABEL
+from knative_stack.kube.knative import VERSION_LABEL
 from knative_stack.kube.objects import CRD, ObjectRef, digest, labels
-from knative_stack.releases.download import download
-from knative_stack.releases.lock import ASSETS, VERSION, LockedFile, asset_url
-from knative_stack.releases.release import assemble, parse, split
+from knative_stack.parts import PARTS, Part
+from knative_stack.releases.download import MissingFileError, download
+from knative_stack.releases.lock import VERSION, LockedFile, asset_url
+from knative_stack.releases.release import Document, assemble, named, parse, split
 from knative_stack.releases.store import Store, sha256
 
-_LANDMARKS = (ObjectRef(*CRD, "", "services.serving.knative.dev"), CONTROLLER, GATEWAY)
 
+def lock_release(store: Store, version: str, own_versions: Mapping[str, str] | None = None) -> bool:
+    """Download, inspect and lock the file of every part. Returns whether the lock gained anything.
 
-def lock_release(store: Store, version: str, kourier: str | None = None) -> bool:
-    """Download, inspect and lock the release. False if it was locked already, with the same checksums."""
-    for given in (version, kourier or version):
+    `own_versions` gives, by part name, the version of a part that is not numbered like Serving.
+    An add-on whose file the source does not have is left out, and a later run adds it.
+    """
+    own_versions = own_versions or {}
+    for given in (version, *own_versions.values()):
         if not VERSION.fullmatch(given):
             raise StackError(f"{given} is not an exact version such as v1.22.0.")
-    locked = store.lock.files(version) if version in store.lock.versions else []
-    files: dict[LockedFile, list[tuple[str, Any]]] = {}
-    contents = []
-    kourier = kourier or (locked[-1].tag if locked else version)
-    for name, tag, landmark in zip(ASSETS, (version, version, kourier), _LANDMARKS, strict=True):
-        url = asset_url(name, tag)
-        contents.append(content := download(url, store.progress))
-        documents = _inspect(content, url, tag, landmark)
-        files[LockedFile(version, name, url, sha256(content), digest([obj for _, obj in documents]))] = documents
-    assemble(files)
-    for old, new in zip(locked, files, strict=False):
-        if old.sha256 != new.sha256:
-            raise StackError(
-                f"{version} is locked already, with another {old.name}.\n  locked: {old.sha256}  {old.url}\n"
-                f"  found:  {new.sha256}  {new.url}\n  The lock was left as it is. Find out why the file differs."
-            )
-    if not locked:
-        store.lock.add(list(files))
-    for file, content in zip(files, contents, strict=True):
+    locked = store.lock.entry(version)
+    documents: dict[LockedFile, list[Document]] = {}
+    contents: dict[LockedFile, bytes] = {}
+    for part in PARTS:
+        tag = own_versions.get(part.name) or (locked[part.file].tag if part.file in locked else version)
+        url = asset_url(part, tag)
+        try:
+            content = download(url, store.progress)
+        except MissingFileError:
+            if not part.addon:
+                raise
+            store.progress(f"The source has no {part.asset} for {tag}, so the add-on {part.addon} is skipped.")
+            continue
+        parsed = _inspect(content, part, version, tag)
+        file = LockedFile(version, part.file, url, sha256(content), digest([document.value for document in parsed]))
+        documents[file], contents[file] = parsed, content
+    assemble(documents)  # Raises if the files contradict each other.
+    for file in contents:
+        _refuse_changed_file(locked.get(file.name), file)
+    added = [file for file in contents if file.name not in locked]
+    if added:
+        store.lock.add([*locked.values(), *added])
+    for file, content in contents.items():
         write_atomically(store.stored(file), content)
-    return not locked
+    return bool(added)
 
 
-def _inspect(content: bytes, url: str, version: str, landmark: ObjectRef) -> list[tuple[str, Any]]:
+def _refuse_changed_file(old: LockedFile | None, new: LockedFile) -> None:
+    if old and old.sha256 != new.sha256:
+        raise StackError(
+            f"{old.version} is locked already, with another {old.name}.\n  locked: {old.sha256}  {old.url}\n"
+            f"  found:  {new.sha256}  {new.url}\n  The lock was left as it is. Find out why the file differs."
+        )
+
+
+def _inspect(content: bytes, part: Part, version: str, tag: str) -> list[Document]:
+    """The file's documents, once they have shown it to be the part's file, at the part's own version `tag`."""
+
     def wrong(reason: str) -> StackError:
         return StackError(
-            f"{url} is not that release's file: {reason}. Nothing was locked. Check KNATIVE_STACK_MIRROR."
+            f"{asset_url(part, tag)} is not that release's file: {reason}. Nothing was locked. "
+            "Check KNATIVE_STACK_MIRROR."
         )
 
     try:
         texts = split(content)
-        documents = parse(texts)
-        objects = {ObjectRef.of(obj): obj for obj in documents if obj}
-        versions = {f"v{labels(obj)[VERSION_LABEL]}" for obj in objects.values() if VERSION_LABEL in labels(obj)}
-        digest(documents)
+        values = parse(texts)
+        digest(values)  # Raises for a value that JSON cannot hold, such as a date.
+        objects = [named(value, part, version) for value in values if value]
+        refs = [ObjectRef.of(obj) for obj in objects if obj]
+        tags = {f"v{labels(obj)[VERSION_LABEL]}" for obj in objects if obj and VERSION_LABEL in labels(obj)}
     except (yaml.YAMLError, ValueError, LookupError, TypeError, AttributeError):
         raise wrong("it is not a list of Kubernetes objects") from None
-    if landmark not in objects:
-        raise wrong(f"it has no {landmark}")
-    if landmark.type == CRD and any(ref.type != CRD for ref in objects):
+    if part.landmark_in(version) not in refs:
+        raise wrong(f"it has no {part.landmark}")
+    if part.owns_crds and any(ref.type != CRD for ref in refs):
         raise wrong("it has more than CRDs")
-    if versions != {version}:
-        raise wrong(f"its objects are labelled {', '.join(sorted(versions)) or 'with no version'}, not {version}")
-    return list(zip(texts, documents, strict=True))
+    if tags != {tag}:
+        raise wrong(f"its objects are labelled {', '.join(sorted(tags)) or 'with no version'}, not {tag}")
+    return [Document(text, value) for text, value in zip(texts, values, strict=True)]

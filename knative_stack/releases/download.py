@@ -16,6 +16,8 @@ from knative_stack.releases.lock import GITHUB
 
 @dataclass(frozen=True)
 class Limits:
+    """How long a download may try. Times are in seconds, and the size is in bytes."""
+
     attempts: int = 4
     first_pause: float = 1
     longest_pause: float = 60
@@ -27,24 +29,33 @@ class Limits:
 LIMITS = Limits()
 
 
+class MissingFileError(StackError):
+    """The source answers, and does not give this file."""
+
+
 class _TransientError(Exception):
+    """A failure that another attempt may not meet. `pause` is the wait that the server asked for."""
+
     def __init__(self, reason: str, pause: float | None = None) -> None:
         super().__init__(reason)
         self.pause = pause
 
 
 def source_of(url: str) -> str:
+    """The address or path to read a GitHub URL from: the mirror's, if one is set."""
     mirror = os.environ.get("KNATIVE_STACK_MIRROR")
     return f"{mirror.removeprefix('file://').rstrip('/')}/{url.removeprefix(GITHUB)}" if mirror else url
 
 
 def download(url: str, progress: Callable[[str], None]) -> bytes:
+    """The file's content, not yet verified. A failure that may pass is tried again, with growing pauses."""
     source = source_of(url)
     if not source.startswith(("http://", "https://")):
         try:
             return Path(source).expanduser().read_bytes()
         except OSError as error:
-            raise StackError(f"Cannot read {source}: {error.strerror}. Check KNATIVE_STACK_MIRROR.") from None
+            failure = MissingFileError if isinstance(error, FileNotFoundError) else StackError
+            raise failure(f"Cannot read {source}: {error.strerror}. Check KNATIVE_STACK_MIRROR.") from None
     attempt = 1
     while True:
         progress(f"Downloading {_shown(source)}")
@@ -92,12 +103,11 @@ def _check_status(url: str, response: requests.Response) -> None:
     if status == HTTPStatus.OK:
         return
     reason = f"the server answered {status} {response.reason}"
-    # GitHub reports its rate limit as 403 as well as 429.
-    limited = status == HTTPStatus.FORBIDDEN and (
-        "Retry-After" in headers or headers.get("X-RateLimit-Remaining") == "0"
-    )
-    if not (limited or status in (408, 429) or status >= HTTPStatus.INTERNAL_SERVER_ERROR):
-        raise _failed(url, f"{reason}. Check that the release exists there and that you may read it")
+    if not _may_pass(response):
+        failure = _failed(url, f"{reason}. Check that the release exists there and that you may read it")
+        # Object stores answer 403 for a file that they do not have.
+        is_missing = status in (HTTPStatus.NOT_FOUND, HTTPStatus.FORBIDDEN)
+        raise MissingFileError(str(failure)) if is_missing else failure
     try:
         pause = urllib3.Retry().parse_retry_after(headers["Retry-After"])
     except (KeyError, urllib3.exceptions.InvalidHeader):
@@ -105,7 +115,18 @@ def _check_status(url: str, response: requests.Response) -> None:
     raise _TransientError(reason, pause)
 
 
+def _may_pass(response: requests.Response) -> bool:
+    """Whether a later attempt could get another answer."""
+    status, headers = response.status_code, response.headers
+    if status == HTTPStatus.FORBIDDEN:
+        # GitHub reports its rate limit as 403 as well as 429.
+        return "Retry-After" in headers or headers.get("X-RateLimit-Remaining") == "0"
+    is_server_error = status >= HTTPStatus.INTERNAL_SERVER_ERROR
+    return is_server_error or status in (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
+
+
 def _shown(url: str) -> str:
+    """The URL without its user and password."""
     return str(urllib3.util.parse_url(url)._replace(auth=None))
 
 

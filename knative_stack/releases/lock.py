@@ -2,22 +2,18 @@
 
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from knative_stack.errors import StackError
 from knative_stack.files import write_atomically
+from knative_stack.parts import PARTS, Part, select_parts
 
 FORMAT = 1
 PROJECT_LOCK = "releases.lock.json"
 GITHUB = "https://github.com/"
-
-# In apply order. The number keeps that order wherever the files are listed.
-ASSETS = {
-    "1-serving-crds.yaml": "knative/serving",
-    "2-serving-core.yaml": "knative/serving",
-    "3-kourier.yaml": "knative-extensions/net-kourier",
-}
 
 VERSION = re.compile(r"v\d{1,4}\.\d{1,4}\.\d{1,4}", re.ASCII)
 _SHA256 = re.compile(r"[0-9a-f]{64}")
@@ -25,7 +21,10 @@ _SHA256 = re.compile(r"[0-9a-f]{64}")
 
 @dataclass(frozen=True)
 class LockedFile:
+    """One part's file, in one release of Serving."""
+
     version: str
+    # The part's `file`.
     name: str
     url: str
     sha256: str
@@ -33,30 +32,42 @@ class LockedFile:
     parsed_sha256: str = ""
 
     @property
+    def part(self) -> Part:
+        """The part whose file this is."""
+        return next(part for part in PARTS if part.file == self.name)
+
+    @property
     def tag(self) -> str:
-        """The file's own version. Kourier's need not be Serving's."""
+        """The file's own version, which for some parts need not be Serving's."""
         return self.url.split("/")[-2].removeprefix("knative-")
 
 
+# The files of one release, by name.
+Entry = dict[str, LockedFile]
+
+
 def version_key(version: str) -> tuple[int, ...]:
-    """The numbers of `v1.34.3`, `v1.34.3+k3s1` or `1.33.5-eks-113cf36`."""
+    """The three numbers of `v1.34.3`, `v1.34.3+k3s1` or `1.33.5-eks-113cf36`."""
     match = re.match(r"v?(\d+)\.(\d+)(?:\.(\d+))?", version)
     if not match:
         raise StackError(f"Cannot read {version!r} as a version such as v1.22.0.")
     return tuple(int(number) for number in match.groups("0"))
 
 
-def asset_url(name: str, version: str) -> str:
-    return f"{GITHUB}{ASSETS[name]}/releases/download/knative-{version}/{name.partition('-')[2]}"
+def asset_url(part: Part, version: str) -> str:
+    """Where GitHub has the part's file for this version."""
+    return f"{GITHUB}{part.repository}/releases/download/knative-{version}/{part.asset}"
 
 
 class Lock:
+    """The package's lock and the project's, read as one."""
+
     def __init__(self, project: Path) -> None:
         self.path = project / PROJECT_LOCK
         self.packaged = _read(Path(__file__).with_name(PROJECT_LOCK))
         self.own = _read(self.path) if self.path.exists() else {}
         for version in self.packaged.keys() & self.own.keys():
-            if [f.sha256 for f in self.packaged[version]][:2] != [f.sha256 for f in self.own[version]][:2]:
+            if _contradict(self.packaged[version], self.own[version]):
                 raise StackError(
                     f"{self.path} and knative-stack's own lock have different checksums for Serving {version}. "
                     "Find out why, then remove the project's entry."
@@ -64,45 +75,76 @@ class Lock:
 
     @property
     def versions(self) -> list[str]:
+        """Every locked version, the oldest first."""
         return sorted(self.packaged | self.own, key=version_key)
 
-    def files(self, version: str) -> list[LockedFile]:
-        # The project's entry wins, so that a newer package never moves a stack to another Kourier.
-        files = (self.packaged | self.own).get(f"v{version.removeprefix('v')}")
-        if not files:
+    def entry(self, version: str) -> Entry:
+        """Every file that is locked for the version. It is empty for a version that is not locked."""
+        version = f"v{version.removeprefix('v')}"
+        # The project's files win, so that a newer package never moves a stack to another release of a part.
+        return self.packaged.get(version, {}) | self.own.get(version, {})
+
+    def addons(self, version: str) -> list[str]:
+        """The add-ons that are locked for the version."""
+        entry = self.entry(version)
+        return [part.addon for part in PARTS if part.addon and part.file in entry]
+
+    def files(self, version: str, addons: Iterable[str] = ()) -> list[LockedFile]:
+        """The files of the parts that are always installed and of the named add-ons, in apply order."""
+        entry = self.entry(version)
+        if not entry:
             raise StackError(
                 f"{version} is not a locked release. Locked: {', '.join(self.versions)}.\n"
                 f"  To add one: knative-stack releases lock VERSION"
             )
-        return files
+        parts = select_parts(addons)
+        for part in parts:
+            if part.file not in entry:
+                raise StackError(
+                    f"{version} is locked without {part.asset}, the file of {part.title}.\n"
+                    f"  To add it: knative-stack releases lock {version}"
+                )
+        return [entry[part.file] for part in parts]
 
     def add(self, files: list[LockedFile]) -> None:
-        self.own[files[0].version] = files
-        releases = {
-            version: {f.name: {"url": f.url, "sha256": f.sha256, "parsedSha256": f.parsed_sha256} for f in entry}
-            for version, entry in sorted(self.own.items(), key=lambda item: version_key(item[0]))
-        }
+        """Write these files into the project's lock, as all that their release has."""
+        self.own[files[0].version] = {file.name: file for file in files}
+        releases = {}
+        for version in sorted(self.own, key=version_key):
+            releases[version] = {name: _as_json(file) for name, file in self.own[version].items()}
         write_atomically(self.path, json.dumps({"format": FORMAT, "releases": releases}, indent=2).encode() + b"\n")
 
 
-def _read(path: Path) -> dict[str, list[LockedFile]]:
+def _contradict(one: Entry, other: Entry) -> bool:
+    """Whether two locks of one version differ in a file that the version alone decides."""
+    shared = [part.file for part in PARTS if not part.has_own_version and part.file in one and part.file in other]
+    return any(one[name].sha256 != other[name].sha256 for name in shared)
+
+
+def _as_json(file: LockedFile) -> dict[str, str]:
+    return {"url": file.url, "sha256": file.sha256, "parsedSha256": file.parsed_sha256}
+
+
+def _read(path: Path) -> dict[str, Entry]:
     try:
         lock = json.loads(path.read_bytes())
         if lock["format"] != FORMAT:
             raise StackError(f"{path} has format {lock['format']}, and this knative-stack reads {FORMAT}. Upgrade it.")
-        releases = {
-            version: [
-                LockedFile(
-                    version, name, files[name]["url"], files[name]["sha256"], files[name].get("parsedSha256", "")
-                )
-                for name in ASSETS
-            ]
-            for version, files in lock["releases"].items()
-        }
-        for file in (file for files in releases.values() for file in files):
-            if not (VERSION.fullmatch(file.version) and _SHA256.fullmatch(file.sha256) and file.url.startswith(GITHUB)):
-                raise ValueError(f"{file.version} needs an exact version, and a GitHub URL and SHA-256 for {file.name}")
+        return {version: _read_entry(version, files) for version, files in lock["releases"].items()}
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         reason = f"{error} is missing" if isinstance(error, KeyError) else error
         raise StackError(f"{path} is not a release lock: {reason}. Restore it from version control.") from None
-    return releases
+
+
+def _read_entry(version: str, files: Any) -> Entry:
+    """An add-on's file may be absent. A file of a part that is not known here is kept, for a newer knative-stack."""
+    for part in select_parts():
+        if part.file not in files:
+            raise KeyError(part.file)
+    entry = {}
+    for name, written in files.items():
+        file = LockedFile(version, name, written["url"], written["sha256"], written.get("parsedSha256", ""))
+        if not (VERSION.fullmatch(version) and _SHA256.fullmatch(file.sha256) and file.url.startswith(GITHUB)):
+            raise ValueError(f"{version} needs an exact version, and a GitHub URL and SHA-256 for {name}")
+        entry[name] = file
+    return entry

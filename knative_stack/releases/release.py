@@ -3,14 +3,18 @@
 import contextlib
 import json
 import re
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Container, Iterable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import yaml
 
 from knative_stack.errors import StackError
 from knative_stack.files import write_atomically
 from knative_stack.kube.objects import CRD, Obj, ObjectRef, canonical_json
+from knative_stack.kube.paths import get, put
+from knative_stack.parts import Part, Webhook
+from knative_stack.parts.part import job_name
 from knative_stack.releases.lock import LockedFile, version_key
 from knative_stack.releases.store import Store, sha256
 
@@ -25,60 +29,122 @@ _MINIMUM_KUBERNETES = {
 }
 NEWEST_KNOWN_MINOR = (1, 23)
 
+GENERATE_NAME = ("metadata", "generateName")
+
+
+class Document(NamedTuple):
+    """One YAML document of a release file. `value` is None for one that has only comments."""
+
+    text: str
+    value: Any
+
 
 @dataclass(frozen=True)
 class Release:
+    """Upstream's objects for the selected parts of one version."""
+
     version: str
-    objects: dict[ObjectRef, Obj]
-    # The component that owns each object: crds, serving-core or kourier.
-    parts: dict[ObjectRef, str]
+    parts: list[Part]
+    objects: dict[ObjectRef, Obj] = field(default_factory=dict)
+    # The part that owns each object.
+    owners: dict[ObjectRef, Part] = field(default_factory=dict)
     # Each object as upstream wrote it, comments included.
-    texts: dict[ObjectRef, str]
+    texts: dict[ObjectRef, str] = field(default_factory=dict)
+    # The Jobs of the files that never run, each named by its `generateName`, with the part whose file has it.
+    left_out: dict[ObjectRef, Part] = field(default_factory=dict)
+
+    @property
+    def addons(self) -> list[str]:
+        """The names of the add-ons among the parts."""
+        return [part.addon for part in self.parts if part.addon]
+
+    @property
+    def webhooks(self) -> list[Webhook]:
+        """The webhooks of all the parts."""
+        return [webhook for part in self.parts for webhook in part.webhooks]
+
+    @property
+    def ingress_class(self) -> str:
+        """The class of the one part that is an ingress."""
+        return next(part.ingress_class for part in self.parts if part.ingress_class)
 
     @property
     def minimum_kubernetes(self) -> str | None:
+        """The oldest Kubernetes that the release starts on, or None for a release older than any that is known."""
         minor = version_key(self.version)[:2]
-        return next((oldest for since, oldest in reversed(_MINIMUM_KUBERNETES.items()) if since <= minor), None)
+        for since, oldest in reversed(_MINIMUM_KUBERNETES.items()):
+            if since <= minor:
+                return oldest
+        return None
 
 
-def load_release(version: str, store: Store) -> Release:
-    return assemble({file: _documents(file, store) for file in store.lock.files(version)})
+def load_release(version: str, store: Store, addons: Iterable[str] = ()) -> Release:
+    """The parts of the version that are always installed, and the named add-ons."""
+    return assemble({file: _documents(file, store) for file in store.lock.files(version, addons)})
 
 
-def assemble(files: dict[LockedFile, list[tuple[str, Any]]]) -> Release:
-    release = Release(next(iter(files)).version, {}, {}, {})
+def load_installed_release(version: str, store: Store, live: Container[ObjectRef]) -> Release:
+    """The version with those of its locked add-ons that are among the `live` objects."""
+    files = store.lock.files(version, store.lock.addons(version))
+    installed = [file.part.addon for file in files if file.part.addon and file.part.landmark_in(version) in live]
+    return load_release(version, store, installed)
+
+
+def assemble(files: dict[LockedFile, list[Document]]) -> Release:
+    """The files' objects as one release. An object that two files have must be the same in both."""
+    release = Release(next(iter(files)).version, [file.part for file in files])
+    owner_of_crds = next(part for part in release.parts if part.owns_crds)
     first_seen: dict[ObjectRef, str] = {}
-    for (file, documents), part in zip(files.items(), ("crds", "serving-core", "kourier"), strict=True):
-        for text, obj in documents:
-            if not obj:
+    for file, documents in files.items():
+        for text, value in documents:
+            if not value:
+                continue
+            obj = named(value, file.part, file.version)
+            if obj is None:
+                name = get(value, ("metadata", "name")) or get(value, GENERATE_NAME)
+                release.left_out[ObjectRef.of(put(value, ("metadata", "name"), name))] = file.part
                 continue
             ref = ObjectRef.of(obj)
-            if release.objects.setdefault(ref, obj) != obj:
+            if ref not in release.objects:
+                release.objects[ref] = obj
+                release.owners[ref] = owner_of_crds if ref.type == CRD else file.part
+                release.texts[ref] = text
+                first_seen[ref] = file.name
+            elif release.objects[ref] != obj:
                 raise StackError(
                     f"{ref} is in both {first_seen[ref]} and {file.name} of {file.version}, and the copies differ. "
                     "Lock a release whose files belong together."
                 )
-            first_seen.setdefault(ref, file.name)
-            release.parts.setdefault(ref, "crds" if ref.type == CRD else part)
-            release.texts.setdefault(ref, text)
     return release
 
 
+def named(obj: Obj, part: Part, version: str) -> Obj | None:
+    """The object with a fixed name, or None for a Job that the part does not run."""
+    prefix = get(obj, GENERATE_NAME)
+    if prefix in part.jobs:
+        return {**obj, "metadata": {"name": job_name(prefix, version), **obj["metadata"]}}
+    is_other_job = bool(part.jobs) and obj["kind"] == "Job"
+    return None if prefix or is_other_job else obj
+
+
 def split(content: bytes) -> list[str]:
+    """The text of each YAML document in a file."""
     return re.split(r"\n---(?=\s)", content.decode().removeprefix("---"))
 
 
 def parse(texts: list[str]) -> list[Any]:
+    """The value of each document."""
     return [yaml.load(text + "\n", yaml.CSafeLoader) for text in texts]
 
 
-def _documents(file: LockedFile, store: Store) -> list[tuple[str, Any]]:
+def _documents(file: LockedFile, store: Store) -> list[Document]:
     """Parsing takes longer than all else in a render, so the result is kept, and verified against the lock too."""
-    texts = split(store.fetch(file)[1])
-    cached = store.folder / "parsed" / f"{file.sha256}.json"
-    content = cached.read_bytes() if cached.exists() else b""
-    if sha256(content) != file.parsed_sha256:
-        content = canonical_json(parse(texts))
+    _, content = store.fetch(file)
+    texts = split(content)
+    cache = store.folder / "parsed" / f"{file.sha256}.json"
+    parsed = cache.read_bytes() if cache.exists() else b""
+    if sha256(parsed) != file.parsed_sha256:
+        parsed = canonical_json(parse(texts))
         with contextlib.suppress(OSError):  # A read-only store is only slower.
-            write_atomically(cached, content)
-    return list(zip(texts, json.loads(content), strict=True))
+            write_atomically(cache, parsed)
+    return [Document(text, value) for text, value in zip(texts, json.loads(parsed), strict=True)]

@@ -2,19 +2,23 @@
 
 import hashlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from knative_stack.errors import StackError
 from knative_stack.files import cache_folder, write_atomically
-from knative_stack.releases.lock import ASSETS, VERSION, Lock, LockedFile
+from knative_stack.parts import PARTS
+from knative_stack.releases.lock import VERSION, Lock, LockedFile
 
 
 def sha256(content: bytes) -> str:
+    """The content's checksum, as the lock writes it."""
     return hashlib.sha256(content).hexdigest()
 
 
 class Store:
+    """Gives the locked files of one project, verified, and downloads those that it lacks."""
+
     def __init__(self, project: Path, progress: Callable[[str], None] = lambda _: None) -> None:
         self.lock = Lock(project)
         self.vendor = project.absolute() / "vendor"
@@ -22,46 +26,51 @@ class Store:
         self.progress = progress
 
     def stored(self, file: LockedFile) -> Path:
-        # Two projects may lock one version with different Kouriers, so the folder is named for all three files.
-        release = sha256("".join(f.sha256 for f in self.lock.files(file.version)).encode())[:12]
-        return self.folder / f"{file.version}-{release}" / file.name
+        """The file's place in the shared store."""
+        # Two projects may pair one version with different releases of a part, so the folder is named for the set.
+        checksums = "".join(locked.sha256 for locked in self.lock.files(file.version))
+        return self.folder / f"{file.version}-{sha256(checksums.encode())[:12]}" / file.name
 
     def vendored(self, file: LockedFile) -> Path:
+        """The file's place in the project's `vendor/` folder."""
         return self.vendor / file.version / file.name
 
     def fetch(self, file: LockedFile) -> tuple[Path, bytes]:
         """The file's place and its verified content, downloaded only if neither folder has it."""
-        for path in (self.vendored(file), self.stored(file)):
+        pull = f"knative-stack releases pull {file.version}"
+        if file.part.addon:
+            pull += f" --addon {file.part.addon}"
+        for path, repair in ((self.vendored(file), f"{pull} --vendor"), (self.stored(file), pull)):
             if path.exists():
-                repair = f"knative-stack releases pull {file.version}{' --vendor' * (path == self.vendored(file))}"
                 return path, _verified(file, path.read_bytes(), str(path), f"To replace it: {repair}")
         return self.stored(file), self._download(file)
 
-    def pull(self, version: str, *, vendor: bool = False) -> None:
-        """Have every file of the release, in place of any that is damaged."""
-        for file in self.lock.files(version):
-            paths = [self.stored(file), self.vendored(file)]
-            copies = {path: _intact(file, path.read_bytes()) for path in paths if path.exists()}
-            content = next(filter(None, copies.values()), None) or self._download(file)
-            for path in paths[: 1 + vendor]:
-                if not copies.get(path):
-                    write_atomically(path, content)
-        if vendor and not (attributes := self.vendor / ".gitattributes").exists():
+    def pull(self, version: str, *, vendor: bool = False, addons: Iterable[str] = ()) -> None:
+        """Put the release's files in the store, and with `vendor` in that folder too, in place of damaged ones."""
+        for file in self.lock.files(version, addons):
+            in_store, in_vendor = _read_intact(file, self.stored(file)), _read_intact(file, self.vendored(file))
+            content = in_store or in_vendor or self._download(file)
+            if not in_store:
+                write_atomically(self.stored(file), content)
+            if vendor and not in_vendor:
+                write_atomically(self.vendored(file), content)
+        attributes = self.vendor / ".gitattributes"
+        if vendor and not attributes.exists():
             write_atomically(attributes, b"# These files are checksummed: keep their line endings.\n*.yaml -text\n")
 
     def prune_vendor(self) -> list[Path]:
-        """Remove the release files of versions that the lock no longer lists, and nothing else."""
-        ghosts = [
-            path
-            for name in ASSETS
-            for path in self.vendor.glob(f"*/{name}")
-            if VERSION.fullmatch(path.parent.name) and path.parent.name not in self.lock.versions
-        ]
-        for path in ghosts:
+        """Remove the release files of versions that the lock no longer lists, and return their paths."""
+        unlisted = []
+        for part in PARTS:
+            for path in self.vendor.glob(f"*/{part.file}"):
+                version = path.parent.name
+                if VERSION.fullmatch(version) and version not in self.lock.versions:
+                    unlisted.append(path)
+        for path in unlisted:
             path.unlink()
             if not any(path.parent.iterdir()):
                 path.parent.rmdir()
-        return ghosts
+        return unlisted
 
     def _download(self, file: LockedFile) -> bytes:
         # Importing requests takes a third of an offline command's time, and a full store never needs it.
@@ -73,9 +82,17 @@ class Store:
         return content
 
 
+def _read_intact(file: LockedFile, path: Path) -> bytes | None:
+    """The locked bytes from this path, or None if it is missing or damaged."""
+    return _intact(file, path.read_bytes()) if path.exists() else None
+
+
 def _intact(file: LockedFile, content: bytes) -> bytes | None:
-    """The locked bytes, also from a checkout in which git changed the line endings."""
-    return next((c for c in (content, content.replace(b"\r\n", b"\n")) if sha256(c) == file.sha256), None)
+    """The locked bytes, also from a checkout in which git changed the line endings. None for any other content."""
+    for candidate in (content, content.replace(b"\r\n", b"\n")):
+        if sha256(candidate) == file.sha256:
+            return candidate
+    return None
 
 
 def _verified(file: LockedFile, content: bytes, what: str, advice: str) -> bytes:

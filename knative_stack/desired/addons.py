@@ -1,0 +1,41 @@
+"""Settings that need an add-on which the stack does not have."""
+
+from collections.abc import Iterator
+
+from knative_stack.desired.result import Desired
+from knative_stack.errors import Advice
+from knative_stack.kube.knative import config_map
+from knative_stack.kube.objects import KNATIVE_SERVICE, Obj
+from knative_stack.kube.paths import POD_METADATA, Path, get
+from knative_stack.parts import PARTS, Part
+
+_AUTOSCALER_SETTINGS = config_map("config-autoscaler")
+_DEFAULT_CLASS: Path = ("data", "pod-autoscaler-class")
+_OWN_CLASS: Path = (*POD_METADATA, "annotations", "autoscaling.knative.dev/class")
+
+
+def missing_addons(desired: Desired) -> list[Part]:
+    """The add-ons that the stack has neither under `addons` nor, as a file of its own, under `manifests`."""
+    version = desired.release.version
+    return [part for part in PARTS if part.addon and part.landmark_in(version) not in desired.objects]
+
+
+def asks_for(service: Obj, part: Part) -> bool:
+    """Whether a Knative Service names the part as its autoscaler."""
+    return part.autoscaler_class is not None and get(service, _OWN_CLASS) == part.autoscaler_class
+
+
+def advise_on_autoscaler_classes(desired: Desired) -> Iterator[Advice]:
+    """Advice for each use of a missing add-on's class. It is no mistake, since others may install that autoscaler."""
+    for part in missing_addons(desired):
+        if not part.autoscaler_class:
+            continue
+        need = (
+            f"the class {part.autoscaler_class} needs {part.title}, or no revision of that class becomes Ready. "
+            f"Add {part.addon} to knative-stack:addons."
+        )
+        if get(desired.objects.get(_AUTOSCALER_SETTINGS), _DEFAULT_CLASS) == part.autoscaler_class:
+            yield Advice(desired.cause(_AUTOSCALER_SETTINGS, _DEFAULT_CLASS), need)
+        for ref, obj in desired.objects.items():
+            if ref.type == KNATIVE_SERVICE and asks_for(obj, part):
+                yield Advice(desired.cause(ref, _OWN_CLASS), f"{ref}: {need}")

@@ -1,0 +1,88 @@
+"""Fields that Kubernetes keeps only beside a certain value of another field.
+
+Given such a field with any other value, the API server drops it without a word, or refuses the object half-way
+through an `up`. A dropped field would differ from its declaration for ever.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from knative_stack.errors import found
+from knative_stack.kube.objects import DEPLOYMENT, SERVICE, Obj, ObjectRef
+from knative_stack.kube.paths import POD_SPEC, Item, Path, get, show
+
+
+class Pair(NamedTuple):
+    """`field` is kept only while `decider` has one of the `allowed` values."""
+
+    field: Path
+    decider: Path
+    # The decider's value where it is not set.
+    default: str
+    allowed: tuple[str, ...]
+
+
+class Mismatch(NamedTuple):
+    """Two fields that cannot both stand, and the sentences that say so."""
+
+    paths: tuple[Path, Path]
+    message: str
+
+
+_TYPE: Path = ("spec", "type")
+_TRAFFIC_POLICY: Path = ("spec", "externalTrafficPolicy")
+_BALANCED = ("LoadBalancer",)
+_ON_NODES = ("NodePort", *_BALANCED)
+_WITH_ADDRESS = ("ClusterIP", *_ON_NODES)
+
+
+def mismatches(obj: Obj) -> Iterator[Mismatch]:
+    """Each field of the object that the API server would not keep as declared."""
+    for pair in _pairs(obj):
+        decided = get(obj, pair.decider) or pair.default
+        if _is_set(get(obj, pair.field)) and decided not in pair.allowed:
+            yield Mismatch(
+                (pair.field, pair.decider),
+                f"{show(pair.field)} needs {show(pair.decider)} to be {' or '.join(pair.allowed)}, and it is "
+                f"{found(decided)}. The API server would drop or refuse the field. Remove it, or change the other.",
+            )
+    old, new = (*POD_SPEC, "serviceAccount"), (*POD_SPEC, "serviceAccountName")
+    if get(obj, old) and get(obj, new) and get(obj, old) != get(obj, new):
+        message = f"the API server would overwrite {show(old)} with serviceAccountName. Set serviceAccountName only."
+        yield Mismatch((old, new), message)
+
+
+def _pairs(obj: Obj) -> list[Pair]:
+    kind = ObjectRef.of(obj).type
+    if kind == SERVICE:
+        return _pairs_of_service(obj)
+    if kind == DEPLOYMENT:
+        strategy = ("spec", "strategy")
+        return [Pair((*strategy, "rollingUpdate"), (*strategy, "type"), "RollingUpdate", ("RollingUpdate",))]
+    return []
+
+
+def _pairs_of_service(service: Obj) -> list[Pair]:
+    reached_from_outside = _WITH_ADDRESS if get(service, ("spec", "externalIPs")) else _ON_NODES
+    types_by_field: dict[Path, tuple[str, ...]] = {
+        _TRAFFIC_POLICY: reached_from_outside,
+        ("spec", "allocateLoadBalancerNodePorts"): _BALANCED,
+        ("spec", "healthCheckNodePort"): _BALANCED,
+        ("spec", "loadBalancerClass"): _BALANCED,
+        ("spec", "loadBalancerSourceRanges"): _BALANCED,
+        ("spec", "internalTrafficPolicy"): _WITH_ADDRESS,
+        ("spec", "ipFamilies"): _WITH_ADDRESS,
+        ("spec", "ipFamilyPolicy"): _WITH_ADDRESS,
+    }
+    for port in get(service, ("spec", "ports")) or []:
+        types_by_field["spec", "ports", Item("port", port["port"]), "nodePort"] = _ON_NODES
+    return [
+        *(Pair(field, _TYPE, "ClusterIP", types) for field, types in types_by_field.items()),
+        Pair(("spec", "healthCheckNodePort"), _TRAFFIC_POLICY, "Cluster", ("Local",)),
+        Pair(("spec", "sessionAffinityConfig"), ("spec", "sessionAffinity"), "None", ("ClientIP",)),
+    ]
+
+
+def _is_set(value: Any) -> bool:
+    """`false` is a value, and an empty one or a port of 0 is none."""
+    return value is False or bool(value)

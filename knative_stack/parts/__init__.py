@@ -1,0 +1,60 @@
+"""The install as a list of parts. Locking, the pipeline, the checks and `capture` walk this list.
+
+To add a part, write its `Part` value, put it in `PARTS`, and lock its file.
+"""
+
+from collections.abc import Iterable
+
+from knative_stack.kube import runtime
+from knative_stack.kube.objects import Obj, ObjectRef
+from knative_stack.kube.paths import Path
+from knative_stack.parts import kourier, serving
+from knative_stack.parts.part import Part, StartupSetting, Webhook
+
+__all__ = [
+    "PARTS",
+    "Part",
+    "StartupSetting",
+    "Webhook",
+    "addon_names",
+    "all_namespaces",
+    "is_webhook_configuration",
+    "runtime_fields",
+    "select_parts",
+]
+
+# Every part that a stack can have, in apply order.
+PARTS: list[Part] = [serving.CRDS, serving.CORE, kourier.KOURIER, serving.HPA, serving.STORAGE_MIGRATION]
+
+
+def select_parts(addons: Iterable[str] = ()) -> list[Part]:
+    """The parts that are always installed, and the named add-ons, in apply order."""
+    named = set(addons)
+    return [part for part in PARTS if part.addon is None or part.addon in named]
+
+
+def addon_names() -> list[str]:
+    """The names that `addons` takes."""
+    return [part.addon for part in PARTS if part.addon]
+
+
+def all_namespaces() -> set[str]:
+    """The namespaces in which the pods of any part run."""
+    return {namespace for part in PARTS for namespace in part.namespaces}
+
+
+def is_webhook_configuration(ref: ObjectRef) -> bool:
+    """Whether the object configures a webhook of some part."""
+    return any(webhook.configuration == ref for part in PARTS for webhook in part.webhooks)
+
+
+def runtime_fields(obj: Obj) -> list[Path]:
+    """The fields of the object that Kubernetes or a part writes at run time. They are never declared or drift."""
+    ref = ObjectRef.of(obj)
+    fields = runtime.runtime_fields(obj)
+    for part in PARTS:
+        fields += part.runtime_fields.get(ref, ())
+        for webhook in part.webhooks:
+            if webhook.configuration == ref:
+                fields += webhook.runtime_fields
+    return list(dict.fromkeys(fields))

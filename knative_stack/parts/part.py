@@ -1,0 +1,111 @@
+"""What a part of the install states about itself."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+
+from knative_stack.kube.objects import Obj, ObjectRef
+from knative_stack.kube.paths import Item, Path
+
+JOB = ("batch", "Job")
+
+
+@dataclass(frozen=True)
+class Webhook:
+    """An admission webhook. It is ready once its Deployment has written rules and a certificate into it."""
+
+    # The Mutating- or ValidatingWebhookConfiguration.
+    configuration: ObjectRef
+    deployment: ObjectRef
+    # The API groups whose objects it judges. "" stands for the ConfigMaps of the part's namespaces.
+    groups: tuple[str, ...] = ()
+
+    def judges(self, ref: ObjectRef) -> bool:
+        """Whether writing this object needs the webhook to answer."""
+        if ref.group == "":
+            return "" in self.groups and ref.kind == "ConfigMap" and ref.namespace == self.deployment.namespace
+        return ref.group in self.groups
+
+    @property
+    def runtime_fields(self) -> list[Path]:
+        """The fields of the configuration that the Deployment writes."""
+        hook: Path = ("webhooks", Item("name", self.configuration.name))
+        return [
+            (*hook, "rules"),
+            (*hook, "namespaceSelector"),
+            (*hook, "clientConfig", "caBundle"),
+            (*hook, "clientConfig", "service", "path"),
+        ]
+
+
+@dataclass(frozen=True)
+class StartupSetting:
+    """Keys of a ConfigMap that some Deployments read only when they start."""
+
+    config_map: ObjectRef
+    # Key names, or shell patterns such as `tracing-*`.
+    keys: tuple[str, ...]
+    deployments: tuple[ObjectRef, ...]
+
+    def covers(self, key: str) -> bool:
+        """Whether a change of this key needs a restart. `_example` is documentation, and never does."""
+        return key != "_example" and any(fnmatchcase(key, pattern) for pattern in self.keys)
+
+
+def _no_exports(objects: Mapping[ObjectRef, Obj]) -> Obj:
+    return {}
+
+
+@dataclass(frozen=True)
+class Part:
+    """One release file, and what the rest of the program must know to install it.
+
+    A part is ready when its Deployments have rolled out, its webhooks have their rules and its Jobs have finished.
+    """
+
+    # Names the part's Pulumi component, so it cannot change.
+    name: str
+    # What messages call it.
+    title: str
+    # The GitHub repository that publishes the file.
+    repository: str
+    # The file's name in the lock and in the store: its place in the apply order, a dash, and upstream's name for it.
+    file: str
+    # An object that the file must have. A cluster that has it has the part.
+    landmark: ObjectRef
+    # The name under `addons` that selects the part. Without one, the part is always installed.
+    addon: str | None = None
+    # Whether its releases are numbered apart from Serving's, so that `releases lock` can be given another number.
+    has_own_version: bool = False
+    # Whether it owns every CRD of the release, whichever file has it. Its own file then has nothing else.
+    owns_crds: bool = False
+    # Where its pods run.
+    namespaces: tuple[str, ...] = ()
+    webhooks: tuple[Webhook, ...] = ()
+    # What its controllers write at run time, besides the fields of its webhooks. These are never declared.
+    runtime_fields: Mapping[ObjectRef, tuple[Path, ...]] = field(default_factory=dict)
+    startup_settings: tuple[StartupSetting, ...] = ()
+    # The `generateName` of each Job that runs once for each version, after the rollouts. The file's other Jobs never run.
+    jobs: tuple[str, ...] = ()
+    # For an ingress: the class by which Knative hands it the routes.
+    ingress_class: str | None = None
+    # For an autoscaler: the class by which a Service asks for it.
+    autoscaler_class: str | None = None
+    # Gives the part's stack outputs, from the desired objects.
+    exports: Callable[[Mapping[ObjectRef, Obj]], Obj] = _no_exports
+
+    @property
+    def asset(self) -> str:
+        """Upstream's name for the file."""
+        return self.file.partition("-")[2]
+
+    def landmark_in(self, version: str) -> ObjectRef:
+        """The landmark as this version names it. Only a Job's name depends on the version."""
+        if self.landmark.name in self.jobs:
+            return self.landmark._replace(name=job_name(self.landmark.name, version))
+        return self.landmark
+
+
+def job_name(generate_name: str, version: str) -> str:
+    """The fixed name of a Job for one version: `migrate-v1-22-0` for `migrate-` and `v1.22.0`."""
+    return generate_name + version.replace(".", "-")
