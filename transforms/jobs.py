@@ -1,18 +1,18 @@
 """Make upstream's one-off Jobs into objects that a stack can keep."""
 
-from typing import Any
-
+from knative_stack.errors import Key
 from knative_stack.kube.objects import Obj, ObjectRef
-from knative_stack.kube.paths import Path, differences, get
+from knative_stack.kube.paths import differences, get
 from knative_stack.kube.quantity import canonical_quantities
 from knative_stack.transforms.transform import Transform, declare
 
 
-def keep_job(addon: str, ref: ObjectRef, job: Obj) -> Transform:
+def keep_job(cause: Key, ref: ObjectRef) -> Transform:
     """The Job keeps its fixed name and stays once it has finished. Were it to expire, the next `up` would rerun it."""
-    claims: dict[Path, Any] = {("metadata", "generateName"): None, ("spec", "ttlSecondsAfterFinished"): None}
-    # A Job's template cannot change, so `1000m` where the server answers `1` could make Pulumi replace the Job.
-    canonical = canonical_quantities(ref, job)
-    for path, _ in differences(job, canonical):
-        claims[path] = get(canonical, path)
-    return declare(("addons", addon), ref, claims)
+    return declare(cause, ref, {("metadata", "generateName"): None, ("spec", "ttlSecondsAfterFinished"): None})
+
+
+def write_quantities_as_stored(cause: Key, ref: ObjectRef, job: Obj) -> Transform:
+    """`1` for `1000m`. A Job's template cannot change, so any difference in it would replace the Job."""
+    stored = canonical_quantities(ref, job)
+    return declare(cause, ref, {path: get(stored, path) for path, _ in differences(job, stored)})

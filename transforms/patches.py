@@ -1,10 +1,10 @@
 """Strategic merge patches, for any field that has no setting of its own."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from knative_stack.config.stack import Patch
-from knative_stack.errors import Key, Problem, choose_from, found
+from knative_stack.errors import Key, Problem, choose_from, dotted, found
 from knative_stack.kube.bookkeeping import PREFIXES
 from knative_stack.kube.defaults import essence
 from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, ObjectRef, top_level_fields, whole_numbers
@@ -15,81 +15,119 @@ from knative_stack.transforms.transform import Declared, Objects, declare
 
 DIRECTIVE = "$patch"
 
+_REPLACE = {DIRECTIVE: "replace"}
 _IDENTITY: tuple[Path, ...] = (("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "namespace"))
+
+# A path, and the value that the patch gives it. None removes.
+Claim = tuple[Path, Any]
 
 
 class _PatchError(Exception):
-    pass
+    """A mistake in one patch. Its text follows the name of the patched object."""
 
 
-def apply_patches(patches: list[Patch], objects: Objects) -> Declared:
-    names = {str(ref): ref for ref in objects}
+def apply_patches(patches: list[Patch], objects: Objects, causes: Mapping[ObjectRef, Key]) -> Declared:
+    """One transform for each patch. `causes` has the key that adds each object which is not upstream's."""
+    by_label = {str(ref): ref for ref in objects}
     for index, patch in enumerate(patches):
         cause: Key = ("patches", index)
-        if not (ref := names.get(patch.target)):
-            of_kind = [name for name in names if name.lower().startswith(patch.target.lower().partition("/")[0] + "/")]
-            choices = choose_from(patch.target, of_kind or names, "It has")
-            yield Problem((*cause, "target"), f"the stack has no {patch.target}.{choices}")
+        ref = by_label.get(patch.target)
+        if not ref:
+            yield Problem((*cause, "target"), _no_such_target(patch.target, list(by_label)))
             continue
         try:
-            claims = dict(_checked(ref, objects[ref], canonical_quantities(ref, whole_numbers(patch.patch))))
+            as_stored = canonical_quantities(ref, whole_numbers(patch.patch))
+            claims = _checked_claims(objects[ref], as_stored, causes.get(ref, ()))
         except _PatchError as error:
             yield Problem((*cause, "patch"), f"{ref}: {error}")
         else:
             yield declare(cause, ref, claims)
 
 
-def _checked(ref: ObjectRef, obj: Obj, patch: Obj) -> Iterator[tuple[Path, Any]]:
+def _no_such_target(target: str, labels: list[str]) -> str:
+    kind = target.partition("/")[0].lower()
+    of_that_kind = [label for label in labels if label.lower().startswith(f"{kind}/")]
+    return f"the stack has no {target}.{choose_from(target, of_that_kind or labels, 'It has')}"
+
+
+def _checked_claims(obj: Obj, patch: Obj, origin: Key) -> dict[Path, Any]:
+    """The value that the patch gives each field. `origin` is the key that adds the object."""
     if patch == {DIRECTIVE: "delete"}:
-        yield (), None
-        return
-    for field in sorted(patch.keys() - top_level_fields(obj)):
-        raise _PatchError(
-            f"it has no field {found(field)}.{choose_from(field, sorted(top_level_fields(obj)), 'It has')}"
-        )
+        return {(): None}
+    known = sorted(top_level_fields(obj))
+    for field in sorted(patch):
+        if field not in known:
+            raise _PatchError(f"it has no field {found(field)}.{choose_from(field, known, 'It has')}")
+    claims = {}
     for path, value in _claims(patch, obj, ()):
-        old = get(obj, path)
-        if path in _IDENTITY and value == old:
-            continue
-        if any(overlap(path, fixed) for fixed in _IDENTITY) or str(path[-1]).startswith(PREFIXES):
-            raise _PatchError(f"{show(path)} cannot be patched. Remove it from the patch.")
-        if any(overlap(path, written) for written in runtime_fields(obj)):
-            raise _PatchError(f"{show(path)} is written at run time. Remove it from the patch.")
-        if value is None and old is None:
-            raise _PatchError(f"there is no {show(path)} to remove. Remove it from the patch.")
-        if ref.type == KNATIVE_SERVICE and old is not None:
-            raise _PatchError(f"{show(path)} is set by services.{ref.key}. Change it there.")
-        # The API server drops some values such as `hostNetwork: false`, which would then differ for ever.
-        dropped = value in (False, "") and essence(put(obj, path, value)) == essence(put(obj, path, None))
-        yield path, None if dropped else value
+        repeats_identity = path in _IDENTITY and value == get(obj, path)
+        if not repeats_identity:
+            _check_claim(obj, path, value, origin)
+            claims[path] = None if _server_drops(obj, path, value) else value
+    return claims
 
 
-def _claims(patch: Any, old: Any, path: Path) -> Iterator[tuple[Path, Any]]:
-    field = path[-1] if path else None
+def _check_claim(obj: Obj, path: Path, value: Any, origin: Key) -> None:
+    old = get(obj, path)
+    is_bookkeeping = str(path[-1]).startswith(PREFIXES)
+    if is_bookkeeping or any(overlap(path, fixed) for fixed in _IDENTITY):
+        raise _PatchError(f"{show(path)} cannot be patched. Remove it from the patch.")
+    if any(overlap(path, written) for written in runtime_fields(obj)):
+        raise _PatchError(f"{show(path)} is written at run time. Remove it from the patch.")
+    if value is None and old is None:
+        raise _PatchError(f"there is no {show(path)} to remove. Remove it from the patch.")
+    if ObjectRef.of(obj).type == KNATIVE_SERVICE and old is not None:
+        raise _PatchError(f"{show(path)} is set by {dotted(origin)}. Change it there.")
+
+
+def _server_drops(obj: Obj, path: Path, value: Any) -> bool:
+    """Whether the API server stores nothing for the value, as for `hostNetwork: false`. It would differ for ever."""
+    return value in (False, "") and essence(put(obj, path, value)) == essence(put(obj, path, None))
+
+
+def _claims(patch: Any, old: Any, path: Path) -> Iterator[Claim]:
+    """What this piece of a patch sets, where the object has `old` at `path`."""
     if old is not None and patch is not None and _shape(patch) != _shape(old):
         raise _PatchError(f"{show(path)}: found {found(patch)}, expected {_shape(old)}.")
-    if isinstance(patch, dict) and any(key.startswith("$") for key in patch):
-        yield path, _directed(patch, path)
-    elif isinstance(patch, dict) and (patch or old is not None):
-        if isinstance(field, Item) and old is None and len(patch) == 1:
-            yield path, patch
-        for key in sorted(patch.keys() - {field.key} if isinstance(field, Item) else patch):
-            yield from _claims(patch[key], get(old, (key,)), (*path, key))
-    elif isinstance(patch, list) and {DIRECTIVE: "replace"} in patch:
-        yield path, [element for element in patch if element != {DIRECTIVE: "replace"}]
-    elif isinstance(patch, list) and (items := by_item(field, patch)):
+    if isinstance(patch, dict):
+        yield from _claims_of_mapping(patch, old, path)
+    elif isinstance(patch, list):
+        yield from _claims_of_list(patch, old, path)
+    else:
+        yield path, patch
+
+
+def _claims_of_mapping(patch: Obj, old: Any, path: Path) -> Iterator[Claim]:
+    if any(key.startswith("$") for key in patch):
+        yield path, _follow_directive(patch, path)
+        return
+    item = path[-1] if path and isinstance(path[-1], Item) else None
+    # The key that names a list's item finds the item, and sets nothing.
+    fields = sorted(key for key in patch if item is None or key != item.key)
+    if not fields and old is None:
+        yield path, patch
+    for key in fields:
+        yield from _claims(patch[key], get(old, (key,)), (*path, key))
+
+
+def _claims_of_list(patch: list[Any], old: Any, path: Path) -> Iterator[Claim]:
+    field = path[-1]
+    if not patch:
+        yield path, None
+    elif _REPLACE in patch:
+        yield path, [element for element in patch if element != _REPLACE]
+    elif items := by_item(field, patch):
         for item, element in items.items():
             yield from _claims(element, get(old, (item,)), (*path, item))
-    elif patch and by_item(field, old):
-        existing = ", ".join(str(item.value) for item in by_item(field, old) or ())
-        raise _PatchError(
-            f"each item of {show(path)} needs its own {' or '.join(LIST_KEYS[str(field)])}. It has: {existing}"
-        )
+    elif old_items := by_item(field, old):
+        keys, existing = " or ".join(LIST_KEYS[str(field)]), ", ".join(str(item.value) for item in old_items)
+        raise _PatchError(f"each item of {show(path)} needs its own {keys}. It has: {existing}")
     else:
-        yield path, None if patch == [] else patch
+        yield path, patch
 
 
-def _directed(patch: Obj, path: Path) -> Obj | None:
+def _follow_directive(patch: Obj, path: Path) -> Obj | None:
+    """The mapping that takes the old one's place, or None to delete it."""
     rest = {key: value for key, value in patch.items() if key != DIRECTIVE}
     if patch.get(DIRECTIVE) not in ("delete", "replace") or any(key.startswith("$") for key in rest):
         raise _PatchError(f"{show(path)}: the only directives are {DIRECTIVE}: delete and {DIRECTIVE}: replace.")
@@ -97,4 +135,6 @@ def _directed(patch: Obj, path: Path) -> Obj | None:
 
 
 def _shape(value: Any) -> str:
-    return "a mapping" if isinstance(value, dict) else "a list" if isinstance(value, list) else "a single value"
+    if isinstance(value, dict):
+        return "a mapping"
+    return "a list" if isinstance(value, list) else "a single value"

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import product
 from typing import Any
 
 from knative_stack.config.placement import Placement
@@ -12,105 +13,147 @@ from knative_stack.kube.paths import POD_SPEC, Path, get, leaves, put
 from knative_stack.kube.scheduling import PREFERRED, REQUIRED_TERMS, holds, show_expression
 from knative_stack.transforms.transform import Declared, declare
 
+PLACEMENT_FIELDS = ("nodeSelector", "tolerations", "affinity")
 TERM_FIELDS = ("matchExpressions", "matchFields")
 PREFERRED_TERMS: Path = ("affinity", "nodeAffinity", PREFERRED)
-SPREAD_TERMS: Path = ("affinity", "podAntiAffinity", PREFERRED)
+ANTI_AFFINITY: Path = ("affinity", "podAntiAffinity")
+SPREAD_TERMS: Path = (*ANTI_AFFINITY, PREFERRED)
 
 
 def pod_fields(placement: Placement) -> Obj:
-    """All required rules go in one term, because Kubernetes takes terms as alternatives."""
-    required = _union(rule.manifest() for rule in placement.node_affinity if rule.type == "Required")
+    """The placement as fields of a pod spec. All required rules go in one term, because terms are alternatives."""
+    required = _without_repeats(rule.manifest() for rule in placement.node_affinity if rule.type == "Required")
     preferred = [
         {"weight": rule.weight, "preference": {"matchExpressions": [rule.manifest()]}}
         for rule in placement.node_affinity
         if rule.type == "Preferred"
     ]
-    fields: Obj = without_empty(
-        {"nodeSelector": placement.node_selector, "tolerations": [t.manifest() for t in placement.tolerations]}
-    )
-    fields = put(fields, REQUIRED_TERMS, [{"matchExpressions": required}] if required else None)
-    fields = put(fields, PREFERRED_TERMS, preferred or None)
+    tolerations = [toleration.manifest() for toleration in placement.tolerations]
+    fields: Obj = without_empty({"nodeSelector": placement.node_selector, "tolerations": tolerations})
+    if required:
+        fields = put(fields, REQUIRED_TERMS, [{"matchExpressions": required}])
+    if preferred:
+        fields = put(fields, PREFERRED_TERMS, preferred)
     return merged(fields, {"affinity": placement.affinity.written() if placement.affinity else {}})
 
 
 def merged(spec: Obj, added: Obj) -> Obj:
     """The placement fields of a pod that obeys both. Adding the same rules again changes nothing."""
-    result = {field: spec[field] for field in ("nodeSelector", "tolerations", "affinity") if spec.get(field)}
+    result = {field: spec[field] for field in PLACEMENT_FIELDS if spec.get(field)}
     for path, value in leaves(added).items():
         own = get(result, path)
         if path == REQUIRED_TERMS and own:
-            both = [_both(term, other) for term in own for other in value]
-            result = put(result, path, _union([term for term in both if not _conflict(term)] or both))
-        elif path and value not in ({}, []):
-            result = put(result, path, _union(own or [], value) if isinstance(value, list) else value)
+            combined = _terms_for_both(own, value)
+            possible = [term for term in combined if not _conflict(term)]
+            # With no possible term all stay, for `contradiction` to report.
+            result = put(result, path, _without_repeats(possible or combined))
+        elif isinstance(value, list) and value:
+            result = put(result, path, _without_repeats([*(own or []), *value]))
+        elif value not in ({}, []):
+            result = put(result, path, value)
     return result
 
 
 def contradiction(*specs: Obj) -> str | None:
-    """Why no node could ever meet all of these placements."""
+    """Why no node could ever meet all of these placements, or None if some node could."""
     terms: list[Obj] = [{}]
     for spec in specs:
-        for alternatives in ([selector_term(spec)], get(spec, REQUIRED_TERMS) or [{}]):
-            terms = [_both(term, other) for term in terms for other in alternatives]
+        terms = _terms_for_both(terms, [selector_term(spec)])
+        terms = _terms_for_both(terms, get(spec, REQUIRED_TERMS) or [{}])
     conflicts = [_conflict(term) for term in terms]
     return f"no node can have {conflicts[0]}. Change one of these rules." if all(conflicts) else None
 
 
 def selector_term(spec: Obj) -> Obj:
-    pairs = (spec.get("nodeSelector") or {}).items()
-    return without_empty({"matchExpressions": [{"key": key, "operator": "In", "values": [v]} for key, v in pairs]})
+    """The pod's `nodeSelector` as a term of node affinity."""
+    selector = spec.get("nodeSelector") or {}
+    rules = [{"key": key, "operator": "In", "values": [value]} for key, value in selector.items()]
+    return without_empty({"matchExpressions": rules})
 
 
 def spread_term(service: str) -> Obj:
+    """The preferred anti-affinity that spreads a Knative Service's pods over nodes."""
     selector = {"matchLabels": {SERVICE_LABEL: service}}
     return {"weight": 100, "podAffinityTerm": {"topologyKey": "kubernetes.io/hostname", "labelSelector": selector}}
 
 
 def place_workload(cause: Key, ref: ObjectRef, spec: Obj, placement: Placement) -> Declared:
-    """Upstream's own rules, such as the spread of the activator's pods, stay."""
+    """Add the placement to a pod spec of the release. Upstream's own rules, such as the activator's spread, stay."""
     fields = pod_fields(placement)
+    if not fields:
+        return
     if reason := contradiction(spec, fields):
         yield Problem(cause, reason)
     result = merged(spec, fields)
-    for path in leaves(fields) if fields else ():
+    for path in leaves(fields):
         key = "nodeAffinity" if path[0] == "affinity" and not placement.affinity else str(path[0])
         yield declare((*cause, key), ref, {(*POD_SPEC, *path): get(result, path)})
 
 
-def place_service(ref: ObjectRef, spec: Obj, default: Placement, *, spread: bool) -> Declared:
-    """Knative spreads a revision's pods over nodes only if it has no affinity at all, so that spread is put back."""
-    cause, shared = ("services", ref.key), pod_fields(default)
+def place_service(cause: Key, ref: ObjectRef, spec: Obj, default: Placement, *, spread: bool) -> Declared:
+    """Add the cluster's placement to a Knative Service.
+
+    Knative spreads a revision's pods over nodes only if it has no affinity at all, so with `spread` that is put back.
+    A Service declines it with an empty `podAntiAffinity`, which is then removed.
+    """
+    shared = pod_fields(default)
+    # The key of a manifest does not say which of its Services is meant.
+    subject = "" if cause[0] == "services" else f"{ref}: "
     if reason := contradiction(spec):
-        yield Problem(cause, reason)
+        yield Problem(cause, f"{subject}{reason}")
     elif reason := contradiction(spec, shared):
-        yield Problem(cause, f"contradicts the cluster's placement: {reason}")
+        yield Problem(cause, f"{subject}contradicts the cluster's placement: {reason}")
     result = merged(spec, shared)
-    if claims := {(*POD_SPEC, field): value for field, value in result.items() if value != spec.get(field)}:
+    claims: dict[Path, Any] = {(*POD_SPEC, field): value for field, value in result.items() if value != spec.get(field)}
+    if claims:
         yield declare(("placement",), ref, claims)
-    if spread and result.get("affinity") and not get(result, SPREAD_TERMS[:-1]):
+    anti_affinity = get(result, ANTI_AFFINITY)
+    if anti_affinity == {}:
+        yield declare(cause, ref, {(*POD_SPEC, *ANTI_AFFINITY): None})
+    elif spread and result.get("affinity") and anti_affinity is None:
         yield declare(cause, ref, {(*POD_SPEC, *SPREAD_TERMS): [spread_term(ref.name)]})
 
 
-def _union(*lists: Iterable[Any]) -> list[Any]:
-    items = [item for items in lists for item in items]
-    return [item for index, item in enumerate(items) if item not in items[:index]]
+def _without_repeats(items: Iterable[Any]) -> list[Any]:
+    unique = []
+    for item in items:
+        if item not in unique:
+            unique.append(item)
+    return unique
 
 
-def _both(term: Obj, other: Obj) -> Obj:
-    return without_empty({field: _union(term.get(field) or [], other.get(field) or []) for field in TERM_FIELDS})
+def _terms_for_both(terms: list[Obj], others: list[Obj]) -> list[Obj]:
+    """The terms for a node that meets one of `terms` and also one of `others`: one term for each pair."""
+    combined = []
+    for term, other in product(terms, others):
+        rules = {
+            field: _without_repeats([*(term.get(field) or []), *(other.get(field) or [])]) for field in TERM_FIELDS
+        }
+        combined.append(without_empty(rules))
+    return combined
 
 
 def _conflict(term: Obj) -> str | None:
+    """The rules on one key that no value can meet together, as text. None if a node could meet the term."""
     by_key: dict[tuple[str, str], list[Obj]] = defaultdict(list)
     for field in TERM_FIELDS:
         for rule in term.get(field) or []:
             by_key[field, rule["key"]].append(rule)
     for (_, key), rules in by_key.items():
-        # If any value meets all the rules, one of these does: none, one that is listed, or one just past a bound.
-        listed = [value for rule in rules for value in rule.get("values") or []]
-        bounds = [int(rule["values"][0]) for rule in rules if rule["operator"] in ("Gt", "Lt")]
-        near = [str(bound + step) for bound in bounds for step in range(-len(listed) - 1, len(listed) + 2)]
-        candidates = [{}, *({key: value} for value in [*listed, *near, "any other"])]
-        if not any(all(holds(rule, candidate) for rule in rules) for candidate in candidates):
+        if not _can_be_met(key, rules):
             return " and ".join(map(show_expression, rules))
     return None
+
+
+def _can_be_met(key: str, rules: list[Obj]) -> bool:
+    """If any label meets all the rules, one of these does: none, a listed value, another, or one just past a bound."""
+    listed = [value for rule in rules for value in rule.get("values") or []]
+    values = [*listed, "any other"]
+    # Far enough past a bound to get beyond every number that a NotIn rule may list.
+    reach = len(listed) + 1
+    for rule in rules:
+        if rule["operator"] in ("Gt", "Lt"):
+            bound = int(rule["values"][0])
+            values += map(str, range(bound - reach, bound + reach + 1))
+    candidates = [{}, *({key: value} for value in values)]
+    return any(all(holds(rule, labels) for rule in rules) for labels in candidates)

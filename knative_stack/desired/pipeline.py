@@ -23,7 +23,7 @@ from knative_stack.kube.paths import POD_SPEC, get, show
 from knative_stack.releases import Release, Store, load_release
 from knative_stack.transforms import configmaps, gateway, registry, workloads
 from knative_stack.transforms.features import turn_on_flags
-from knative_stack.transforms.jobs import keep_job
+from knative_stack.transforms.jobs import keep_job, write_quantities_as_stored
 from knative_stack.transforms.patches import apply_patches
 from knative_stack.transforms.placement import place_service
 from knative_stack.transforms.restarts import restart_on_change
@@ -63,7 +63,8 @@ def build(stack: Stack, release: Release) -> Desired:
     problems += _apply(desired, _declared(config, desired), exclusive=True)
     problems += gateway.image_problems(desired.objects, desired.transforms)
 
-    problems += _apply(desired, _place_services(config, desired.objects))
+    problems += _apply(desired, _place_services(config, desired))
+    problems += _apply(desired, _finish_jobs(desired))
     problems += _apply(desired, turn_on_flags(desired.objects))
     from_upstream = {ref: obj for ref, obj in desired.objects.items() if ref in release.objects}
     problems += _apply(desired, registry.use_mirror(config.registry, from_upstream))
@@ -87,7 +88,7 @@ def _additions(stack: Stack, release: Release) -> Iterator[Addition | Problem]:
         yield ("services", key), service_object(key, service)
     yield from domain_objects(config)
     yield from secret_objects(stack)
-    yield from read_manifests(config.manifests, stack.folder)
+    yield from read_manifests(config.manifests, stack.folder, config.config_maps.get("config-defaults"))
 
 
 def _new_budgets(config: StackConfig, upstream: Objects) -> Iterator[Addition]:
@@ -105,8 +106,7 @@ def _declared(config: StackConfig, desired: Desired) -> Declared:
     new_budgets = {ref: desired.sources[ref] for ref, cause in desired.causes.items() if cause[0] == "workloads"}
     yield from undeclare_runtime_fields(upstream)
     for ref in desired.jobs:
-        owner = release.owners[ref]
-        yield keep_job(owner.addon or owner.name, ref, upstream[ref])
+        yield keep_job(_cause_of_job(desired, ref), ref)
     yield from configmaps.set_ingress_class(release.ingress_class)
     yield from configmaps.set_keys(config.config_maps, upstream, version, release.ingress_class)
     yield from gateway.shape_service(config.gateway)
@@ -118,16 +118,26 @@ def _declared(config: StackConfig, desired: Desired) -> Declared:
     yield from registry.trust_ca(config.registry, upstream)
     yield from serve_https(config, desired.sources, version)
     yield from enforce.enforce_placement(config.placement)
-    yield from apply_patches(config.patches, desired.sources)
+    yield from apply_patches(config.patches, desired.sources, desired.causes)
     if config.approval.approvers and "required" not in config.approval.model_fields_set:
         yield Advice(("approval", "approvers"), "do nothing until approval.required is true. Set it.")
 
 
-def _place_services(config: StackConfig, objects: Objects) -> Declared:
-    spread = settings(objects, "config-deployment").get("default-affinity-type") != "none"
-    for ref, obj in objects.items():
+def _finish_jobs(desired: Desired) -> Declared:
+    for ref in desired.jobs:
+        yield write_quantities_as_stored(_cause_of_job(desired, ref), ref, desired.objects[ref])
+
+
+def _cause_of_job(desired: Desired, job: ObjectRef) -> Key:
+    addon = desired.release.owners[job].addon
+    return ("addons", addon) if addon else ("version",)
+
+
+def _place_services(config: StackConfig, desired: Desired) -> Declared:
+    spread = settings(desired.objects, "config-deployment").get("default-affinity-type") != "none"
+    for ref, obj in desired.objects.items():
         if ref.type == KNATIVE_SERVICE:
-            yield from place_service(ref, get(obj, POD_SPEC), config.placement, spread=spread)
+            yield from place_service(desired.causes[ref], ref, get(obj, POD_SPEC), config.placement, spread=spread)
 
 
 def _add(desired: Desired, additions: Iterable[Addition | Problem]) -> list[Problem]:

@@ -85,7 +85,7 @@ class Part:
     # What its controllers write at run time, besides the fields of its webhooks. These are never declared.
     runtime_fields: Mapping[ObjectRef, tuple[Path, ...]] = field(default_factory=dict)
     startup_settings: tuple[StartupSetting, ...] = ()
-    # The `generateName` of each Job that runs once for each version, after the rollouts. The file's other Jobs never run.
+    # The `generateName` of each Job that runs once for each version, after the rollouts. Other Jobs never run.
     jobs: tuple[str, ...] = ()
     # For an ingress: the class by which Knative hands it the routes.
     ingress_class: str | None = None

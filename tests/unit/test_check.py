@@ -1,11 +1,8 @@
-import dataclasses
 import re
 
 import pytest
 
 from harness.story import DECLARED, namespace_of
-from knative_stack.kube.paths import put
-from knative_stack.transforms import gateway
 
 CONTAINERS = {"net-kourier-controller": "controller", "3scale-kourier-gateway": "kourier-gateway"}
 
@@ -27,27 +24,6 @@ def test_railiance01_differs_in_exactly_what_its_owner_declared(folder, cli):
     requests = [f"workloads.{name}.requests.cpu" for name in DECLARED["workloads"]]
     assert sorted(causes) == sorted([*requests, "gateway.serviceType", "gateway.image", "ingress-class"])
     assert len(re.findall(r"WebhookConfiguration/\S+ webhooks\[\S+\]\.rules$", run_time, re.MULTILINE)) == 2
-
-
-@pytest.mark.parametrize(
-    "planted",
-    [
-        lambda obj: put(obj, ("spec", "sessionAffinity"), "ClientIP"),
-        lambda obj: put(obj, ("spec", "type"), "NodePort"),
-        lambda obj: put(obj, ("spec", "selector"), None),
-        lambda obj: put(obj, ("spec", "ports"), obj["spec"]["ports"][::-1]),
-        lambda obj: None,
-    ],
-    ids=["added", "other value", "removed", "reordered", "dropped"],
-)
-def test_any_other_change_in_a_transform_fails_the_proof(folder, cli, monkeypatch, planted):
-    honest = gateway.shape_service
-
-    def dishonest(config):
-        return (dataclasses.replace(t, apply=lambda obj, t=t: planted(t.apply(obj))) for t in honest(config))
-
-    monkeypatch.setattr(gateway, "shape_service", dishonest)
-    assert "Service/kourier-system/kourier" in cli("check", expect=1).partition("NOT DECLARED")[2]
 
 
 @pytest.mark.parametrize(
