@@ -15,14 +15,22 @@ rules:
       - apiextensions.k8s.io
       - apps
       - autoscaling
+      - batch
       - caching.internal.knative.dev
+      - cert-manager.io
       - networking.internal.knative.dev
       - node.k8s.io
       - policy
       - rbac.authorization.k8s.io
+      - scheduling.k8s.io
       - serving.knative.dev
     resources: ["*"]
     verbs: [get, list]
+  # For the probe. This allows any GET request to the gateway, and so to every Knative Service, cluster-local ones too.
+  - apiGroups: [""]
+    resources: [services/proxy]
+    resourceNames: ["kourier:80", "kourier-internal:80"]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -38,6 +46,10 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [webhook-certs]
+    verbs: [get]
+  # For the last log line of a container that crashes. Without this, `verify` gives only its exit code.
+  - apiGroups: [""]
+    resources: [pods/log]
     verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
