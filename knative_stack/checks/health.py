@@ -7,12 +7,14 @@ from knative_stack.checks.findings import Facts, Finding, some, warn
 from knative_stack.checks.rollouts import requested
 from knative_stack.checks.stopped import stopped_deployments
 from knative_stack.cluster.pods import Pod, pods_of, running_digests
-from knative_stack.kube.knative import GATEWAY, GATEWAY_CONTAINER, GATEWAY_IMAGE, has_rules, is_knative_webhook
+from knative_stack.kube.knative import has_rules
 from knative_stack.kube.objects import CRD, DEPLOYMENT, SERVICE, Obj, ObjectRef, condition
 from knative_stack.kube.paths import POD_SPEC, containers, get
 from knative_stack.kube.quantity import show_amount
 from knative_stack.kube.scheduling import amounts
 from knative_stack.kube.status import not_ready
+from knative_stack.parts import is_webhook_configuration
+from knative_stack.parts.kourier import GATEWAY, GATEWAY_CONTAINER, GATEWAY_IMAGE
 
 
 def check_health(facts: Facts) -> Iterator[Finding]:
@@ -65,7 +67,7 @@ def _unready_services_of_others(facts: Facts) -> list[str]:
 def _readiness_problem(ref: ObjectRef, live: Obj, *, https: bool) -> str | None:
     if ref.type == CRD and condition(live, "Established").get("status") != "True":
         return "it is not established"
-    if is_knative_webhook(ref) and not has_rules(live):
+    if is_webhook_configuration(ref) and not has_rules(live):
         return "Knative's webhook has not registered its rules"
     if ref.type == SERVICE and _lacks_its_address(live):
         return "its load balancer has no address. If the cluster has no load balancers, use NodePort or ClusterIP"

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from typing import Self
 
-from knative_stack.kube.knative import GATEWAY_NAMESPACE, SERVING_NAMESPACE
 from knative_stack.kube.objects import Obj, ObjectRef, condition, labels
+from knative_stack.kube.paths import get
 from knative_stack.kube.scheduling import Amounts, pod_requests, selects
+from knative_stack.parts import all_namespaces
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,10 +16,11 @@ class Pod:
     labels: dict[str, str]
     node: str | None
     requests: Amounts
+    # Whether it has been deleted, and is only shutting down.
     ending: bool = False
     # The scheduler's reason for leaving it Pending.
     unschedulable: str = ""
-    # For Knative's own pods only.
+    # The object itself, kept only for pods in the namespaces of Knative and its ingress.
     whole: Obj | None = None
 
     @classmethod
@@ -32,7 +34,7 @@ class Pod:
             pod_requests(pod["spec"]),
             "deletionTimestamp" in metadata,
             scheduled.get("message", "") if scheduled.get("status") == "False" else "",
-            pod if metadata["namespace"] in (SERVING_NAMESPACE, GATEWAY_NAMESPACE) else None,
+            pod if metadata["namespace"] in all_namespaces() else None,
         )
 
     def __str__(self) -> str:
@@ -40,11 +42,16 @@ class Pod:
 
 
 def pods_of(deployment: Obj, pods: list[Pod]) -> list[Pod]:
+    """The Deployment's pods, without those that are shutting down."""
     namespace, selector = ObjectRef.of(deployment).namespace, deployment["spec"]["selector"]
     return [pod for pod in pods if pod.namespace == namespace and not pod.ending and selects(selector, pod.labels)]
 
 
 def running_digests(pods: list[Pod], container: str) -> set[str]:
     """The digests that the kubelets report for this container."""
-    statuses = (status for pod in pods for status in (pod.whole or {}).get("status", {}).get("containerStatuses", []))
-    return {s["imageID"].rpartition("@")[2] for s in statuses if s["name"] == container and "@" in s.get("imageID", "")}
+    digests = set()
+    for pod in pods:
+        for status in get(pod.whole, ("status", "containerStatuses")) or []:
+            if status["name"] == container and "@" in status.get("imageID", ""):
+                digests.add(status["imageID"].rpartition("@")[2])
+    return digests

@@ -15,12 +15,11 @@ from urllib.parse import urlsplit
 
 from knative_stack.cluster.client import CONNECTIONS, ApiError, Client, Response, UnreachableError
 from knative_stack.errors import printable
-from knative_stack.kube.knative import GATEWAY_SERVICE, SERVICE_API_VERSION
+from knative_stack.kube.knative import SERVICE_API_VERSION
 from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, ObjectRef
 from knative_stack.kube.paths import get
 from knative_stack.kube.status import DOMAIN_MAPPING
-
-INTERNAL_GATEWAY_SERVICE = GATEWAY_SERVICE._replace(name="kourier-internal")
+from knative_stack.parts.kourier import GATEWAY_SERVICE, INTERNAL_GATEWAY_SERVICE
 
 _HASH = "K-Network-Hash"
 _PROBE_HEADERS = {"K-Network-Probe": "probe", _HASH: "override"}
@@ -81,7 +80,7 @@ def probe(client: Client, desired: Declared) -> ProbeResult:
 def _declared_routes(client: Client, desired: Declared) -> dict[ObjectRef, Obj | None]:
     """The live state of each declared Knative Service and DomainMapping."""
     wanted = {ref: obj for ref, obj in desired.objects.items() if _is_answered_by_knative(ref, obj)}
-    live = {}
+    live: dict[ObjectRef, Obj] = {}
     for version, kind in {(obj["apiVersion"], ref.kind) for ref, obj in wanted.items()}:
         live |= {ObjectRef.of(obj): obj for obj in client.each(version, kind)}
     return {ref: live.get(ref) for ref in wanted}

@@ -167,7 +167,7 @@ def _read(client: Client, wanted: Listing) -> dict[ObjectRef, Obj]:
     by_kind: dict[tuple[str, str], list[ObjectRef]] = defaultdict(list)
     for ref, version in wanted.items():
         by_kind[version, ref.kind].append(ref)
-    live = {}
+    live: dict[ObjectRef, Obj] = {}
     for (version, kind), refs in by_kind.items():
         if len(refs) <= _READ_BY_NAME:
             live |= {ref: obj for ref in refs if (obj := client.get(version, ref))}
