@@ -1,69 +1,146 @@
 """Knative's feature flags. Its webhook refuses a field whose flag is off, and does not say which flag that is."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
-from knative_stack.errors import Problem
-from knative_stack.kube.knative import config_map, example_settings, settings
-from knative_stack.kube.objects import KNATIVE_SERVICE, Obj
-from knative_stack.kube.paths import POD_SPEC, get
+from knative_stack.errors import Advice, Key, Problem
+from knative_stack.kube.knative import config_map
+from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, ObjectRef
+from knative_stack.kube.paths import POD_METADATA, POD_SPEC, get
+from knative_stack.kube.settings import Settings
 from knative_stack.transforms.transform import Declared, Objects, declare
 
 FEATURES = "config-features"
+SECURE_DEFAULTS = "secure-pod-defaults"
 
-_POD_FIELDS = (
-    "affinity dnsConfig dnsPolicy hostAliases hostIPC hostNetwork hostPID nodeSelector priorityClassName "
-    "runtimeClassName schedulerName securityContext shareProcessNamespace tolerations topologySpreadConstraints"
+_ADD_CAPABILITIES = "kubernetes.containerspec-addcapabilities"
+_SECURITY_CONTEXT = "kubernetes.podspec-securitycontext"
+_POD_INFO = "queueproxy.mount-podinfo"
+_POD_INFO_ANNOTATION = "features.knative.dev/queueproxy-podinfo"
+
+# Each of these fields of a pod has the flag `kubernetes.podspec-` and its name in lower case.
+# The first kind needs its flag even when it is empty or false, and the second kind only when it is not.
+_FIELDS_IF_PRESENT = ("affinity", "dnsConfig", "runtimeClassName", "securityContext", "shareProcessNamespace")
+_FIELDS_IF_FILLED = (
+    "dnsPolicy",
+    "hostAliases",
+    "hostIPC",
+    "hostNetwork",
+    "hostPID",
+    "nodeSelector",
+    "priorityClassName",
+    "schedulerName",
+    "tolerations",
+    "topologySpreadConstraints",
 )
-_VOLUMES = {
-    "csi": "volumes-csi",
-    "emptyDir": "volumes-emptydir",
-    "hostPath": "volumes-hostpath",
-    "image": "volumes-image",
-    "persistentVolumeClaim": "persistent-volume-claim",
+_FIELD_FLAGS = {field: f"kubernetes.podspec-{field.lower()}" for field in (*_FIELDS_IF_PRESENT, *_FIELDS_IF_FILLED)}
+_FIELD_REF = "kubernetes.podspec-fieldref"
+_VOLUME_FLAGS = {
+    "csi": "kubernetes.podspec-volumes-csi",
+    "emptyDir": "kubernetes.podspec-volumes-emptydir",
+    "ephemeral": "kubernetes.podspec-volumes-ephemeral",
+    "hostPath": "kubernetes.podspec-volumes-hostpath",
+    "image": "kubernetes.podspec-volumes-image",
+    "persistentVolumeClaim": "kubernetes.podspec-persistent-volume-claim",
 }
+# Every other flag must be `enabled`.
+_ALLOWED_IS_ENOUGH = {*_FIELD_FLAGS.values(), _FIELD_REF, _POD_INFO}
 
 
 def flags_used(service: Obj) -> list[str]:
+    """The flags of the fields that a Knative Service has, whether or not they are on."""
     spec = get(service, POD_SPEC) or {}
-    several = ["multi-container"] * (len(spec.get("containers") or []) > 1)
-    return sorted({*several, *(f"kubernetes.podspec-{name}" for name in _gated(spec))})
+    flags = {*_pod_flags(spec)}
+    for container in _all_containers(spec):
+        flags.update(_container_flags(container))
+    return sorted(flags)
 
 
 def is_on(flag: str, objects: Objects) -> bool:
-    """A value that Knative cannot read leaves the release's default."""
-    given = settings(objects, FEATURES).get(flag, "").lower()
-    if given not in ("enabled", "allowed", "disabled"):
-        given = example_settings(objects.get(config_map(FEATURES))).get(flag, "disabled")
-    return given != "disabled"
+    """Whether the flag has a value with which Knative takes the fields that it guards."""
+    value = Settings.of(objects, FEATURES)[flag]
+    return value in ("enabled", "allowrootbounded") or (value == "allowed" and flag in _ALLOWED_IS_ENOUGH)
 
 
-def turn_on_flags(objects: Objects) -> Declared:
-    declared, known = settings(objects, FEATURES), example_settings(objects.get(config_map(FEATURES)))
-    users: dict[str, list[str]] = {}
-    for ref in (ref for ref in objects if ref.type == KNATIVE_SERVICE):
-        for flag in flags_used(objects[ref]):
-            users.setdefault(flag, []).append(ref.key)
-    for flag, services in users.items():
-        if flag not in known:
-            yield Problem(("services", services[0]), f"needs the flag {flag}, which this release lacks. Upgrade first.")
-        elif is_on(flag, objects):
+def missing_flags(service: Obj, objects: Objects) -> list[str]:
+    """The flags that must be turned on before Knative takes the Service, given the config-features in `objects`."""
+    missing = [flag for flag in flags_used(service) if not is_on(flag, objects)]
+    if missing and is_on(SECURE_DEFAULTS, objects):
+        return [flag for flag in missing if flag not in _waived_by_secure_defaults(service)]
+    return missing
+
+
+def turn_on_flags(objects: Objects, version: str | None = None, causes: Mapping[ObjectRef, Key] = {}) -> Declared:
+    """Enables each flag that a declared Service is missing. `causes` has the declaration of each Service."""
+    features = Settings.of(objects, FEATURES, version)
+    users: dict[str, list[ObjectRef]] = {}
+    for ref, obj in objects.items():
+        if ref.type != KNATIVE_SERVICE:
             continue
-        elif flag in declared:
-            message = f"is {declared[flag]}, and is needed by the Service {', '.join(services)}. Remove this line."
+        for flag in flags_used(obj):
+            if not features.setting(flag) or flag in missing_flags(obj, objects):
+                users.setdefault(flag, []).append(ref)
+        if _asks_for_pod_info(obj) and not is_on(_POD_INFO, objects):
+            message = f"{_POD_INFO_ANNOTATION} does nothing until {FEATURES} has {_POD_INFO}: allowed. Set that."
+            yield Advice(causes.get(ref, ("services", ref.key)), message)
+    for flag, services in users.items():
+        cause = causes.get(services[0], ("services", services[0].key))
+        if not features.setting(flag):
+            yield Problem(cause, f"{services[0]} needs the flag {flag}, which this release lacks. Upgrade first.")
+        elif flag in features.data:
+            names = ", ".join(ref.key for ref in services)
+            message = f"is {features.data[flag]}, and is needed by the Service {names}, as enabled. Remove this line."
             yield Problem(("configMaps", FEATURES, flag), message)
         else:
-            yield declare(("services", services[0]), config_map(FEATURES), {("data", flag): "enabled"})
+            yield declare(cause, config_map(FEATURES), {("data", flag): "enabled"})
 
 
-def _gated(spec: Obj) -> Iterator[str]:
-    yield from (field.lower() for field in _POD_FIELDS.split() if spec.get(field))
+def _all_containers(spec: Obj) -> list[Obj]:
+    return [*(spec.get("containers") or []), *(spec.get("initContainers") or [])]
+
+
+def _pod_flags(spec: Obj) -> Iterator[str]:
+    for field, flag in _FIELD_FLAGS.items():
+        if spec.get(field) or (field in _FIELDS_IF_PRESENT and spec.get(field) is not None):
+            yield flag
     if spec.get("initContainers"):
-        yield "init-containers"
+        yield "kubernetes.podspec-init-containers"
+    containers = spec.get("containers") or []
+    if len(containers) > 1:
+        yield "multi-container"
+        # The container with the port is the main one, and may always have probes.
+        sidecars = [container for container in containers if not container.get("ports")]
+        if any(sidecar.get("livenessProbe") or sidecar.get("readinessProbe") for sidecar in sidecars):
+            yield "multi-container-probing"
     for volume in spec.get("volumes") or []:
-        yield from (name for source, name in _VOLUMES.items() if source in volume)
+        yield from (flag for source, flag in _VOLUME_FLAGS.items() if source in volume)
         if "persistentVolumeClaim" in volume and not get(volume, ("persistentVolumeClaim", "readOnly")):
-            yield "persistent-volume-write"
-    for container in [*(spec.get("containers") or []), *(spec.get("initContainers") or [])]:
-        for variable in container.get("env") or []:
-            if get(variable, ("valueFrom", "fieldRef")) or get(variable, ("valueFrom", "resourceFieldRef")):
-                yield "fieldref"
+            yield "kubernetes.podspec-persistent-volume-write"
+
+
+def _container_flags(container: Obj) -> Iterator[str]:
+    for variable in container.get("env") or []:
+        if get(variable, ("valueFrom", "fieldRef")) or get(variable, ("valueFrom", "resourceFieldRef")):
+            yield _FIELD_REF
+    if _added_capabilities(container):
+        yield _ADD_CAPABILITIES
+    if any(get(mount, ("mountPropagation",)) for mount in container.get("volumeMounts") or []):
+        yield "kubernetes.podspec-volumes-mount-propagation"
+
+
+def _added_capabilities(container: Obj) -> list[str]:
+    return get(container, ("securityContext", "capabilities", "add")) or []
+
+
+def _waived_by_secure_defaults(service: Obj) -> list[str]:
+    """The flags that this Service can do without while secure-pod-defaults is on."""
+    spec, waived = get(service, POD_SPEC), []
+    if all(_added_capabilities(container) in ([], ["NET_BIND_SERVICE"]) for container in _all_containers(spec)):
+        waived.append(_ADD_CAPABILITIES)
+    # Knative waives it for a plain seccompProfile too. Stacks with one have always had the flag, and keep it.
+    if not spec.get("securityContext"):
+        waived.append(_SECURITY_CONTEXT)
+    return waived
+
+
+def _asks_for_pod_info(service: Obj) -> bool:
+    return str(get(service, (*POD_METADATA, "annotations", _POD_INFO_ANNOTATION))).lower() == "enabled"

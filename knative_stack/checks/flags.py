@@ -2,38 +2,66 @@
 
 from collections.abc import Iterator
 
+from knative_stack.checks.after import config_maps_after
 from knative_stack.checks.findings import Facts, Finding, refuse, some
-from knative_stack.kube.knative import config_map
 from knative_stack.kube.objects import KNATIVE_SERVICE, ObjectRef
-from knative_stack.transforms.features import FEATURES, flags_used, is_on
+from knative_stack.transforms.features import FEATURES, SECURE_DEFAULTS, is_on, missing_flags
 
 
 def users_losing_flags(facts: Facts) -> dict[str, list[ObjectRef]]:
-    """For each flag that this change turns off, the live Services that use it and are not deleted."""
-    live, desired = facts.live.objects, facts.desired.objects
-    # A flag that was set by hand, and that this change leaves alone, is not in the desired objects.
-    changed = {field.path[-1] for field in facts.changes.fields(config_map(FEATURES))}
+    """For each flag that this change takes away, the live Services that need it and are not deleted."""
+    after = config_maps_after(facts)
     users: dict[str, list[ObjectRef]] = {}
     for ref, service in facts.live.services.items():
-        for flag in flags_used(service) if ref in desired or ref not in live else ():
-            if flag in changed and is_on(flag, live) and not is_on(flag, desired):
+        is_deleted = ref in facts.live.objects and ref not in facts.desired.objects
+        if is_deleted:
+            continue
+        for flag in missing_flags(service, after):
+            if flag not in missing_flags(service, facts.live.objects):
                 users.setdefault(flag, []).append(ref)
     return users
 
 
 def check_flags(facts: Facts) -> Iterator[Finding]:
-    """A declared Service can give a flag up if it is written before the flags are, but not also gain one."""
-    live, desired = facts.live.objects, facts.desired.objects
-    needed = {flag for ref, obj in desired.items() if ref.type == KNATIVE_SERVICE for flag in flags_used(obj)}
-    gains = any(not is_on(flag, live) for flag in needed)
+    """Refuses a change that leaves a Service without a flag that it needs.
+
+    A declared Service can give a flag up, because it is then written before the flags are. So it cannot also gain one.
+    """
+    gains_a_flag = _gains_a_flag(facts)
     for flag, users in users_losing_flags(facts).items():
-        keep = f"knative-stack:configMaps: {{{FEATURES}: {{{flag}: enabled}}}}"
-        if others := [ref for ref in users if ref not in desired]:
+        turned_off = flag if is_on(flag, facts.live.objects) else SECURE_DEFAULTS
+        keep = _line_that_enables(flag)
+        if others := [ref for ref in users if ref not in facts.desired.objects]:
             yield refuse(
-                f"This change turns off {flag}, which {some(others)} cannot do without.\n  To keep it on: {keep}"
+                f"This change turns off {turned_off}, which {some(others)} cannot do without.\n  To keep it on: {keep}"
             )
-        elif gains:
+        elif gains_a_flag:
             yield refuse(
-                f"This change turns off {flag}, which {some(users)} needs until it is updated, and turns on another.\n"
-                f"  Keep it on for this one `up`: {keep}"
+                f"This change turns off {turned_off}, which {some(users)} needs until it is updated, and turns on "
+                f"another.\n  Keep it on for this one `up`: {keep}"
             )
+    yield from _refuse_updates_without_flag(facts)
+
+
+def _gains_a_flag(facts: Facts) -> bool:
+    """Whether a declared Service needs a flag that is not on yet."""
+    services = (obj for ref, obj in facts.desired.objects.items() if ref.type == KNATIVE_SERVICE)
+    return any(missing_flags(service, facts.live.objects) for service in services)
+
+
+def _refuse_updates_without_flag(facts: Facts) -> Iterator[Finding]:
+    """Pulumi starts an update by writing the live object back, which Knative denies if one of its flags is off."""
+    after = config_maps_after(facts)
+    for ref, service in facts.live.services.items():
+        if ref not in facts.changes.written:
+            continue
+        for flag in missing_flags(service, facts.live.objects):
+            if flag in missing_flags(service, after):
+                yield refuse(
+                    f"{ref} uses {flag}, which is off, so Knative denies every update of it.\n"
+                    f"  Turn it on for this one `up`: {_line_that_enables(flag)}"
+                )
+
+
+def _line_that_enables(flag: str) -> str:
+    return f"knative-stack:configMaps: {{{FEATURES}: {{{flag}: enabled}}}}"

@@ -1,91 +1,136 @@
-"""Check Knative's settings against the release's own examples. Its webhook accepts a misspelt key without a word."""
+"""Judge the declared settings as Knative will. On a first install no webhook does, and it never minds a misspelt key."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from knative_stack.errors import Advice, Key, Problem, found, nearest
 from knative_stack.kube.knative import example_settings, settings
-from knative_stack.kube.objects import Obj, ObjectRef
-from knative_stack.kube.quantity import is_quantity
+from knative_stack.kube.objects import CONFIG_MAP, Obj, ObjectRef
+from knative_stack.kube.paths import Path, get
+from knative_stack.kube.settings import NEWEST_READ, TABLE, Outcome, Rule, Setting, Settings
+from knative_stack.releases import Release
 from knative_stack.transforms.transform import Objects
 
-_FLAG = ("enabled", "allowed", "disabled")
-_SWITCH = ("enabled", "disabled")
-# Knative silently ignores any other value.
-_CHOICES = {
-    "secure-pod-defaults": ("enabled", "AllowRootBounded", "disabled"),
-    **dict.fromkeys(("auto-tls", "external-domain-tls", "cluster-local-domain-tls", "system-internal-tls"), _SWITCH),
-}
-# Knative reads these, though no example has them as a key.
-_UNLISTED = {"config-deployment": ["default-affinity-type"], "config-network": ["ingress.class"]}
-_BOOLEANS = ("true", "false", "t", "f", "1", "0")
-_DURATION = re.compile(r"0|(\d+(\.\d+)?(ns|us|µs|ms|s|m|h))+")
-_NUMBER = re.compile(r"-?\d+(\.\d+)?")
+# How alike an unknown key and a known one must be for the first to count as a typo, from 0 to 1.
+_TYPO_LIKENESS = 0.85
 
 
-def check_setting(
-    cause: Key, ref: ObjectRef, key: str, value: object, upstream: Obj, version: str
+class Note(Advice):
+    """A setting that works as meant, and has a better spelling."""
+
+
+def settings_problems(
+    release: Release, objects: Objects, cause_of: Callable[[ObjectRef, Path], Key]
 ) -> Iterator[Problem]:
-    examples = example_settings(upstream)
-    known = [*examples, *_UNLISTED.get(ref.name, []), *(k for k in upstream.get("data", {}) if k != "_example")]
-    users_own = ref.name == "config-domain" or (ref.name == "config-logging" and key.startswith("loglevel."))
+    """The mistakes in the release's ConfigMaps, with advice and notes.
+
+    `cause_of` gives the declaration that last touched a field, or the empty key if none did.
+    """
+    for ref, obj in objects.items():
+        upstream = release.objects.get(ref)
+        if ref.type != CONFIG_MAP or upstream is None or obj is upstream:
+            continue
+        data = obj.get("data") or {}
+        given = Settings(ref.name, data, release.version)
+        for key, value in data.items():
+            if value != get(upstream, ("data", key)):
+                yield from _key_problems(cause_of(ref, ("data", key)), key, value, given, upstream, release.version)
+        for rule in given.broken_rules():
+            causes = [cause_of(ref, ("data", name)) for key in rule.keys for name in given.spellings(key) or [key]]
+            yield _problem(next(filter(None, causes), ("configMaps", ref.name)), _broken(rule, given), rule.if_wrong)
+    yield from _without_effect(objects)
+
+
+def _problem(cause: Key, message: str, outcome: Outcome) -> Problem:
+    kind = Advice if outcome == Outcome.FALLS_BACK else Problem
+    return kind(cause, f"{message} {outcome.value}")
+
+
+def _key_problems(
+    cause: Key, key: str, value: object, given: Settings, upstream: Obj, version: str
+) -> Iterator[Problem]:
     if key == "_example":
         yield Problem(cause, "is documentation, which Knative refuses to see edited. Set the key itself, beside it.")
     elif not isinstance(value, str):
         yield Problem(cause, f"{key}: found {found(value)}, expected text. Quote it, or set it under configMaps.")
-    elif key not in known and not users_own:
-        if match := nearest(key, known, cutoff=0.85):
-            yield Problem(cause, f'{version} has no such key in {ref.name}. Did you mean "{match}"?')
-        else:
-            yield Advice(cause, f"{version} does not document this key in {ref.name}, and probably ignores it.")
-    elif not users_own and (expected := _expected(ref.name, key, value, examples.get(key, ""))):
-        yield Problem(cause, f"found {found(value)}, expected {expected}.")
+    elif not (setting := given.setting(key)):
+        yield from _unread_key(cause, key, given, upstream, version)
+    elif expected := given.fault(key):
+        yield _problem(cause, f"found {found(value)}, expected {expected}.", setting.if_wrong)
+    elif (winner := given.spellings(key)[0]) != key:
+        yield Advice(cause, f"is the old spelling of {winner}, which is set too and wins. Remove it.")
+    elif key in setting.old:
+        yield Note(cause, f"is the old spelling of {setting.key}. Knative still reads it.")
 
 
-def _expected(name: str, key: str, value: str, example: str) -> str | None:
-    """What the value should be, going by the example's; None if it is that."""
-    if choices := _CHOICES.get(key, _FLAG if name == "config-features" else ()):
-        chosen = value.lower() in map(str.lower, choices)
-        return None if chosen else f"{', '.join(choices[:-1])} or {choices[-1]}. Knative would ignore anything else"
-    if value == "" or (name == "config-gc" and value == "disabled"):
-        return None
-    if example in ("true", "false"):
-        return None if value.lower() in _BOOLEANS or key == "enable-service-links" else "true or false"
-    if key.endswith(("-request", "-limit")) and not _NUMBER.fullmatch(example):
-        return None if is_quantity(value) else f"a quantity such as {example}"
-    if _NUMBER.fullmatch(example):
-        return None if _NUMBER.fullmatch(value) else f"a number such as {example}"
-    if _DURATION.fullmatch(example):
-        return None if _DURATION.fullmatch(value) else f"a duration with its unit, such as {example}"
+def _unread_key(cause: Key, key: str, given: Settings, upstream: Obj, version: str) -> Iterator[Problem]:
+    """What to say of a key that the table does not have for this release."""
+    documented = example_settings(upstream)
+    shipped = [name for name in upstream.get("data", {}) if name != "_example"]
+    table_is_complete = given.name in TABLE and given.minor <= NEWEST_READ
+    if key in shipped or (key in documented and not table_is_complete):
+        return
+    read = [setting.key for setting in given.known if not setting.key.endswith("*")]
+    match = nearest(key, [*read, *shipped, *(name for name in documented if name != key)], cutoff=_TYPO_LIKENESS)
+    suggestion = f' Did you mean "{match}"?' if match else ""
+    if releases := _releases_that_read(given.name, key):
+        yield Advice(cause, f"{version} ignores this key. Knative reads it {releases}.")
+    elif key in documented:
+        yield Advice(cause, f"{version} has this key in its _example, but does not read it.{suggestion}")
+    elif match:
+        yield Problem(cause, f"{version} has no such key in {given.name}.{suggestion}")
+    else:
+        yield Advice(cause, f"{version} does not document this key in {given.name}, and probably ignores it.")
+
+
+def _releases_that_read(name: str, key: str) -> str | None:
+    """Such as "from 1.19 on", for a key that only some releases have."""
+    for row in TABLE.get(name, ()):
+        if isinstance(row, Setting) and row.covers(key):
+            if row.since:
+                return "from {}.{} on".format(*row.since)
+            if row.until:
+                return "up to {}.{}".format(*row.until)
     return None
 
 
-def advise_on_settings(objects: Objects) -> Iterator[Advice]:
+def _broken(rule: Rule, given: Settings) -> str:
+    """The message for a rule that does not hold, with each value that takes part in it."""
+    values = []
+    for key in rule.keys:
+        setting = given.setting(key)
+        if spellings := given.spellings(key):
+            values.append(f"{spellings[0]} {found(given.data[spellings[0]])}")
+        elif setting and setting.default:
+            values.append(f"{key} at its default of {setting.default}")
+        else:
+            values.append(f"no {key}")
+    return f"found {' with '.join(values)}, expected {rule.expected}."
+
+
+def _without_effect(objects: Objects) -> Iterator[Advice]:
     """Settings that Knative accepts, but that cannot do what they seem to."""
+    domains = settings(objects, "config-domain")
+    for_every_service = sorted(domain for domain, selector in domains.items() if not str(selector).strip())
+    for domain in for_every_service[1:]:
+        message = f"is never used: {for_every_service[0]} comes first in the alphabet. Give one a selector."
+        yield Advice(("configMaps", "config-domain", domain), message)
 
-    def advice(name: str, key: str, message: str) -> Advice:
-        return Advice(("configMaps", name, key), message)
+    scaler = Settings.of(objects, "config-autoscaler")
+    scales_to_zero = scaler["enable-scale-to-zero"] and scaler["min-scale"] == 0
+    for key in ("scale-to-zero-grace-period", "scale-to-zero-pod-retention-period"):
+        if key in scaler.data and not scales_to_zero:
+            message = "does nothing while Services do not scale to zero. Remove it."
+            yield Advice(("configMaps", scaler.name, key), message)
 
-    domains = sorted(key for key, selector in settings(objects, "config-domain").items() if not selector.strip())
-    for domain in domains[1:]:
-        yield advice(
-            "config-domain", domain, f"is never used: {domains[0]} comes first in the alphabet. Give one a selector."
-        )
-    scaler = settings(objects, "config-autoscaler")
-    if scaler.get("enable-scale-to-zero", "").lower() in _BOOLEANS[1::2] or scaler.get("min-scale", "0") != "0":
-        for key in ("scale-to-zero-grace-period", "scale-to-zero-pod-retention-period"):
-            if key in scaler:
-                yield advice("config-autoscaler", key, "does nothing while Services do not scale to zero. Remove it.")
-    if scaler.get("pod-autoscaler-class", "").startswith("hpa."):
-        yield advice("config-autoscaler", "pod-autoscaler-class", "needs serving-hpa.yaml. Add that under manifests.")
-    network = settings(objects, "config-network")
-    if "ingress.class" in network:
-        yield advice(
-            "config-network", "ingress.class", "is the old spelling of ingress-class, which is always set. Remove it."
-        )
-    has_tls = "enabled" in (network.get("external-domain-tls", "").lower(), network.get("auto-tls", "").lower())
-    if has_tls and not settings(objects, "config-domain"):
-        key = "external-domain-tls" if "external-domain-tls" in network else "auto-tls"
-        yield advice(
-            "config-network", key, "does nothing while every Service is cluster-local. Add a config-domain key."
-        )
+    network = Settings.of(objects, "config-network")
+    if network["external-domain-tls"] == "enabled" and not domains:
+        message = "does nothing while every Service is cluster-local. Add a config-domain key."
+        yield Advice(("configMaps", network.name, network.spellings("external-domain-tls")[0]), message)
+
+
+def check_setting(cause: Key, ref: ObjectRef, key: str, value: str, upstream: Obj, version: str) -> Iterator[Problem]:
+    """Until soundness.py calls settings_problems."""
+    return _key_problems(cause, key, value, Settings(ref.name, {key: value}, version), upstream, version)
+
+
+advise_on_settings = _without_effect

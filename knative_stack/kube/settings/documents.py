@@ -1,0 +1,82 @@
+"""Settings whose text is a YAML document. Knative ignores a field that it does not know, but not one of the wrong type."""
+
+import json
+import re
+from typing import Any
+
+import yaml
+
+from knative_stack.kube.settings.forms import Form
+
+# A shape is `str` for any single value, `[shape]` for a list, and a dict for a mapping's fields.
+_ANY_KEY = "*"
+_LABELS = {_ANY_KEY: str}
+_EXPRESSION = {"key": str, "operator": str, "values": [str]}
+
+_DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+_LABEL_NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+_LONGEST_DNS_NAME = 253
+
+
+def _document(text: str, shape: Any) -> Any:
+    try:
+        first = next(yaml.load_all(text, yaml.CSafeLoader), None)
+    except yaml.YAMLError:
+        raise ValueError("it is not YAML") from None
+    return _shaped(first, shape)
+
+
+def _shaped(value: Any, shape: Any) -> Any:
+    """The fields of `value` that the shape has, with single values as text. Raises ValueError if it does not fit."""
+    if value is None:
+        return None
+    if shape is str and not isinstance(value, dict | list):
+        return json.dumps(value) if isinstance(value, bool) else str(value)
+    if isinstance(shape, list) and isinstance(value, list):
+        return [_shaped(item, shape[0]) for item in value]
+    if not (isinstance(shape, dict) and isinstance(value, dict)):
+        raise ValueError
+    if _ANY_KEY in shape:
+        return {_shaped(key, str) or "": _shaped(item, shape[_ANY_KEY]) for key, item in value.items()}
+    # Go finds a field whatever its capitals.
+    given = {str(key).lower(): item for key, item in value.items()}
+    return {field: _shaped(given[field.lower()], shape[field]) for field in shape if field.lower() in given}
+
+
+def _is_dns_name(text: str) -> bool:
+    return len(text) <= _LONGEST_DNS_NAME and re.fullmatch(rf"{_DNS_LABEL}(\.{_DNS_LABEL})*", text) is not None
+
+
+def _is_label(key: str, value: str | None) -> bool:
+    prefix, slash, name = key.rpartition("/")
+    if slash and not _is_dns_name(prefix):
+        return False
+    return bool(re.fullmatch(_LABEL_NAME, name) and re.fullmatch(f"({_LABEL_NAME})?", value or ""))
+
+
+def _names_and_labels_are_valid(classes: dict[str, Any] | None) -> bool:
+    for name, entry in (classes or {}).items():
+        selector = (entry or {}).get("selector") or {}
+        if not _is_dns_name(name) or not all(_is_label(key, value) for key, value in selector.items()):
+            return False
+    return True
+
+
+DOMAIN = Form(
+    'nothing, as "", or a selector such as "selector: {app: shop}". The key is the domain, and no address goes here',
+    lambda text: _document(text, {"selector": _LABELS, "type": str}),
+)
+ISSUER = Form(
+    'an issuer such as "{kind: ClusterIssuer, name: letsencrypt}"',
+    lambda text: _document(text, {"name": str, "kind": str, "group": str}),
+)
+LABEL_SELECTOR = Form(
+    'a label selector such as "matchLabels: {team: shop}"',
+    lambda text: _document(text, {"matchLabels": _LABELS, "matchExpressions": [_EXPRESSION]}),
+)
+RUNTIME_CLASSES = Form(
+    'names of RuntimeClasses, each with its selector, such as "gvisor: {selector: {app: shop}}" or "gvisor: {}"',
+    lambda text: _document(text.strip(), {_ANY_KEY: {"selector": _LABELS}}),
+    _names_and_labels_are_valid,
+)
+JSON_OBJECT = Form("a JSON object", json.loads, lambda value: isinstance(value, dict)).or_empty()
