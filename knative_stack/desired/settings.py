@@ -1,4 +1,4 @@
-"""Judge the declared settings as Knative will. On a first install no webhook does, and it never minds a misspelt key."""
+"""Judge the declared settings as Knative will. On a first install no webhook does, and none minds a misspelt key."""
 
 from collections.abc import Callable, Iterator
 

@@ -1,4 +1,4 @@
-"""Settings whose text is a YAML document. Knative ignores a field that it does not know, but not one of the wrong type."""
+"""Settings whose text is a YAML document. Knative ignores an unknown field, but not one of the wrong type."""
 
 import json
 import re

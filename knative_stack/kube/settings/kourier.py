@@ -55,7 +55,9 @@ _ROWS: tuple[Setting | Rule, ...] = (
     Setting("stream-idle-timeout", DURATION),
     Setting("tracing-collector-full-endpoint", _COLLECTOR, until=(1, 20)),
     Setting("tracing-endpoint", _COLLECTOR_URL, since=(1, 21)),
-    Setting("tracing-protocol", one_of("grpc", "http/protobuf").or_empty(), only_with="tracing-endpoint", since=(1, 21)),
+    Setting(
+        "tracing-protocol", one_of("grpc", "http/protobuf").or_empty(), only_with="tracing-endpoint", since=(1, 21)
+    ),
     Setting("tracing-sampling-rate", _SHARE.or_empty(), only_with="tracing-endpoint", since=(1, 21)),
     Setting("tracing-service-name", TEXT, only_with="tracing-endpoint", since=(1, 21)),
     Setting("trusted-hops-count", UINT32),
