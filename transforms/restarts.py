@@ -1,8 +1,64 @@
 """Restart the Deployments that read a setting only when they start."""
 
+from collections.abc import Iterable
+
 from knative_stack.config import StackConfig
-from knative_stack.transforms.transform import Declared, Objects
+from knative_stack.errors import Key
+from knative_stack.kube.knative import config_map
+from knative_stack.kube.objects import Obj, ObjectRef, digest
+from knative_stack.kube.paths import POD_METADATA, get
+from knative_stack.kube.settings import Settings
+from knative_stack.parts import StartupSetting, select_parts
+from knative_stack.transforms.transform import Declared, Objects, declare
+
+# By the key's present spelling, a digest of its value. A key that has its default is left out.
+Values = dict[str, str]
+
+_NETWORK = config_map("config-network")
+# The one key that `tls` sets and that is read only at start.
+_TLS_KEY = "external-domain-tls"
+_DIGEST_LENGTH = 12
 
 
 def restart_on_change(config: StackConfig, objects: Objects) -> Declared:
-    yield from ()
+    """Annotates each reader's pod template with a digest of what it reads at start, so that a change rolls it.
+
+    `restartOnChange` asks for this. `tls.clusterIssuer` has it for its own key, which does nothing without a restart.
+    """
+    startup_settings = [setting for part in select_parts(config.addons) for setting in part.startup_settings]
+    for (source, deployment), settings in readers(startup_settings).items():
+        values = values_at_start(settings, objects.get(source), config.version)
+        cause: Key
+        if config.restart_on_change and values:
+            cause = ("restartOnChange",)
+        elif config.tls and config.tls.cluster_issuer and source == _NETWORK and _TLS_KEY in values:
+            cause = ("tls", "clusterIssuer")
+        else:
+            continue
+        annotation = (*POD_METADATA, "annotations", f"knative-stack/{source.name}")
+        yield declare(cause, deployment, {annotation: digest(values)[:_DIGEST_LENGTH]})
+
+
+def readers(settings: Iterable[StartupSetting]) -> dict[tuple[ObjectRef, ObjectRef], list[StartupSetting]]:
+    """The settings, for each pair of a ConfigMap and a Deployment that reads it at start."""
+    by_pair: dict[tuple[ObjectRef, ObjectRef], list[StartupSetting]] = {}
+    for setting in settings:
+        for deployment in setting.deployments:
+            by_pair.setdefault((setting.config_map, deployment), []).append(setting)
+    return by_pair
+
+
+def values_at_start(settings: list[StartupSetting], source: Obj | None, version: str) -> Values:
+    """What a process takes from these settings of the ConfigMap `source`. A respelt key or value gives the same."""
+    given = Settings(settings[0].config_map.name, get(source, ("data",)) or {}, version)
+    values = {}
+    for key, text in given.data.items():
+        if not any(setting.covers(key) for setting in settings):
+            continue
+        if row := given.setting(key):
+            default = None if row.default is None else row.form.read(row.default)
+            if given[key] not in (None, default):
+                values[row.key if key in row.old else key] = repr(given[key])
+        elif not given.knows_every_key:
+            values[key] = text
+    return {key: digest(value)[:_DIGEST_LENGTH] for key, value in values.items()}

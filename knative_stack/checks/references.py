@@ -8,12 +8,11 @@ from knative_stack.checks.findings import Facts, Finding, note, refuse, some, wa
 from knative_stack.config import Stack
 from knative_stack.desired import Desired
 from knative_stack.kube.knative import SERVING_NAMESPACE
-from knative_stack.kube.objects import CONFIG_MAP, DEPLOYMENT, SECRET, Listing, Obj, ObjectRef
+from knative_stack.kube.objects import CONFIG_MAP, SECRET, Listing, Obj, ObjectRef
 from knative_stack.kube.paths import Item, container, get
 from knative_stack.kube.references import PRIORITY_CLASS, SERVICE_ACCOUNT, Reference, references
 from knative_stack.kube.settings import Settings
-
-INGRESS_CONTROLLER = ObjectRef(*DEPLOYMENT, SERVING_NAMESPACE, "net-kourier-controller")
+from knative_stack.parts.kourier import INGRESS_CONTROLLER, INGRESS_SETTINGS
 
 # The names that Kubernetes gives objects of its own making, by kind.
 _MADE_BY_KUBERNETES = {
@@ -34,7 +33,8 @@ def lookups(stack: Stack, desired: Desired) -> Listing:
     """Each object that the stack refers to and does not declare, and those that show whether cert-manager is there."""
     wanted = cert_manager.lookups(desired)
     for target, _ in [*_users_by_reference(desired), *_gateway_certificates(desired)]:
-        could_exist = _POSSIBLE_NAME.fullmatch(target.name) and _POSSIBLE_NAME.fullmatch(target.namespace or "none")
+        # The API server answers "bad request", and not "not found", for a name such as a/b.
+        could_exist = all(_POSSIBLE_NAME.fullmatch(name) for name in (target.namespace, target.name) if name)
         if could_exist and target not in desired.objects:
             wanted[target] = f"{target.group}/v1".removeprefix("/")
     return wanted
@@ -51,8 +51,8 @@ def check_references(facts: Facts) -> Iterator[Finding]:
         yield warn(f"{lack}. It is needed by {some(dict.fromkeys(users))}. Create or declare it, or mend the name.")
 
     certificates = _gateway_certificates(facts.desired)
-    for lack in dict.fromkeys(_lack(facts, reference) for reference in certificates):
-        if lack:
+    for certificate in certificates:
+        if lack := _lack(facts, certificate):
             yield refuse(
                 f"{lack}. Kourier is told to serve that certificate, and without it every route would freeze.\n"
                 "  Create or declare the Secret, with the keys tls.crt and tls.key, or mend the name."
@@ -64,14 +64,15 @@ def check_references(facts: Facts) -> Iterator[Finding]:
 
 
 def _users_by_reference(desired: Desired) -> dict[Reference, list[ObjectRef]]:
-    """What the declared objects need, each with the objects that need it. Upstream's own references are left out."""
+    """What the declared objects need, each with the objects that need it. Upstream vouches for its own."""
     users: dict[Reference, list[ObjectRef]] = {}
     for ref, obj in desired.objects.items():
         upstreams = references(ref, desired.release.objects.get(ref, {}))
         for reference in references(ref, obj):
             target = reference.target
-            is_upstreams = reference in upstreams and (target in desired.objects or target not in desired.sources)
-            if not is_upstreams and target.name not in _MADE_BY_KUBERNETES.get(target.type, ()):
+            is_dropped = target in desired.sources and target not in desired.objects
+            is_vouched_for = reference in upstreams or target.name in _MADE_BY_KUBERNETES.get(target.type, ())
+            if is_dropped or not is_vouched_for:
                 users.setdefault(reference, []).append(ref)
     return users
 
@@ -89,8 +90,8 @@ def _users_of_deleted(facts: Facts) -> dict[Reference, list[ObjectRef]]:
 
 
 def _gateway_certificates(desired: Desired) -> list[Reference]:
-    """The keys of the Secrets that Kourier reads for every route."""
-    kourier = Settings.of(desired.objects, "config-kourier", desired.release.version)
+    """The Secrets that Kourier reads for every route."""
+    kourier = Settings.of(desired.objects, INGRESS_SETTINGS.name, desired.release.version)
     controller = desired.objects.get(INGRESS_CONTROLLER)
 
     def setting_or_variable(key: str, variable: str) -> str:
@@ -100,8 +101,7 @@ def _gateway_certificates(desired: Desired) -> list[Reference]:
     public_namespace = setting_or_variable("certs-secret-namespace", "CERTS_SECRET_NAMESPACE")
     public = ObjectRef(*SECRET, public_namespace, setting_or_variable("certs-secret-name", "CERTS_SECRET_NAME"))
     cluster_local = ObjectRef(*SECRET, SERVING_NAMESPACE, kourier["cluster-cert-secret"] or "")
-    secrets = [secret for secret in (public, cluster_local) if secret.namespace and secret.name]
-    return [Reference(secret, key) for secret in secrets for key in ("tls.crt", "tls.key")]
+    return [Reference(secret) for secret in (public, cluster_local) if secret.namespace and secret.name]
 
 
 def _lack(facts: Facts, reference: Reference) -> str | None:

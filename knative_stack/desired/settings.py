@@ -6,7 +6,7 @@ from knative_stack.errors import Advice, Key, Problem, found, nearest
 from knative_stack.kube.knative import example_settings, settings
 from knative_stack.kube.objects import CONFIG_MAP, Obj, ObjectRef
 from knative_stack.kube.paths import Path, get
-from knative_stack.kube.settings import NEWEST_READ, TABLE, Outcome, Rule, Setting, Settings
+from knative_stack.kube.settings import TABLE, Outcome, Rule, Setting, Settings
 from knative_stack.releases import Release
 from knative_stack.transforms.transform import Objects
 
@@ -66,8 +66,7 @@ def _unread_key(cause: Key, key: str, given: Settings, upstream: Obj, version: s
     """What to say of a key that the table does not have for this release."""
     documented = example_settings(upstream)
     shipped = [name for name in upstream.get("data", {}) if name != "_example"]
-    table_is_complete = given.name in TABLE and given.minor <= NEWEST_READ
-    if key in shipped or (key in documented and not table_is_complete):
+    if key in shipped or (key in documented and not given.knows_every_key):
         return
     read = [setting.key for setting in given.known if not setting.key.endswith("*")]
     match = nearest(key, [*read, *shipped, *(name for name in documented if name != key)], cutoff=_TYPO_LIKENESS)

@@ -9,7 +9,7 @@ from knative_stack.kube.settings.kourier import KOURIER
 from knative_stack.kube.settings.model import Minor, Outcome, Rule, Setting
 from knative_stack.kube.settings.serving import SERVING
 
-__all__ = ["NEWEST_READ", "TABLE", "Outcome", "Rule", "Setting", "Settings"]
+__all__ = ["TABLE", "Outcome", "Rule", "Setting", "Settings"]
 
 TABLE = SERVING | KOURIER
 # The newest release whose parsers the tables follow.
@@ -31,6 +31,11 @@ class Settings:
     def of(cls, objects: dict[ObjectRef, Obj], name: str, version: str | None = None) -> "Settings":
         """Those of the ConfigMap of this name among `objects`. If there is none, every key has its default."""
         return cls(name, settings(objects, name), version)
+
+    @property
+    def knows_every_key(self) -> bool:
+        """Whether the table has all that this release reads here. It has not for a release newer than itself."""
+        return self.name in TABLE and self.minor <= NEWEST_READ
 
     def setting(self, key: str) -> Setting | None:
         """The table's row for a key in any spelling, or None if this release does not read the key."""
