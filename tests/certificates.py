@@ -11,9 +11,11 @@ from cryptography.hazmat.primitives.asymmetric import ec
 def certificate(*names, days=90):
     """The values of a TLS Secret, as text. It ends in that many days."""
     key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
-    subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, names[0])])
+    # A client that trusts two of them finds each by its subject.
+    serial = x509.random_serial_number()
+    subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, f"test {serial}")])
     signed = (
-        x509.CertificateBuilder(subject, subject, key.public_key(), x509.random_serial_number())
+        x509.CertificateBuilder(subject, subject, key.public_key(), serial)
         .not_valid_before(now - timedelta(days=100))
         .not_valid_after(now + timedelta(days=days))
         .add_extension(x509.SubjectAlternativeName(list(map(x509.DNSName, names))), critical=False)

@@ -3,15 +3,14 @@
 from knative_stack.config import StackConfig
 from knative_stack.errors import Key, Problem, found
 from knative_stack.kube.certificates import CERTIFICATE_KEY
-from knative_stack.kube.knative import SERVING_NAMESPACE, config_map, example_settings
-from knative_stack.kube.objects import DEPLOYMENT, SECRET, ObjectRef, digest, to_yaml
+from knative_stack.kube.knative import config_map, example_settings
+from knative_stack.kube.objects import SECRET, ObjectRef, digest, to_yaml
 from knative_stack.kube.paths import Item, Path, container, get
+from knative_stack.parts.kourier import INGRESS_CONTROLLER, INGRESS_SETTINGS
 from knative_stack.transforms.transform import Declared, Objects, declare
 
 NETWORK = config_map("config-network")
-KOURIER = config_map("config-kourier")
 CERT_MANAGER = config_map("config-certmanager")
-KOURIER_CONTROLLER = ObjectRef(*DEPLOYMENT, SERVING_NAMESPACE, "net-kourier-controller")
 
 SCHEME: Path = ("data", "default-external-scheme")
 HTTP_PROTOCOL: Path = ("data", "http-protocol")
@@ -53,16 +52,16 @@ def issuer_setting(name: str) -> str:
 
 def _one_certificate(secret: ObjectRef, objects: Objects) -> Declared:
     cause: Key = ("tls", "secret")
-    if "certs-secret-name" in example_settings(objects.get(KOURIER)):
-        target, (namespace, name) = KOURIER, SECRET_KEYS
+    if "certs-secret-name" in example_settings(objects.get(INGRESS_SETTINGS)):
+        target, (namespace, name) = INGRESS_SETTINGS, SECRET_KEYS
     else:
-        target, (namespace, name) = KOURIER_CONTROLLER, SECRET_VARIABLES
+        target, (namespace, name) = INGRESS_CONTROLLER, SECRET_VARIABLES
     yield declare(cause, target, {namespace: secret.namespace, name: secret.name})
     yield declare(cause, NETWORK, {SCHEME: "https"})
     # Kourier does not watch this Secret. It reads it again at any change of config-kourier, which is written after the
     # Secret. The digest is of the public certificate, or under `secrets` of its stand-in, and never of the key.
     if certificate := get(objects.get(secret), ("data", CERTIFICATE_KEY)):
-        yield declare(cause, KOURIER, {CERTIFICATE_MARK: digest(certificate)[:16]})
+        yield declare(cause, INGRESS_SETTINGS, {CERTIFICATE_MARK: digest(certificate)[:16]})
 
 
 def _issued_certificates(issuer: str, config: StackConfig, objects: Objects, version: str) -> Declared:

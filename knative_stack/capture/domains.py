@@ -12,6 +12,7 @@ from knative_stack.kube.routing import (
     mapped_certificate,
     mapped_service,
 )
+from knative_stack.parts.kourier import INGRESS_CONTROLLER, INGRESS_SETTINGS
 from knative_stack.transforms import tls
 from knative_stack.transforms.transform import Objects
 
@@ -49,9 +50,9 @@ def _tls(live: Objects) -> Obj | None:
     issuer = issuer_text.rpartition("name: ")[2].strip()
     if get(network, tls.EXTERNAL_TLS) == "Enabled" and issuer_text == tls.issuer_setting(issuer):
         return {"clusterIssuer": issuer, **redirect}
-    namespace, name = (get(live.get(tls.KOURIER), path) for path in tls.SECRET_KEYS)
-    if not name and "certs-secret-name" not in example_settings(live.get(tls.KOURIER)):
-        namespace, name = (get(live.get(tls.KOURIER_CONTROLLER), path) for path in tls.SECRET_VARIABLES)
+    namespace, name = (get(live.get(INGRESS_SETTINGS), path) for path in tls.SECRET_KEYS)
+    if not name and "certs-secret-name" not in example_settings(live.get(INGRESS_SETTINGS)):
+        namespace, name = (get(live.get(INGRESS_CONTROLLER), path) for path in tls.SECRET_VARIABLES)
     if namespace and name and get(network, tls.SCHEME) == "https":
         return {"secret": f"{namespace}/{name}", **redirect}
     return None

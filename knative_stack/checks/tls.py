@@ -11,7 +11,8 @@ from knative_stack.errors import StackError
 from knative_stack.kube.certificates import CERTIFICATE_KEY, PRIVATE_KEY, Certificate, read_certificate
 from knative_stack.kube.objects import KNATIVE_SERVICE, SECRET, Listing, Obj, ObjectRef, condition
 from knative_stack.kube.routing import DOMAIN_MAPPING, mapped_certificate, public_hosts
-from knative_stack.transforms.tls import KOURIER, KOURIER_CONTROLLER, shared_certificate
+from knative_stack.parts.kourier import INGRESS_CONTROLLER, INGRESS_SETTINGS
+from knative_stack.transforms.tls import shared_certificate
 
 CLUSTER_ISSUER = ("cert-manager.io", "ClusterIssuer")
 RENEWAL_NOTICE = timedelta(weeks=2)
@@ -36,7 +37,7 @@ def _certificate_users(stack: Stack, desired: Desired) -> dict[ObjectRef, list[O
     """For each Secret with a certificate, the declared objects that name it."""
     users: dict[ObjectRef, list[ObjectRef]] = {}
     if stack.config.tls and stack.config.tls.secret:
-        users[shared_certificate(stack.config.tls.secret)] = [KOURIER, KOURIER_CONTROLLER]
+        users[shared_certificate(stack.config.tls.secret)] = [INGRESS_SETTINGS, INGRESS_CONTROLLER]
     for ref, obj in desired.objects.items():
         if ref.type == DOMAIN_MAPPING and (secret := mapped_certificate(obj)):
             users.setdefault(secret, []).append(ref)

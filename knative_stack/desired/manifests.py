@@ -9,16 +9,16 @@ from typing import Any
 from knative_stack.config.yamlfile import YamlFile, as_kubectl_reads, read_yaml
 from knative_stack.desired.manifest_files import files_of, names_many
 from knative_stack.desired.service_manifests import service_from_manifest
+from knative_stack.desired.shapes import shape_mistakes
 from knative_stack.errors import ConfigError, Key, Problem, StackError, dotted, found
 from knative_stack.kube.bookkeeping import INVENTORY, PREFIXES, RECEIPT
 from knative_stack.kube.exports import as_declared
-from knative_stack.kube.objects import CRD, KNATIVE_SERVICE, SECRET, Obj, ObjectRef, top_level_fields, whole_numbers
+from knative_stack.kube.objects import KNATIVE_SERVICE, SECRET, Obj, ObjectRef, top_level_fields, whole_numbers
 from knative_stack.kube.paths import Path as FieldPath
 from knative_stack.kube.paths import get, put, show
 from knative_stack.kube.quantity import canonical_quantities
 
 _REQUIRED: tuple[FieldPath, ...] = (("apiVersion",), ("kind",), ("metadata", "name"))
-_REQUIRED_OF_A_CRD: tuple[FieldPath, ...] = (("spec", "group"), ("spec", "scope"), ("spec", "names", "kind"))
 _METADATA_MAPS: tuple[FieldPath, ...] = (("metadata", "labels"), ("metadata", "annotations"))
 _DATA_FIELDS = ("binaryData", "data", "stringData")
 _DATA_KEY = re.compile(r"[-\w.]{1,253}", re.ASCII)
@@ -118,12 +118,14 @@ def _as_stored(document: Any, config_defaults: Mapping[str, str]) -> Obj:
     """The object in the form that the API server gives back, so that it can be compared. Raises if it cannot work."""
     _check_identity(document)
     _check_text_mappings(document)
-    obj = as_declared(_without_nulls(document))
+    obj = as_declared(whole_numbers(_without_nulls(document)))
+    if ObjectRef.of(obj).type == KNATIVE_SERVICE and not obj["metadata"].get("namespace"):
+        obj = put(obj, ("metadata", "namespace"), "default")
     ref = ObjectRef.of(obj)
     _check_fields(ref, obj)
-    if ref.type == CRD:
-        _check_crd(ref, obj)
-    obj = canonical_quantities(ref, whole_numbers(_with_canonical_base64(ref, obj)))
+    if mistakes := list(shape_mistakes(obj)):
+        raise StackError(f"{ref}: " + "\n  ".join(mistakes))
+    obj = canonical_quantities(ref, _with_canonical_base64(ref, obj))
     return service_from_manifest(obj, config_defaults) if ref.type == KNATIVE_SERVICE else obj
 
 
@@ -171,15 +173,6 @@ def _check_fields(ref: ObjectRef, obj: Obj) -> None:
         raise StackError(
             f"{ref}: Pulumi cannot pass on {', '.join(extra)}. Check the spelling, or apply this object apart."
         )
-
-
-def _check_crd(ref: ObjectRef, crd: Obj) -> None:
-    versions = get(crd, ("spec", "versions"))
-    if not versions or not isinstance(versions, list) or not all(get(version, ("name",)) for version in versions):
-        raise StackError(f"{ref} needs a list of spec.versions, each with a name. Add it.")
-    for path in _REQUIRED_OF_A_CRD:
-        if not isinstance(get(crd, path), str):
-            raise StackError(f"{ref} needs {show(path)}. Add it.")
 
 
 def _with_canonical_base64(ref: ObjectRef, obj: Obj) -> Obj:

@@ -3,15 +3,15 @@
 import itertools
 import re
 from collections.abc import Mapping
-from typing import Any
 
 from knative_stack.config.services import RESERVED_PORTS, RESERVED_VARIABLES, SERVICE_NAME
-from knative_stack.errors import StackError, found
+from knative_stack.errors import StackError
 from knative_stack.kube.knative import USER_CONTAINER
 from knative_stack.kube.objects import Obj, ObjectRef, annotations, without_empty
-from knative_stack.kube.paths import POD_METADATA, POD_SPEC, Path, get, put, show
+from knative_stack.kube.paths import POD_METADATA, POD_SPEC, get, put
 from knative_stack.kube.traffic import TRAFFIC
 
+_PLAIN_MAPS = ("nodeSelector", "resources")
 # For each list of containers, the key of config-defaults that names those without a name, and its default.
 _NAME_TEMPLATES = {
     "containers": ("container-name-template", USER_CONTAINER),
@@ -20,19 +20,17 @@ _NAME_TEMPLATES = {
 
 
 def service_from_manifest(service: Obj, config_defaults: Mapping[str, str]) -> Obj:
-    """The Service with a namespace, named containers, complete traffic targets and no empty fields.
+    """The Service with named containers, complete traffic targets and no empty fields.
 
-    Knative's webhook would fill in the same names and targets. Raises for what the webhook would refuse.
+    Knative's webhook would fill in the same names and targets. Raises for what the webhook would refuse. The
+    Service must have passed `shape_mistakes`.
     """
-    if not service["metadata"].get("namespace"):
-        service = put(service, ("metadata", "namespace"), "default")
     ref = ObjectRef.of(service)
     try:
-        _check_shape(service)
         _check_names(service)
         _check_containers(service)
         _check_traffic(service)
-        pod = without_empty(get(service, POD_SPEC))
+        pod = _without_unstored(get(service, POD_SPEC))
         for field in _NAME_TEMPLATES.keys() & pod.keys():
             pod[field] = [_tidy(c) for c in with_names(pod[field], field, ref, config_defaults)]
     except StackError as error:
@@ -72,50 +70,18 @@ def _default_name(field: str, ref: ObjectRef, config_defaults: Mapping[str, str]
 def _tidy(container: Obj) -> Obj:
     """The container without the empty fields that `kn` writes. An empty value of a variable is not stored."""
     variables = [{key: value for key, value in v.items() if value != ""} for v in container.get("env", [])]
-    return without_empty({**container, "env": variables, "resources": without_empty(container.get("resources", {}))})
+    resources = without_empty(container.get("resources", {}))
+    return _without_unstored({**container, "env": variables, "resources": resources})
+
+
+def _without_unstored(fields: Obj) -> Obj:
+    """Without empty lists and maps. Any other `{}` stays, as a `securityContext`: to Knative it differs from none."""
+    return {key: value for key, value in fields.items() if value != [] and not (value == {} and key in _PLAIN_MAPS)}
 
 
 def _complete_target(target: Obj) -> Obj:
     given = {key: value for key, value in target.items() if value != ""}
     return {"latestRevision": "revisionName" not in given, **given, "percent": given.get("percent", 0)}
-
-
-def _check_shape(service: Obj) -> None:
-    for path in (("spec",), ("spec", "template"), POD_METADATA, POD_SPEC):
-        _expect(service, path, dict, "a mapping")
-    _expect(service, (*POD_METADATA, "name"), str, "text")
-    for field in ("labels", "annotations"):
-        _expect(service, (*POD_METADATA, field), dict, "a mapping")
-        for key in get(service, (*POD_METADATA, field)) or {}:
-            _expect(service, (*POD_METADATA, field, key), str, "text. Quote it")
-    for field in _NAME_TEMPLATES:
-        for container in _mappings(service, (*POD_SPEC, field)):
-            _expect(container, ("name",), str, "text")
-            _expect(container, ("resources",), dict, "a mapping")
-            _mappings(container, ("env",))
-            _mappings(container, ("ports",))
-    _mappings(service, (*POD_SPEC, "volumes"))
-    for target in _mappings(service, TRAFFIC):
-        _expect(target, ("percent",), int, "a whole number")
-        _expect(target, ("revisionName",), str, "text")
-        _expect(target, ("tag",), str, "text")
-        _expect(target, ("latestRevision",), bool, "true or false")
-
-
-def _expect(holder: Obj, path: Path, kind: type, expected: str) -> None:
-    value = get(holder, path)
-    if value is not None and type(value) is not kind:
-        raise StackError(f"{show(path)}: found {found(value)}, expected {expected}.")
-
-
-def _mappings(holder: Obj, path: Path) -> list[Obj]:
-    """The list at the path, which is empty if there is none. Raises unless it is a list of mappings."""
-    items: Any = get(holder, path)
-    if items is None:
-        return []
-    if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
-        raise StackError(f"{show(path)}: found {found(items)}, expected a list of mappings.")
-    return items
 
 
 def _check_names(service: Obj) -> None:
@@ -130,16 +96,16 @@ def _check_names(service: Obj) -> None:
 
 
 def _check_containers(service: Obj) -> None:
-    containers = _mappings(service, (*POD_SPEC, "containers"))
+    containers = get(service, (*POD_SPEC, "containers"))
     if not containers:
         raise StackError("it has no spec.template.spec.containers. Add a container with an image.")
-    everyone = [*containers, *_mappings(service, (*POD_SPEC, "initContainers"))]
+    everyone = [*containers, *(get(service, (*POD_SPEC, "initContainers")) or [])]
     names = [container["name"] for container in everyone if container.get("name")]
     if len(set(names)) < len(names):
         raise StackError(f"its containers are named {', '.join(names)}. Give each a name of its own.")
     for container in everyone:
-        if not container.get("image") or not isinstance(container["image"], str):
-            raise StackError(f"a container's image: found {found(container.get('image'))}, expected text.")
+        if not container.get("image"):
+            raise StackError("one of its containers has no image. Add one.")
         for port in container.get("ports", []):
             if port.get("containerPort") in RESERVED_PORTS:
                 raise StackError(f"the port {port['containerPort']} is one of the queue-proxy's. Listen on another.")
@@ -154,7 +120,7 @@ def _is_reserved(variable: object, *, is_sidecar: bool) -> bool:
 
 
 def _check_traffic(service: Obj) -> None:
-    targets = [_complete_target(target) for target in _mappings(service, TRAFFIC)]
+    targets = [_complete_target(target) for target in get(service, TRAFFIC) or []]
     for target in targets:
         if target["latestRevision"] == ("revisionName" in target):
             raise StackError("a target of spec.traffic needs a revisionName or latestRevision: true, and not both.")

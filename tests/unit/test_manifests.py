@@ -181,9 +181,9 @@ def test_a_container_without_a_name_gets_the_one_that_knative_would_give_it(tmp_
 @pytest.mark.parametrize(
     ("manifest", "message"),
     [
-        (put(service(), POD_SPEC, None), "has no spec.template.spec.containers"),
-        (service({"name": "a"}), "image: found null"),
-        (service({"image": "a", "env": {"A": "b"}}), "expected a list of mappings"),
+        (put(service(), POD_SPEC, None), "spec.template.spec: found nothing"),
+        (service({"name": "a"}), "has no image"),
+        (service({"image": "a", "env": {"A": "b"}}), "expected a list"),
         (service({"image": "a", "env": [{"name": "PORT", "value": "1"}]}), "Knative sets itself"),
         (service({"image": "a", "ports": [{"containerPort": 8012}]}), "queue-proxy"),
         (service({"name": "a", "image": "a"}, {"name": "a", "image": "b"}), "a name of its own"),
@@ -191,7 +191,7 @@ def test_a_container_without_a_name_gets_the_one_that_knative_would_give_it(tmp_
         (service(traffic=[{"percent": "100"}]), "expected a whole number"),
         (service(traffic=[{"percent": 100, "latestRevision": False}]), "needs a revisionName"),
         (put(service(), ("spec", "template", "metadata", "name"), "v2"), "starts with web-"),
-        (put(service(), ("spec", "template", "metadata", "annotations", "a"), 1), "Quote it"),
+        (put(service(), ("spec", "template", "metadata", "annotations", "a"), 1), "expected text"),
         (put(service(), ("metadata", "annotations", "autoscaling.knative.dev/min-scale"), "1"), "Move it to"),
     ],
 )

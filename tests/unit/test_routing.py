@@ -10,8 +10,9 @@ from knative_stack.desired import build
 from knative_stack.kube.objects import ObjectRef
 from knative_stack.kube.paths import get, put
 from knative_stack.kube.routing import DOMAIN_CLAIM, public_hosts
+from knative_stack.parts.kourier import INGRESS_CONTROLLER, INGRESS_SETTINGS
 from knative_stack.releases import Store, load_release
-from knative_stack.transforms.tls import CERTIFICATE_MARK, KOURIER, KOURIER_CONTROLLER, SECRET_VARIABLES
+from knative_stack.transforms.tls import CERTIFICATE_MARK, SECRET_VARIABLES
 from tests.certificates import certificate, tls_secret
 from tests.unit.cluster_model import cluster, facts, owned
 
@@ -78,8 +79,8 @@ def test_the_kourier_of_1_15_is_told_through_its_environment(stack_of, tmp_path)
     old = load_release("v1.15.0", Store(tmp_path))
     stack = stack_of(**HTTPS, version="v1.15.0")
     objects = build(stack, old).objects
-    assert [get(objects[KOURIER_CONTROLLER], path) for path in SECRET_VARIABLES] == WILDCARD.split("/")
-    assert "certs-secret-name" not in objects[KOURIER]["data"]
+    assert [get(objects[INGRESS_CONTROLLER], path) for path in SECRET_VARIABLES] == WILDCARD.split("/")
+    assert "certs-secret-name" not in objects[INGRESS_SETTINGS]["data"]
     assert capture_routing(cluster(stack, old))["tls"] == HTTPS["tls"]
 
 
@@ -92,7 +93,7 @@ def test_an_issuer_turns_on_knatives_use_of_cert_manager(objects_of):
 def test_config_kourier_changes_with_a_declared_certificate_and_tells_nothing_of_its_key(folder, objects_of):
     def mark(values):
         (folder / "tls.yaml").write_text(json.dumps(tls_secret(WILDCARD, values)))
-        return get(objects_of(**HTTPS, manifests=["tls.yaml"])[str(KOURIER)], CERTIFICATE_MARK)
+        return get(objects_of(**HTTPS, manifests=["tls.yaml"])[str(INGRESS_SETTINGS)], CERTIFICATE_MARK)
 
     first = certificate("example.com")
     assert mark(first) == mark(first | {"tls.key": "other"}) != mark(certificate("example.com"))
