@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test e2e installed lint bench
+.PHONY: setup demo test e2e installed live lint bench
 
 setup: .venv/.complete  ## Create .venv and get every tool
 	$(BIN)/knative-stack sandbox tools
@@ -17,6 +17,9 @@ e2e: setup  ## With the real Pulumi, provider and Knative webhook
 
 installed: setup  ## The wheel, the git URL, the examples and the manual
 	$(BIN)/pytest tests/installed --durations=10
+
+live: setup  ## On the disposable cluster that LIVE_CONTEXT names; see docs/verifying.md
+	$(BIN)/pytest tests/live -s --durations=10
 
 lint: .venv/.complete
 	$(BIN)/ruff check .

@@ -3,6 +3,7 @@
 import contextlib
 import json
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import pulumi
 from pulumi.runtime.config import get_config_env, is_config_secret
 
 from knative_stack.checks import Level
+from knative_stack.components.state import export_command, export_resources, with_state
 from knative_stack.config import Stack, StackConfig, read_stack, validate
 from knative_stack.config.load import NAMESPACE, refuse_secrets
 from knative_stack.errors import StackError, printable
@@ -25,7 +27,9 @@ def gate(config: StackConfig | Mapping[str, Any] | None = None, *, save: Path | 
     With `save`, a preview writes the change there, for `knative-stack approve --record`.
     """
     with clean_errors():
-        plan = review(_stack(config), Store(Path.cwd(), pulumi.log.info))
+        with ThreadPoolExecutor(1) as background:
+            exported = background.submit(export_resources, export_command())
+            plan = with_state(review(_stack(config), Store(Path.cwd(), pulumi.log.info)), exported.result())
         pulumi.log.info(for_pulumi(as_text(plan.report)))
         if plan.report.having(Level.REFUSE):
             raise StackError("The gate refuses this change, for the reasons in its report. Nothing was written.")

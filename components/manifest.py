@@ -1,12 +1,10 @@
 """Objects loaded through `ConfigFile`, with all of its quirks."""
 
-import contextlib
-import inspect
 import json
+import re
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
 
 import pulumi
 from pulumi_kubernetes.yaml import ConfigFile
@@ -19,11 +17,13 @@ Shape = Callable[[Obj, pulumi.ResourceOptions], Obj | None]
 # By `Kind/namespace/name`.
 Resources = dict[str, pulumi.CustomResource]
 
+_NOT_PRINTABLE_ASCII = re.compile(r"[^ -~]")
+
 
 def load(
     name: str, prefix: str, objects: Mapping[ObjectRef, Obj], shape: Shape, parent: pulumi.Resource
 ) -> pulumi.Output[Resources]:
-    """ConfigFile checks no checksum and reads in the locale's encoding, so it is given verified objects, in ASCII."""
+    """The resources of these objects. ConfigFile checks no checksum, so it is given a file of verified objects."""
     kept: dict[str, str] = {}
 
     # ConfigFile passes `opts` only to a function with exactly two parameters, and ignores what it returns.
@@ -35,33 +35,24 @@ def load(
             ref = ObjectRef.of(shaped)
             kept[f"{shaped['apiVersion']}/{ref.kind}:{prefix}-{ref.key}"] = str(ref)
 
-    with tempfile.TemporaryDirectory() as folder, _decoded_as_one_value():
+    with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "objects.yaml")
-        file.write_text("\n---\n".join(map(json.dumps, objects.values())))
+        file.write_text("".join(map(as_document, objects.values())))
         options = pulumi.ResourceOptions(parent=parent)
         loaded = ConfigFile(name, str(file), options, transformations=[transformation], resource_prefix=prefix)
     return loaded.resources.apply(lambda resources: {ref: resources[key] for key, ref in kept.items()})
 
 
-def untried(stamped: Obj) -> Obj:
-    """For a preview: with an unknown input, the provider does not try the change on the API server."""
+def as_document(obj: Obj) -> str:
+    """A YAML document in ASCII, since ConfigFile reads in the locale's encoding.
+
+    It is JSON but for the escapes: JSON writes an emoji as two surrogates, which YAML does not take.
+    """
+    text = json.dumps(obj, ensure_ascii=False)
+    return "---\n" + _NOT_PRINTABLE_ASCII.sub(lambda match: f"\\U{ord(match[0]):08x}", text) + "\n"
+
+
+def without_dry_run(stamped: Obj) -> Obj:
+    """For a preview: the object with one unknown input, so that the provider does not try it on the API server."""
     unknown = {DECLARED: pulumi.Output.from_input(pulumi.UNKNOWN)}
     return {**stamped, "metadata": {**stamped["metadata"], "annotations": annotations(stamped) | unknown}}
-
-
-@contextlib.contextmanager
-def _decoded_as_one_value() -> Iterator[None]:
-    """ConfigFile would wrap each value of the decoded file in an Output of its own: a sixth of a preview's time.
-
-    Decoded YAML has no Outputs to unwrap, so this changes no result. It lasts for ConfigFile's constructor only.
-    """
-    deep = pulumi.Output.from_input
-
-    def from_input(value: Any) -> Any:
-        return deep(None).apply(lambda _: value) if inspect.iscoroutine(value) else deep(value)
-
-    setattr(pulumi.Output, "from_input", staticmethod(from_input))  # noqa: B010
-    try:
-        yield
-    finally:
-        setattr(pulumi.Output, "from_input", staticmethod(deep))  # noqa: B010

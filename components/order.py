@@ -1,86 +1,119 @@
 """What each object waits for. Pulumi records these edges in its state, and deletes along them in reverse."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
 import pulumi
 
-from knative_stack.cluster.waits import Obstacle, Wait, rollout_obstacle, service_obstacle, webhook_obstacle
+from knative_stack.cluster.snapshot import api_versions
+from knative_stack.cluster.waits import Obstacle, Wait, patience, probe_obstacle, ready_obstacle, webhook_obstacle
+from knative_stack.components.confirm import not_as_reported
 from knative_stack.components.entry import clean_errors, for_pulumi
 from knative_stack.components.manifest import Resources
-from knative_stack.components.steps import Step, is_written, steps
 from knative_stack.gate import Plan
-from knative_stack.kube.knative import is_knative_webhook
-from knative_stack.kube.objects import CRD, DEPLOYMENT, Obj, ObjectRef
+from knative_stack.kube.objects import CRD, DEPLOYMENT, Listing, Obj, ObjectRef
 from knative_stack.kube.paths import get
+from knative_stack.planner import Step, plan_steps
 from knative_stack.transforms.features import flags_used
 
 Dependencies = pulumi.Output[list[pulumi.Resource]]
 
 
 class Order:
-    """The resources exist only once their ConfigFiles are read, so these are promises that `resolve` keeps."""
+    """The planner's steps as Pulumi's dependencies.
+
+    The resources exist only once their ConfigFiles are read, so these are promises that `resolve` keeps.
+    """
 
     def __init__(self, plan: Plan) -> None:
         self._plan, self._objects = plan, plan.facts.desired.objects
+        with clean_errors():
+            patience()  # A bad value should stop `up` before its first write, not at its first wait.
+        # The last that was seen of each object, for its URL.
+        self._seen = plan.facts.live.services | plan.facts.live.objects
         self._resources: pulumi.Output[Resources]
         self.resolve: Callable[[pulumi.Output[Resources]], None]
         self._resources, self.resolve = pulumi.deferred_output()
+        # For each object, what must be done before it is written.
         self.before: dict[ObjectRef, Dependencies] = {}
         done: list[ObjectRef] = []
-        last: list[ObjectRef] = []
-        for step in steps(plan.facts, inventory=bool(plan.inventory)):
-            earlier = self._of([*last, *(ref for ref in done if ref.type == CRD)])
-            earlier = self._after_rollouts(earlier, done) if step.needs_rollouts else earlier
-            earlier = self.after_webhook(earlier, self._probes(step)) if step.needs_webhook else earlier
-            self.before |= dict.fromkeys(step.refs, earlier)
-            done, last = done + step.refs, step.refs
-        self.everything = self._after_rollouts(self._of(done), done)
+        previous: list[ObjectRef] = []
+        for step in plan_steps(plan.facts, with_inventory=bool(plan.inventory)):
+            self.before |= dict.fromkeys(step.refs, self._before(step, previous, done))
+            done, previous = done + step.refs, step.refs
+        # Every object, once all are written, ready and confirmed.
+        self.everything = self._after_confirmation(self.after_ready(self._of(done), api_versions(self._objects)))
 
-    def after_webhook(self, dependencies: Dependencies, probes: Sequence[Obj]) -> Dependencies:
-        configurations = [obj for ref, obj in self._objects.items() if is_knative_webhook(ref)]
-        return _then(dependencies, partial(webhook_obstacle, self._plan.client, configurations, probes))
+    def after_webhooks(self, dependencies: Dependencies, probes: Sequence[Obj]) -> Dependencies:
+        """The same resources, once the release's webhooks answer and accept the `probes`."""
+        refs = [webhook.configuration for webhook in self._plan.facts.desired.webhooks]
+        configurations = [self._objects[ref] for ref in refs if ref in self._objects]
+        return _after_wait(dependencies, partial(webhook_obstacle, self._plan.client, configurations, probes))
 
-    def after_ready(
-        self, dependencies: Dependencies, refs: Sequence[ObjectRef]
-    ) -> tuple[Dependencies, pulumi.Output[dict[str, Any]]]:
-        """The same resources once these Services are Ready, and the Services' URLs."""
-        seen = dict(self._plan.facts.live.services)
-        ready = _then(dependencies, partial(service_obstacle, self._plan.client, refs, seen)) if refs else dependencies
-        return ready, ready.apply(
-            lambda _: {ref.key: get(seen.get(ref), ("status", "url")) or pulumi.UNKNOWN for ref in refs}
-        )
+    def after_ready(self, dependencies: Dependencies, listing: Listing) -> Dependencies:
+        """The same resources, once the listed objects are ready."""
+        tls = self._plan.facts.stack.config.tls
+        https = bool(tls and tls.cluster_issuer)
+        return _after_wait(dependencies, partial(ready_obstacle, self._plan.client, listing, self._seen, https=https))
 
-    def _after_rollouts(self, dependencies: Dependencies, refs: list[ObjectRef]) -> Dependencies:
-        return _then(
-            dependencies, partial(rollout_obstacle, self._plan.client, [r for r in refs if r.type == DEPLOYMENT])
-        )
+    def url(self, ref: ObjectRef) -> Any:
+        """The URL of a Knative Service or a DomainMapping that is ready. In a preview it may be unknown."""
+        return get(self._seen.get(ref), ("status", "url")) or pulumi.UNKNOWN
+
+    def _before(self, step: Step, previous: list[ObjectRef], done: list[ObjectRef]) -> Dependencies:
+        """Each object depends on the step before its own, and explicitly on every CRD."""
+        dependencies = self._of([*previous, *(ref for ref in done if ref.type == CRD)])
+        if step.needs_rollouts:
+            dependencies = self.after_ready(dependencies, {ref: "apps/v1" for ref in done if ref.type == DEPLOYMENT})
+        if step.needs_webhooks:
+            dependencies = self.after_webhooks(dependencies, self._probes(step))
+        return dependencies
+
+    def _after_confirmation(self, dependencies: Dependencies) -> Dependencies:
+        async def confirm() -> None:
+            for sentence in await asyncio.to_thread(list, not_as_reported(self._plan)):
+                pulumi.log.warn(for_pulumi(f"Not as reported: {sentence}"))
+
+        facts = self._plan.facts
+        confirmed = _after(dependencies, confirm)
+        if not facts.stack.config.gateway.probe:
+            return confirmed
+        return _after_wait(confirmed, partial(probe_obstacle, self._plan.client, facts.desired))
 
     def _of(self, refs: Iterable[ObjectRef]) -> Dependencies:
         names = list(dict.fromkeys(map(str, refs)))
         return self._resources.apply(lambda found: [found[name] for name in names])
 
     def _probes(self, step: Step) -> list[Obj]:
-        """Of the objects that will be written, one for each set of feature flags."""
-        due = (self._objects[ref] for ref in step.refs if is_written(self._plan.facts, ref))
-        return list({(obj["kind"], *flags_used(obj)): obj for obj in due}.values())
+        """Of the step's objects that will be written, one for each kind and set of feature flags."""
+        written = [self._objects[ref] for ref in step.refs if ref in self._plan.facts.changes.objects]
+        return list({(obj["kind"], *flags_used(obj)): obj for obj in written}.values())
 
 
-def _then(dependencies: Dependencies, obstacle: Callable[[], Obstacle]) -> Dependencies:
+def _after_wait(dependencies: Dependencies, obstacle: Callable[[], Obstacle]) -> Dependencies:
+    async def wait() -> None:
+        waiting, shown = Wait(obstacle), ""
+        while reason := await asyncio.to_thread(waiting.reason):
+            if reason != shown:
+                shown = reason
+                pulumi.log.info(for_pulumi(f"Waiting: {reason.splitlines()[0]}"), ephemeral=True)
+            await asyncio.sleep(waiting.pause)
+
+    return _after(dependencies, wait)
+
+
+def _after(dependencies: Dependencies, action: Callable[[], Awaitable[None]]) -> Dependencies:
+    """The same resources, once they are written and then `action` has run. A preview runs no action."""
     if pulumi.runtime.is_dry_run():
         return dependencies
 
-    async def wait(resources: list[pulumi.Resource]) -> list[pulumi.Resource]:
+    async def run(resources: list[pulumi.Resource]) -> list[pulumi.Resource]:
         # A URN arrives when the engine is done with the resource.
         await asyncio.gather(*(resource.urn.future() for resource in resources))
-        waiting, shown = Wait(obstacle), ""
         with clean_errors():
-            while reason := await asyncio.to_thread(waiting.reason):
-                if reason != shown:
-                    pulumi.log.info(for_pulumi(f"Waiting: {(shown := reason).splitlines()[0]}"), ephemeral=True)
-                await asyncio.sleep(0.3)
+            await action()
         return resources
 
-    return dependencies.apply(wait)
+    return dependencies.apply(run)

@@ -1,42 +1,87 @@
-"""One part of the install: the CRDs, serving-core, Kourier, or what the config adds."""
+"""One part of the install as a component: a part of the release, or what the config adds."""
 
 import pulumi
 
-from knative_stack.components.manifest import Resources, load, untried
+from knative_stack.changes import Action
+from knative_stack.checks.restarts import restart_marks
+from knative_stack.components.manifest import Resources, load, without_dry_run
 from knative_stack.components.order import Order
 from knative_stack.components.secrets import with_values
-from knative_stack.components.steps import dry_run_would_mislead
 from knative_stack.gate import Plan
 from knative_stack.kube.bookkeeping import RETAINED, stamp, versions_written
-from knative_stack.kube.objects import Obj, ObjectRef
+from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, ObjectRef
+from knative_stack.kube.paths import Path, get, put_all, show
+from knative_stack.planner import dry_run_would_mislead
 from knative_stack.transforms.transform import run
 
 
 class Part(pulumi.ComponentResource):
-    """All parts have one type, so an object keeps its URN when a release moves it to another file."""
+    """All parts have one type, so an object keeps its URN when it moves to another part."""
 
     resources: pulumi.Output[Resources]
 
-    def __init__(self, prefix: str, name: str, plan: Plan, order: Order, opts: pulumi.ResourceOptions) -> None:
+    def __init__(
+        self,
+        prefix: str,
+        name: str,
+        plan: Plan,
+        order: Order,
+        hooks: pulumi.ResourceHookBinding | None,
+        opts: pulumi.ResourceOptions,
+    ) -> None:
         super().__init__("knative-stack:index:Part", f"{prefix}-{name}", None, opts)
-        self._plan, self._order, desired = plan, order, plan.facts.desired
+        self._plan, self._order, self._hooks = plan, order, hooks
+        desired = plan.facts.desired
         sources = {ref: obj for ref, obj in desired.sources.items() if desired.part(ref) == name}
         self.resources = load(name, prefix, sources, self._shape, self)
         self.register_outputs({})
 
     def _shape(self, source: Obj, opts: pulumi.ResourceOptions) -> Obj | None:
+        """The object as Pulumi is given it: transformed, stamped, and with its secret values."""
         ref, facts = ObjectRef.of(source), self._plan.facts
         obj = run(source, facts.desired.transforms.get(ref, []))
         if obj != facts.desired.objects.get(ref):
             raise pulumi.RunError(f"{ref} came out of ConfigFile changed, so it is not what the gate compared.")
         if obj is None:
             return None
-        # On the ConfigFile itself, these would not reach its objects.
+        self._set_options(ref, obj["apiVersion"], opts)
+        stamped = pin(
+            stamp(obj, facts.stack.label), facts.live.objects.get(ref), facts.changes.pinned.get(ref, []), opts
+        )
+        stamped["metadata"]["annotations"] |= restart_marks(facts, ref)
+        stamped = with_values(ref, stamped, self._plan)
+        return (
+            without_dry_run(stamped) if pulumi.runtime.is_dry_run() and dry_run_would_mislead(facts, ref) else stamped
+        )
+
+    def _set_options(self, ref: ObjectRef, api_version: str, opts: pulumi.ResourceOptions) -> None:
+        """On the ConfigFile itself, these would not reach its objects."""
         opts.depends_on = self._order.before[ref]
+        opts.hooks = self._hooks
         opts.retain_on_delete = ref.type in RETAINED
         # The API version is part of the URN. Without these, Pulumi would delete the object under its old one.
-        recorded = facts.live.receipt.objects.get(ref) if facts.live.receipt else None
-        versions = {recorded or obj["apiVersion"], *versions_written(facts.live.objects.get(ref))} - {obj["apiVersion"]}
-        opts.aliases = [pulumi.Alias(type_=f"kubernetes:{version}:{ref.kind}") for version in sorted(versions)]
-        stamped = with_values(ref, stamp(obj, facts.stack.label), self._plan)
-        return untried(stamped) if pulumi.runtime.is_dry_run() and dry_run_would_mislead(facts, ref) else stamped
+        others = sorted(self._versions_known(ref) - {api_version})
+        opts.aliases = [pulumi.Alias(type_=f"kubernetes:{version}:{ref.kind}") for version in others]
+        if self._plan.facts.changes.action(ref) == Action.REPLACE:
+            # The provider does not know every fixed field, and would try an update that the API server rejects.
+            opts.replace_on_changes = ["*"]
+            opts.delete_before_replace = True
+
+    def _versions_known(self, ref: ObjectRef) -> set[str]:
+        """The API versions under which Pulumi's state may have the object."""
+        live, state = self._plan.facts.live, self._plan.state or {}
+        versions = versions_written(live.objects.get(ref))
+        if live.receipt and ref in live.receipt.objects:
+            versions.add(live.receipt.objects[ref])
+        if ref in state:
+            versions.add(state[ref].api_version)
+        return versions
+
+
+def pin(stamped: Obj, live: Obj | None, paths: list[Path], opts: pulumi.ResourceOptions) -> Obj:
+    """Make Pulumi leave these fields as they are, and give the object to hand to it."""
+    opts.ignore_changes = [show(path) for path in paths]
+    if ObjectRef.of(stamped).type != KNATIVE_SERVICE:
+        return stamped
+    # `ignore_changes` holds for an update only. An adoption creates, and must keep the Service's defaults too.
+    return put_all(stamped, {path: get(live, path) for path in paths})

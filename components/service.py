@@ -6,21 +6,22 @@ from typing import Any
 
 import pulumi
 
-from knative_stack.changes.deviations import deviations
-from knative_stack.changes.fields import Fate, Write, fates
+from knative_stack.changes.comparison import Surroundings, compare_object
+from knative_stack.changes.outcomes import Outcome
+from knative_stack.changes.replacement import pinned_fields
 from knative_stack.checks import Facts
 from knative_stack.components.entry import clean_errors
-from knative_stack.components.manifest import load, untried
+from knative_stack.components.manifest import load, without_dry_run
+from knative_stack.components.part import pin
 from knative_stack.components.serving import KnativeServing
 from knative_stack.config import ServiceConfig, validate
 from knative_stack.desired import build
 from knative_stack.errors import StackError
 from knative_stack.kube.bookkeeping import stamp, written_by_us
-from knative_stack.kube.defaults import knative_defaults
 from knative_stack.kube.display import short_path
-from knative_stack.kube.knative import settings
 from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, ObjectRef
-from knative_stack.transforms.features import FEATURES, flags_used, is_on
+from knative_stack.kube.paths import Path
+from knative_stack.transforms.features import FEATURES, missing_flags
 
 
 class KnativeService(pulumi.ComponentResource):
@@ -41,23 +42,23 @@ class KnativeService(pulumi.ComponentResource):
     ) -> None:
         with clean_errors():
             obj = _service(name, config.written() if isinstance(config, ServiceConfig) else config, serving)
-            _refuse_unseen_changes(obj, serving.plan.facts)
+            pinned = _compare_with_cluster(obj, serving.plan.facts)
         options = pulumi.ResourceOptions.merge(opts, pulumi.ResourceOptions(providers=[serving.provider]))
         super().__init__("knative-stack:index:KnativeService", name, None, options)
         ref, facts = ObjectRef.of(obj), serving.plan.facts
 
         def shape(source: Obj, child: pulumi.ResourceOptions) -> Obj:
             given = pulumi.ResourceOptions(depends_on=options.depends_on)
-            ready = pulumi.ResourceOptions(depends_on=serving.order.after_webhook(serving.ready, [source]))
+            ready = pulumi.ResourceOptions(depends_on=serving.order.after_webhooks(serving.ready, [source]))
             child.depends_on = pulumi.ResourceOptions.merge(given, ready).depends_on
-            stamped = stamp(source, None)
-            if pulumi.runtime.is_dry_run() and not all(is_on(flag, facts.live.objects) for flag in flags_used(source)):
-                return untried(stamped)
+            stamped = pin(stamp(source, None), facts.live.services.get(ref), pinned, child)
+            if pulumi.runtime.is_dry_run() and missing_flags(source, facts.live.objects):
+                return without_dry_run(stamped)
             return stamped
 
         loaded = load(ref.key, "service", {ref: obj}, shape, self)
-        _, urls = serving.order.after_ready(loaded.apply(lambda resources: [resources[str(ref)]]), [ref])
-        self.url = urls[ref.key]
+        written = loaded.apply(lambda resources: [resources[str(ref)]])
+        self.url = serving.order.after_ready(written, {ref: obj["apiVersion"]}).apply(lambda _: serving.order.url(ref))
         self.register_outputs({"url": self.url})
 
 
@@ -70,7 +71,7 @@ def _service(name: str, config: Mapping[str, Any], serving: KnativeServing) -> O
     together = validate(written | {"services": written.get("services", {}) | {name: config}})
     desired = build(replace(facts.stack, config=together, file=None), facts.desired.release)
     obj = desired.objects[ObjectRef(*KNATIVE_SERVICE, *name.split("/"))]
-    if off := [flag for flag in flags_used(obj) if not is_on(flag, facts.desired.objects)]:
+    if off := missing_flags(obj, facts.desired.objects):
         flags = ", ".join(f"{flag}: enabled" for flag in off)
         raise StackError(
             f"The KnativeService {name} needs more in the gate's config: configMaps: {{{FEATURES}: {{{flags}}}}}"
@@ -78,18 +79,18 @@ def _service(name: str, config: Mapping[str, Any], serving: KnativeServing) -> O
     return obj
 
 
-def _refuse_unseen_changes(obj: Obj, facts: Facts) -> None:
-    """Those that Pulumi's diff would not show."""
+def _compare_with_cluster(obj: Obj, facts: Facts) -> list[Path]:
+    """The fields that Pulumi must leave as they are. Raises for a change that Pulumi's diff would not show."""
     ref = ObjectRef.of(obj)
     if not (live := facts.live.services.get(ref)):
-        return
+        return []
     if ref in facts.live.objects:
         raise StackError(
             f"{ref} was under services, so this `up` deletes it. Put it back, or do that in an `up` apart."
         )
     if not written_by_us(live):
         raise StackError(f"{ref} exists, and Pulumi would overwrite it unseen. To adopt it, declare it under services.")
-    found = list(deviations(live, obj, knative_defaults(settings(facts.live.objects, "config-defaults"))))
-    outcome = fates(found, obj, Write.of(live, obj, None, found))
-    if lost := [short_path(edit.path) for edit, fate in outcome if fate == Fate.EDIT_LOST]:
+    comparison = compare_object(live, obj, Surroundings(facts.live.objects, facts.desired.objects))
+    if lost := [short_path(field.deviation.path) for field in comparison.fields if field.outcome == Outcome.EDIT_LOST]:
         raise StackError(f"{ref}: this change would delete {', '.join(lost)}, set by hand. Declare that, or remove it.")
+    return pinned_fields(live, obj, comparison.changes, comparison.defaulted)

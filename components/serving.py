@@ -1,21 +1,22 @@
-"""Knative Serving and Kourier, as the gate's plan has them."""
+"""The whole install, as the gate's plan has it."""
 
+from collections.abc import Callable
 from typing import Any
 
 import pulumi
 import pulumi_kubernetes as kubernetes
 
 from knative_stack.cluster.ledger import Ledger
+from knative_stack.components.hooks import hooks_for
 from knative_stack.components.manifest import Resources
 from knative_stack.components.order import Dependencies, Order
 from knative_stack.components.part import Part
 from knative_stack.components.provider import given_provider, make_provider
 from knative_stack.gate import Plan
 from knative_stack.kube.bookkeeping import INVENTORY, stamp
-from knative_stack.kube.knative import GATEWAY_SERVICE, INGRESS_CLASS, SERVING_NAMESPACE
-from knative_stack.kube.objects import KNATIVE_SERVICE, Obj
-from knative_stack.kube.paths import get
-from knative_stack.transforms.gateway import SERVICE_TYPE
+from knative_stack.kube.knative import SERVING_NAMESPACE
+from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, ObjectRef
+from knative_stack.kube.status import DOMAIN_MAPPING
 
 
 class KnativeServing(pulumi.ComponentResource):
@@ -23,7 +24,7 @@ class KnativeServing(pulumi.ComponentResource):
 
     plan: Plan
     provider: pulumi.ProviderResource
-    # Every object's resource, once all are installed and the declared Services are Ready. For `depends_on`.
+    # Every object's resource, once all are installed and ready. For `depends_on`.
     ready: Dependencies
     # Of the declared Services, by `namespace/name`.
     urls: pulumi.Output[dict[str, str]]
@@ -36,34 +37,39 @@ class KnativeServing(pulumi.ComponentResource):
         super().__init__("knative-stack:index:KnativeServing", name, None, opts)
         self.plan, self.provider = plan, given or make_provider(plan.context, name)
         self.order = Order(plan)
-        child = pulumi.ResourceOptions(parent=self, providers=[self.provider])
-        parts = [
-            Part(name, part, plan, self.order, child) for part in dict.fromkeys(map(desired.part, desired.sources))
-        ]
-        resources = [part.resources for part in parts]
-        if plan.inventory:
-            options = pulumi.ResourceOptions(depends_on=self.order.before[INVENTORY])
-            inventory = self._config_map(
-                f"{name}-inventory", Ledger(inventory=plan.inventory).inventory_manifest(), options
-            )
-            resources.append(pulumi.Output.from_input({str(INVENTORY): inventory}))
-        self.order.resolve(pulumi.Output.all(*resources).apply(_joined))
-        services = [ref for ref in desired.objects if ref.type == KNATIVE_SERVICE]
-        self.ready, self.urls = self.order.after_ready(self.order.everything, services)
+        self.order.resolve(self._register_objects(name))
+        self.ready = self.order.everything
+        self.urls = self._urls(KNATIVE_SERVICE, lambda ref: ref.key)
         self._write_receipt(name)
         self.outputs = {
             "version": desired.release.version,
             "change": plan.receipt.change,
             "namespace": SERVING_NAMESPACE,
-            "ingressClass": INGRESS_CLASS,
-            "gateway": {
-                "namespace": GATEWAY_SERVICE.namespace,
-                "service": GATEWAY_SERVICE.name,
-                "type": get(desired.objects.get(GATEWAY_SERVICE), SERVICE_TYPE),
-            },
-            "urls": self.urls,
         }
+        for part in desired.parts:
+            self.outputs |= part.exports(desired.objects)
+        self.outputs["urls"] = self.urls
+        if any(ref.type == DOMAIN_MAPPING for ref in desired.objects):
+            self.outputs["domains"] = self._urls(DOMAIN_MAPPING, lambda ref: ref.name)
         self.register_outputs({})
+
+    def _register_objects(self, name: str) -> pulumi.Output[Resources]:
+        """A component for each part, and the inventory if there is one."""
+        plan, desired = self.plan, self.plan.facts.desired
+        hooks = hooks_for(name, plan)
+        child = pulumi.ResourceOptions(parent=self, providers=[self.provider])
+        part_names = dict.fromkeys(map(desired.part, desired.sources))
+        resources = [Part(name, part, plan, self.order, hooks, child).resources for part in part_names]
+        if plan.inventory:
+            manifest = Ledger(inventory=plan.inventory).inventory_manifest()
+            options = pulumi.ResourceOptions(depends_on=self.order.before[INVENTORY])
+            inventory = self._config_map(f"{name}-inventory", manifest, options)
+            resources.append(pulumi.Output.from_input({str(INVENTORY): inventory}))
+        return pulumi.Output.all(*resources).apply(_joined)
+
+    def _urls(self, kind: tuple[str, str], key: Callable[[ObjectRef], str]) -> pulumi.Output[dict[str, str]]:
+        refs = [ref for ref in self.plan.facts.desired.objects if ref.type == kind]
+        return self.ready.apply(lambda _: {key(ref): self.order.url(ref) for ref in refs})
 
     def _write_receipt(self, name: str) -> None:
         """It depends on all the rest, so it is written last and, if protected, stops `destroy` before any deletion."""

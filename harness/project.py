@@ -73,7 +73,11 @@ class Project:
     def pulumi(self, *arguments: object, fails: bool = False) -> str:
         if not (self.folder / ".pulumi" / "stacks" / "knative-stack" / f"{self.stack}.json").exists():
             self.run("pulumi", "stack", "init", self.stack)
-        return self.run("pulumi", *arguments, expect=255 if fails else 0).stdout
+        # The exit status of a failure depends on Pulumi's version.
+        done = self.run("pulumi", *arguments, expect=None if fails else 0)
+        if fails and not done.returncode:
+            raise CommandError(f"pulumi {shlex.join(map(str, arguments))} did not fail:\n{done.stdout[-8000:]}")
+        return done.stdout
 
     def up(self, *, fails: bool = False) -> str:
         return self.pulumi("up", "--yes", "--skip-preview", fails=fails)
@@ -91,9 +95,9 @@ class Project:
 
 
 @contextlib.contextmanager
-def fresh_project(folder: Path, source: Source) -> Iterator[Project]:
+def fresh_project(folder: Path, source: Source, *, current_pulumi: bool = True) -> Iterator[Project]:
     """On a sandbox of its own, with Knative's webhook and controller if the release is real."""
-    sandbox = Sandbox(folder / "sandbox", lambda text: print(text, file=sys.stderr))
+    sandbox = Sandbox(folder / "sandbox", lambda text: print(text, file=sys.stderr), current_pulumi=current_pulumi)
     sandbox.tools.install_provider()
     sandbox.up(knative=source.is_real)
     try:

@@ -9,6 +9,7 @@ from knative_stack.approval.verdict import Verdict, judge
 from knative_stack.changes import Action, compare
 from knative_stack.changes.summary import Approvers, Change, summarise
 from knative_stack.checks import Facts, Finding, Level, lookups, run_checks
+from knative_stack.checks.state import State
 from knative_stack.cluster.client import Client
 from knative_stack.cluster.ledger import Receipt
 from knative_stack.cluster.snapshot import Snapshot, api_versions, look_up, read_objects, read_snapshot
@@ -16,7 +17,7 @@ from knative_stack.config import Stack
 from knative_stack.desired import Desired, load_desired
 from knative_stack.kube.knative import CONTROLLER, version_of
 from knative_stack.kube.objects import Listing
-from knative_stack.releases import Release, Store, load_release
+from knative_stack.releases import Release, Store, load_installed_release
 from knative_stack.report import Report
 
 _UNREADABLE_SECTIONS = ("capacity", "domains", "manifests", "placement", "tls")
@@ -33,6 +34,8 @@ class Plan:
     # To be written once everything else is.
     receipt: Receipt
     client: Client
+    # The stack's objects in Pulumi's state. None outside the program, or if the state cannot be read.
+    state: State | None = None
 
     @property
     def context(self) -> str:
@@ -66,7 +69,11 @@ def _earlier_releases(desired: Desired, live: Snapshot, store: Store) -> list[Re
         if (version := version_of(live.objects.get(ref))) != version_of(obj)
     }
     versions |= {live.receipt.adopted_from} if live.receipt else set()
-    return [load_release(v, store) for v in store.lock.versions if v in versions and v != desired.release.version]
+    return [
+        load_installed_release(v, store, live.objects)
+        for v in store.lock.versions
+        if v in versions and v != desired.release.version
+    ]
 
 
 def _change(facts: Facts, earlier: list[Release]) -> Change:

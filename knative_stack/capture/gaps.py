@@ -2,13 +2,12 @@
 
 from typing import Any
 
-from knative_stack.changes.deviations import Deviation, deviations
-from knative_stack.changes.fields import RESTARTED_AT
-from knative_stack.kube.defaults import essence, knative_defaults
-from knative_stack.kube.knative import settings
-from knative_stack.kube.objects import CONFIG_MAP, Obj, ObjectRef
+from knative_stack.changes.comparison import Field, Surroundings, compare_object
+from knative_stack.changes.outcomes import Origin
+from knative_stack.kube.defaults import essence
+from knative_stack.kube.objects import CONFIG_MAP, KNATIVE_SERVICE, Obj, ObjectRef
 from knative_stack.kube.paths import Item, Path, by_item, get, put, within
-from knative_stack.kube.runtime import REPLICAS, autoscalers
+from knative_stack.kube.service_defaults import without_service_defaults
 from knative_stack.transforms.patches import DIRECTIVE
 from knative_stack.transforms.transform import Objects
 
@@ -18,15 +17,13 @@ Gaps = dict[tuple[ObjectRef, Path], Any]
 
 def find_gaps(desired: Objects, live: Objects) -> Gaps:
     gaps: Gaps = {}
-    scaled = autoscalers(live)
+    around = Surroundings(live, live)
     for ref, wanted in desired.items():
         if ref not in live:
             gaps[ref, ()] = None
             continue
         found = [
-            d
-            for d in deviations(live[ref], wanted, knative_defaults(settings(live, "config-defaults")))
-            if _is_config(ref, d, ref in scaled)
+            field.deviation for field in compare_object(live[ref], wanted, around).fields if _is_config(ref, field)
         ]
         # A patch adds items at the end. A list in any other order is given whole.
         lists = [d.path for d in found if d.reordered]
@@ -46,7 +43,9 @@ def without_defaults(obj: Obj, live: Objects) -> Obj:
             return {key: trim(raw[key], item) for key, item in kept.items()}
         return list(map(trim, raw, kept)) if isinstance(raw, list) else raw
 
-    trimmed: Obj = trim(obj, essence(obj, knative_defaults(settings(live, "config-defaults"))))
+    if ObjectRef.of(obj).type == KNATIVE_SERVICE:
+        obj = without_service_defaults(obj, live)
+    trimmed: Obj = trim(obj, essence(obj))
     return trimmed
 
 
@@ -61,13 +60,10 @@ def as_patch(path: Path, value: Any) -> Obj:
     return dict(put({}, path[:-1], ({parent.key: parent.value} if isinstance(parent, Item) else {}) | {step: whole}))
 
 
-def _is_config(ref: ObjectRef, deviation: Deviation, autoscaled: bool) -> bool:
-    """What controllers and other tools add stays without being declared."""
-    path, owner = deviation.path, deviation.owner
-    if path == RESTARTED_AT or (autoscaled and path == REPLICAS):
-        return False
-    is_key = ref.type == CONFIG_MAP and path[0] == "data"
-    return not deviation.addition or deviation.replaced or owner.ours or owner.by_hand or is_key
+def _is_config(ref: ObjectRef, field: Field) -> bool:
+    """Whether the config should declare the field. What controllers and other tools add stays without that."""
+    is_setting = ref.type == CONFIG_MAP and field.deviation.path[0] == "data"
+    return is_setting or field.origin != Origin.CLUSTER
 
 
 def _appended(path: Path, live: Obj, wanted: Obj) -> bool:

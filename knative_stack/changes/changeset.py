@@ -4,18 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from knative_stack.changes.comparison import Comparison, Surroundings, compare_object
 from knative_stack.changes.deviations import Deviation, deviations
-from knative_stack.changes.fields import Fate, Write, fates
+from knative_stack.changes.outcomes import Outcome
+from knative_stack.changes.owners import other_owner
+from knative_stack.changes.replacement import holds_data, pinned_fields, replacing_fields
 from knative_stack.changes.restarts import changes_template, restarts_every_revision, restarts_later
 from knative_stack.cluster.pods import pods_of
 from knative_stack.cluster.snapshot import Snapshot
 from knative_stack.desired import Desired
-from knative_stack.desired.secrets import as_comparable
-from knative_stack.kube.bookkeeping import RETAINED, STACK_LABEL, written_by_us
-from knative_stack.kube.defaults import knative_defaults
-from knative_stack.kube.knative import settings
+from knative_stack.kube.bookkeeping import RETAINED, STACK_LABEL
 from knative_stack.kube.objects import DEPLOYMENT, Obj, ObjectRef, labels
-from knative_stack.kube.runtime import autoscalers
+from knative_stack.kube.paths import Path
 from knative_stack.releases import Release
 
 
@@ -31,65 +31,99 @@ class Action(StrEnum):
 class ObjectChange:
     ref: ObjectRef
     action: Action
-    # For a new object of the release, only where it differs from upstream's.
+    # For a new object of the release, only where it differs from upstream's. A changed object has none if its
+    # declaration changes and no live value does.
     fields: Sequence[Deviation] = ()
     # For a Deployment whose pods are replaced, how many there are.
     restarts: int | None = None
     # The object is deleted or replaced, and holds data that no manifest brings back.
     loses_data: bool = False
+    # The changed fields that cannot change in place.
+    fixed: Sequence[Path] = ()
 
 
 @dataclass
 class ChangeSet:
+    """All that `up` writes. An object that is not in `objects` is not written."""
+
     objects: dict[ObjectRef, ObjectChange] = field(default_factory=dict)
     # Fields that kubectl set, and that the config does not declare.
-    undeclared: list[tuple[ObjectRef, Deviation, Fate]] = field(default_factory=list)
+    undeclared: list[tuple[ObjectRef, Deviation, Outcome]] = field(default_factory=list)
     # CRDs and namespaces that the stack no longer declares, and that Pulumi leaves on the cluster.
     retained: list[ObjectRef] = field(default_factory=list)
-    # Every live object that Pulumi writes, if only for its bookkeeping.
-    written: set[ObjectRef] = field(default_factory=set)
+    # The objects from which an update would remove more than `objects` lists.
+    fragile: set[ObjectRef] = field(default_factory=set)
+    # For each live object, the fields that Pulumi must leave as they are.
+    pinned: dict[ObjectRef, list[Path]] = field(default_factory=dict)
+
+    def action(self, ref: ObjectRef) -> Action | None:
+        return self.objects[ref].action if ref in self.objects else None
 
     def fields(self, ref: ObjectRef) -> Sequence[Deviation]:
         return self.objects[ref].fields if ref in self.objects else ()
 
     def alters(self, ref: ObjectRef) -> bool:
-        """Adoption alone does not."""
-        return ref in self.objects and (self.objects[ref].action != Action.ADOPT or bool(self.fields(ref)))
+        """Whether `up` creates or deletes the object, or changes a field of it. Adopting it as it is does not count."""
+        return self.action(ref) in (Action.CREATE, Action.DELETE) or bool(self.fields(ref))
 
     def restarting_settings(self, *, later: bool = False) -> list[str]:
-        """The settings whose change restarts the pods of every Knative Service, at once or `later`."""
-        existing = (c for c in self.objects.values() if c.action != Action.CREATE and restarts_later(c.ref) == later)
-        return [str(f.path[-1]) for c in existing for f in c.fields if restarts_every_revision(c.ref, f.path)]
+        """The changed settings that restart the pods of every Knative Service, at once or `later`."""
+        keys = []
+        for ref, change in self.objects.items():
+            if change.action != Action.CREATE and restarts_later(ref) == later:
+                keys += [str(f.path[-1]) for f in change.fields if restarts_every_revision(ref, f.path)]
+        return keys
 
 
 def compare(desired: Desired, live: Snapshot, stack: str, earlier: Sequence[Release] = ()) -> ChangeSet:
-    """`earlier` are the other releases that live objects come from."""
-    changes, scaled = ChangeSet(), autoscalers(live.objects | desired.objects)
-    knative = knative_defaults(settings(live.objects, "config-defaults"))
+    """What `up` will do. `earlier` are the other releases that live objects come from."""
+    changes = ChangeSet()
+    releases = [release.objects for release in (desired.release, *earlier)]
+    surroundings = Surroundings(
+        live.objects, desired.objects, stack, releases, frozenset(live.ledger.objects_of(stack))
+    )
     for ref in sorted(live.objects.keys() - desired.objects.keys()):
-        if ref.type not in RETAINED:
-            changes.objects[ref] = ObjectChange(ref, Action.DELETE)
-        elif STACK_LABEL in labels(live.objects[ref]):
-            changes.retained.append(ref)
+        _add_undeclared(changes, live.objects[ref], stack)
     for ref, wanted in desired.objects.items():
-        if not (current := live.objects.get(ref)):
+        if ref in live.objects:
+            _add_existing(changes, compare_object(live.objects[ref], wanted, surroundings), wanted, live, stack)
+        else:
             changes.objects[ref] = _creation(ref, wanted, desired.release.objects.get(ref))
-            continue
-        current = as_comparable(current, wanted)
-        found = list(deviations(current, wanted, knative))
-        write = Write.of(current, wanted, stack, found)
-        releases = [release.objects[ref] for release in (desired.release, *earlier) if ref in release.objects]
-        outcome = list(fates(found, wanted, write, releases=releases, autoscaled=ref in scaled))
-        fields = [deviation for deviation, fate in outcome if fate in (Fate.CHANGES, Fate.EDIT_LOST)]
-        changes.undeclared += [(ref, deviation, fate) for deviation, fate in outcome if fate != Fate.CHANGES]
-        adopted = labels(current).get(STACK_LABEL) != stack or not written_by_us(current)
-        if write.happens:
-            changes.written.add(ref)
-        if fields or adopted:
-            rolls = ref.type == DEPLOYMENT and changes_template(f.path for f in fields)
-            restarts = len(pods_of(current, live.pods)) if rolls else None
-            changes.objects[ref] = ObjectChange(ref, Action.ADOPT if adopted else Action.CHANGE, fields, restarts)
     return changes
+
+
+def _add_undeclared(changes: ChangeSet, live: Obj, stack: str) -> None:
+    """An object that was the stack's is deleted, unless its kind is retained or it has been left to another owner."""
+    ref, is_labelled = ObjectRef.of(live), STACK_LABEL in labels(live)
+    if ref.type in RETAINED:
+        if is_labelled:
+            changes.retained.append(ref)
+    elif is_labelled or not other_owner(live, None, stack):
+        changes.objects[ref] = ObjectChange(ref, Action.DELETE, loses_data=holds_data(ref))
+
+
+def _add_existing(changes: ChangeSet, comparison: Comparison, wanted: Obj, live: Snapshot, stack: str) -> None:
+    ref, fields = comparison.ref, comparison.changes
+    current = live.objects[ref]
+    for each in comparison.fields:
+        if each.outcome not in (Outcome.CHANGES, Outcome.IGNORED):
+            changes.undeclared.append((ref, each.deviation, each.outcome))
+    fixed = replacing_fields(current, wanted, fields)
+    if fixed and comparison.is_in_state:
+        action = Action.REPLACE
+    elif labels(current).get(STACK_LABEL) != stack or not comparison.is_in_state:
+        action = Action.ADOPT
+    else:
+        action = Action.CHANGE
+    is_replaced = action == Action.REPLACE
+    if not is_replaced:
+        changes.pinned[ref] = pinned_fields(current, wanted, fields, comparison.defaulted)
+    if comparison.is_fragile:
+        changes.fragile.add(ref)
+    if comparison.is_written or fields or action == Action.ADOPT:
+        rolls = ref.type == DEPLOYMENT and (is_replaced or changes_template(f.path for f in fields))
+        restarts = len(pods_of(current, live.pods)) if rolls else None
+        changes.objects[ref] = ObjectChange(ref, action, fields, restarts, is_replaced and holds_data(ref), fixed)
 
 
 def _creation(ref: ObjectRef, wanted: Obj, upstream: Obj | None) -> ObjectChange:

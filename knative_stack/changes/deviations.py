@@ -1,26 +1,29 @@
-"""Where a live object is not as declared. Defaults, run-time fields and bookkeeping do not count."""
+"""Where a live object is not as declared. Defaults, run-time fields and the stack's own marks do not count."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from knative_stack.changes.ownership import Ownership, ownership
 from knative_stack.kube.bookkeeping import PREFIXES
-from knative_stack.kube.defaults import Table, essence
-from knative_stack.kube.objects import Obj
+from knative_stack.kube.defaults import essence
+from knative_stack.kube.objects import Obj, canonical_json
 from knative_stack.kube.paths import Path, differences, get, put_all
-from knative_stack.kube.runtime import CLUSTER_IP, runtime_fields
+from knative_stack.kube.runtime import CLUSTER_IP, injected_fields
+from knative_stack.parts import runtime_fields
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 @dataclass(frozen=True)
 class Deviation:
+    """One field whose live value is not the wanted one. None stands for no value."""
+
     path: Path
     live: Any
     wanted: Any
     owner: Ownership
-    # The live object has all that is declared here, and more.
+    # The config does not contradict the live value: it declares nothing here, or only the start of this list.
     addition: bool = False
     # It is part of a declared value that any write replaces whole.
     replaced: bool = False
@@ -28,36 +31,49 @@ class Deviation:
     reordered: bool = False
 
 
-def deviations(live: Obj, wanted: Obj, knative: Table | None = None) -> Iterator[Deviation]:
-    undeclared = [path for path in runtime_fields(wanted) if not _is_declared(path, live, wanted)]
-    hidden = {("apiVersion",): wanted["apiVersion"], **dict.fromkeys([*undeclared, *_bookkeeping(live)])}
-    have, want = (essence(put_all(obj, hidden), knative) for obj in (live, wanted))
+def deviations(live: Obj, wanted: Obj, skipped: Collection[Path] = ()) -> Iterator[Deviation]:
+    """Every field in which the two differ, outside the `skipped` paths."""
+    written_at_run_time = [*runtime_fields(wanted), *injected_fields(live)]
+    undeclared = [path for path in written_at_run_time if not _is_declared(path, live, wanted)]
+    # An object reads the same in each of its API versions.
+    hidden = {("apiVersion",): wanted["apiVersion"], **dict.fromkeys([*skipped, *undeclared, *_marks(live)])}
+    have, want = (essence(put_all(obj, hidden)) for obj in (live, wanted))
     for path, orders in differences(have, want):
-        old, new, owner = get(live, path), get(wanted, path), ownership(live, path)
+        old, new = get(live, path), get(wanted, path)
         if orders:
             yield Deviation(path, *orders, Ownership(), reordered=True)
         elif new is None or (isinstance(new, list) and covers(old, new)):
-            replaced = new is not None or (owner.whole is not None and get(wanted, owner.whole) is not None)
-            yield Deviation(path, old, new, owner, addition=True, replaced=replaced)
-        elif old != new:  # Else a default that depends on another field has moved, and this value has not.
-            yield Deviation(path, old, new, owner)
+            yield addition(live, wanted, path)
+        # A default that depends on another field can move while this value stays.
+        elif canonical_json(old) != canonical_json(new):
+            yield Deviation(path, old, new, ownership(live, path))
+
+
+def addition(live: Obj, wanted: Obj, path: Path) -> Deviation:
+    """The deviation of a field that the live object has beyond what is declared."""
+    owner, declared = ownership(live, path), get(wanted, path)
+    in_declared_whole = owner.whole is not None and get(wanted, owner.whole) is not None
+    replaced = declared is not None or in_declared_whole
+    return Deviation(path, get(live, path), declared, owner, addition=True, replaced=replaced)
 
 
 def covers(live: Any, wanted: Any) -> bool:
-    """Whether Pulumi sees no drift. It compares declared fields only, and lists by position."""
+    """Whether `live` has all of `wanted`, as Pulumi compares: declared fields only, and lists by position."""
     if isinstance(wanted, dict):
         return isinstance(live, dict) and all(covers(live.get(key), item) for key, item in wanted.items())
     if isinstance(wanted, list):
         return isinstance(live, list) and len(live) >= len(wanted) and all(map(covers, live, wanted))
-    return wanted is None or bool(live == wanted)
+    # To Python, 0 equals False.
+    return wanted is None or (live == wanted and isinstance(live, bool) == isinstance(wanted, bool))
 
 
 def _is_declared(path: Path, live: Obj, wanted: Obj) -> bool:
-    """A manifest may declare what is otherwise written at run time. To drop a cluster IP replaces the Service."""
+    """Whether a manifest declares this run-time field after all. A cluster IP counts also if it once did."""
     return bool(get(wanted, path)) or (path == CLUSTER_IP and ownership(live, path).ours)
 
 
-def _bookkeeping(live: Obj) -> Iterator[Path]:
+def _marks(live: Obj) -> Iterator[Path]:
     for field in ("labels", "annotations"):
-        keys = live["metadata"].get(field) or ()
-        yield from (("metadata", field, key) for key in keys if key.startswith(PREFIXES) or key == _LAST_APPLIED)
+        for key in live["metadata"].get(field) or ():
+            if key.startswith(PREFIXES) or key == _LAST_APPLIED:
+                yield ("metadata", field, key)

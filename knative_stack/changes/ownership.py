@@ -2,60 +2,78 @@
 
 import json
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from knative_stack.kube.bookkeeping import FIELD_MANAGER
 from knative_stack.kube.objects import Obj
 from knative_stack.kube.paths import Item, Path
 
-# At an object's update, Pulumi's provider takes over the managers whose names start like this.
+# When it updates an object, Pulumi's provider first takes over the managers whose names start like this.
 _TAKEN_OVER = ("kubectl", "before-first-apply")
+
+
+class Manager(NamedTuple):
+    name: str
+    # Such as `scale` or `status`. What was written through a subresource is never taken over.
+    subresource: str
 
 
 @dataclass(frozen=True)
 class Ownership:
-    # Each manager's name, and the subresource that it wrote through.
-    managers: tuple[tuple[str, str], ...] = ()
+    managers: tuple[Manager, ...] = ()
     # The value around the field that is owned, and replaced, only as a whole.
     whole: Path | None = None
 
     @property
     def ours(self) -> bool:
-        return any(name == FIELD_MANAGER for name, _ in self.managers)
+        """Whether the stack is one of its managers."""
+        return any(manager.name == FIELD_MANAGER for manager in self.managers)
+
+    @property
+    def has_other_managers(self) -> bool:
+        return any(manager.name != FIELD_MANAGER for manager in self.managers)
 
     @property
     def by_hand(self) -> bool:
-        return bool(self.managers) and all(name.startswith(_TAKEN_OVER) for name, _ in self.managers)
+        """Whether kubectl, and nothing else, set it."""
+        return bool(self.managers) and all(manager.name.startswith(_TAKEN_OVER) for manager in self.managers)
 
     @property
     def removable(self) -> bool:
-        """Whether the provider's takeover leaves us its only owner."""
+        """Whether an update leaves the stack its only manager, and so removes it unless it is declared."""
         names = (FIELD_MANAGER, *_TAKEN_OVER)
-        return bool(self.managers) and all(name.startswith(names) and not via for name, via in self.managers)
+        return bool(self.managers) and all(m.name.startswith(names) and not m.subresource for m in self.managers)
 
     def __str__(self) -> str:
-        return FIELD_MANAGER if self.ours else " and ".join(sorted({name for name, _ in self.managers}))
+        return FIELD_MANAGER if self.ours else " and ".join(sorted({manager.name for manager in self.managers}))
 
 
 def ownership(live: Obj, path: Path) -> Ownership:
-    by_depth: dict[int, list[tuple[str, str]]] = {}
+    """The managers of the field itself or, if it has none, of the nearest value around it that is owned whole."""
+    by_depth: dict[int, list[Manager]] = {}
     for entry in live["metadata"].get("managedFields", []):
-        if depth := _depth(entry.get("fieldsV1"), path):
-            by_depth.setdefault(depth, []).append((entry["manager"], entry.get("subresource", "")))
+        if depth := _owned_depth(entry.get("fieldsV1"), path):
+            by_depth.setdefault(depth, []).append(Manager(entry["manager"], entry.get("subresource", "")))
     deepest = max(by_depth, default=len(path))
     return Ownership(tuple(by_depth.get(deepest, ())), path[:deepest] if deepest < len(path) else None)
 
 
-def _depth(fields: Obj | None, path: Path) -> int:
+def _owned_depth(fields: Obj | None, path: Path) -> int:
     """How many steps of the path lead to something that the manager owns; 0 if none do."""
     for depth, step in enumerate(path):
-        if not fields:
-            return depth if fields == {} else 0
+        if fields is None:
+            return 0
+        if fields == {}:
+            return depth
         fields = _child(fields, step)
-    return len(path) if fields is not None else 0
+    return 0 if fields is None else len(path)
 
 
 def _child(fields: Obj, step: str | Item) -> Obj | None:
+    """`managedFields` writes a field as `f:NAME`, and a list's item as `k:` and the JSON of its keys."""
     if isinstance(step, str):
         return fields.get(f"f:{step}")
-    keyed = ((json.loads(key[2:]), child) for key, child in fields.items() if key.startswith("k:"))
-    return next((child for keys, child in keyed if keys.get(step.key) == step.value), None)
+    for key, child in fields.items():
+        if key.startswith("k:") and json.loads(key.removeprefix("k:")).get(step.key) == step.value:
+            return dict(child)
+    return None

@@ -24,9 +24,10 @@ from knative_stack.checks import (
     traffic,
     upgrade,
 )
-from knative_stack.checks.findings import Check, Facts, Finding, Level, warn
+from knative_stack.checks.findings import Check, Facts, Finding, Level, note, warn
 from knative_stack.config import Stack
 from knative_stack.desired import Desired
+from knative_stack.desired.settings import Note
 from knative_stack.kube.objects import Listing
 
 __all__ = ["Facts", "Finding", "Level", "lookups", "run_checks"]
@@ -34,7 +35,7 @@ __all__ = ["Facts", "Finding", "Level", "lookups", "run_checks"]
 
 def _repeat_advice(facts: Facts) -> Iterator[Finding]:
     for advice in facts.stack.locate(facts.desired.advice):
-        yield warn(str(advice))
+        yield note(str(advice)) if isinstance(advice, Note) else warn(str(advice))
 
 
 # Checks by the name that their findings carry. A round that refuses is the last: on the wrong cluster, over someone
@@ -52,7 +53,7 @@ _ROUNDS: tuple[dict[str, tuple[Check, ...]], ...] = (
             upgrade.list_leftovers,
         ),
         "addons": (addons.check_addons,),
-        "objects": (kinds.check_kinds, kinds.warn_of_replacements),
+        "objects": (kinds.check_kinds, kinds.check_replacements),
         "references": (references.check_references,),
         "hand-edits": (hand_edits.check_hand_edits, hand_edits.check_adoption_removes_nothing, stopped.check_stopped),
         "health": (health.check_health,),

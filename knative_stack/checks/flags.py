@@ -53,7 +53,7 @@ def _refuse_updates_without_flag(facts: Facts) -> Iterator[Finding]:
     """Pulumi starts an update by writing the live object back, which Knative denies if one of its flags is off."""
     after = config_maps_after(facts)
     for ref, service in facts.live.services.items():
-        if ref not in facts.changes.written:
+        if ref not in facts.changes.objects:
             continue
         for flag in missing_flags(service, facts.live.objects):
             if flag in missing_flags(service, after):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from knative_stack.changes import Action
 from knative_stack.changes.deviations import Deviation
-from knative_stack.changes.fields import Fate
+from knative_stack.changes.outcomes import Outcome
 from knative_stack.checks.findings import Facts, Finding, note, refuse, some, warn
 from knative_stack.config.stack import Discard
 from knative_stack.errors import found
@@ -18,15 +18,15 @@ _Keeping = tuple[ObjectRef, Deviation]
 def check_hand_edits(facts: Facts) -> Iterator[Finding]:
     discards, used = facts.stack.config.discard, list[Discard]()
     keeping, refusing = list[_Keeping](), False
-    for ref, edit, fate in facts.changes.undeclared:
-        if fate == Fate.LEFT_OVER:
+    for ref, edit, outcome in facts.changes.undeclared:
+        if outcome == Outcome.LEFT_OVER:
             continue
         matching = [entry for entry in discards if entry.target == str(ref) and entry.path in _spellings(edit.path)]
         used += matching
         value = masked(ref, edit.path, edit.live)
         what = f"{ref}: {short_path(edit.path)} was set to {found(value)} by {str(edit.owner) or 'hand'}"
-        if matching and fate != Fate.EDIT_STAYS:
-            when = "now" if fate == Fate.EDIT_LOST else "at the next update of the object"
+        if matching and outcome != Outcome.EDIT_STAYS:
+            when = "now" if outcome == Outcome.EDIT_LOST else "at the next update of the object"
             yield warn(f"{what}. It is discarded {when}.")
             continue
         if value == MASK:
@@ -34,9 +34,9 @@ def check_hand_edits(facts: Facts) -> Iterator[Finding]:
         else:
             keeping.append((ref, edit))
             keep = f"\n  To keep it:    {_config_for(facts, keeping[-1:])}"
-        if fate == Fate.EDIT_STAYS:
+        if outcome == Outcome.EDIT_STAYS:
             yield warn(f"{what}. It stays, but the config does not have it.{keep}")
-        elif fate == Fate.EDIT_AT_RISK:
+        elif outcome == Outcome.EDIT_AT_RISK:
             yield warn(f"{what}. The next update of the object would delete it.{keep}")
         else:
             refusing = True
@@ -53,8 +53,8 @@ def check_hand_edits(facts: Facts) -> Iterator[Finding]:
 def check_adoption_removes_nothing(facts: Facts) -> Iterator[Finding]:
     """Adoption cannot remove a field that kubectl owns, so a config that asks for that would not hold."""
     left: dict[ObjectRef, list[Path]] = {}
-    for ref, field, fate in facts.changes.undeclared:
-        if fate == Fate.LEFT_OVER:
+    for ref, field, outcome in facts.changes.undeclared:
+        if outcome == Outcome.LEFT_OVER:
             left.setdefault(ref, []).append(field.path)
     for ref, paths in left.items():
         removed = [path for path in paths if get(facts.desired.release.objects.get(ref), path) is not None]

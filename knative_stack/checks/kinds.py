@@ -9,8 +9,7 @@ from knative_stack.desired.enforce import POLICY
 from knative_stack.errors import choose_from, dotted, found
 from knative_stack.kube.display import short_path
 from knative_stack.kube.objects import CRD, NAMESPACE, Obj, ObjectRef
-from knative_stack.kube.paths import Path, get, item_of, show, within
-from knative_stack.kube.runtime import CLUSTER_IP
+from knative_stack.kube.paths import Path, get, item_of, show
 
 _TYPES: dict[str, type | tuple[type, ...]] = {
     "array": list,
@@ -19,25 +18,6 @@ _TYPES: dict[str, type | tuple[type, ...]] = {
     "number": (int, float),
     "object": dict,
     "string": str,
-}
-# Fields that cannot change. Pulumi deletes the object and creates it again.
-_FIXED: dict[str, list[Path]] = {
-    **{kind: [("spec", "selector")] for kind in ("DaemonSet", "Deployment")},
-    **{kind: [("roleRef",)] for kind in ("ClusterRoleBinding", "RoleBinding")},
-    "Job": [("spec", field) for field in ("completions", "parallelism", "selector", "template")],
-    "PersistentVolumeClaim": [
-        ("spec", field) for field in ("accessModes", "selector", "storageClassName", "volumeName")
-    ],
-    "PersistentVolume": [("spec", source) for source in ("csi", "hostPath", "iscsi", "local", "nfs", "volumeMode")],
-    "Pod": [("spec",)],
-    "ResourceQuota": [("spec", "scopes")],
-    "Secret": [("type",)],
-    "Service": [CLUSTER_IP],
-    "StatefulSet": [
-        ("spec", field)
-        for field in ("podManagementPolicy", "revisionHistoryLimit", "selector", "serviceName", "volumeClaimTemplates")
-    ],
-    "StorageClass": [("parameters",), ("provisioner",)],
 }
 
 
@@ -75,13 +55,20 @@ def check_fields(facts: Facts) -> Iterator[Finding]:
             yield refuse(f"{dotted(cause)}: {ref} {mistake}")
 
 
-def warn_of_replacements(facts: Facts) -> Iterator[Finding]:
+def check_replacements(facts: Facts) -> Iterator[Finding]:
+    """Say why an object is replaced. An adoption cannot replace: the API server would reject it half-way."""
     for ref, change in facts.changes.objects.items():
-        frozen = get(facts.live.objects.get(ref), ("immutable",))
-        fixed = [*_FIXED.get(ref.kind, ()), *([("data",), ("binaryData",)] if frozen else ())]
-        paths = [f.path for f in change.fields if any(within(f.path, path) for path in fixed)]
-        if paths and change.action != Action.CREATE:
-            yield warn(f"{ref} is deleted and created again, because {short_path(paths[0])} cannot change.")
+        if not change.fixed:
+            continue
+        field = short_path(change.fixed[0])
+        if change.action == Action.REPLACE:
+            loss = " The data that it holds is lost." if change.loses_data else ""
+            yield warn(f"{ref} is deleted and created again, because {field} cannot change.{loss}")
+        else:
+            yield refuse(
+                f"{ref}: the config changes {field}, which needs a new object, and an adoption cannot replace one.\n"
+                "  Adopt it with the value that it has, and change that with a second `up`."
+            )
 
 
 def _defined(facts: Facts) -> dict[tuple[str, str], tuple[bool, Obj]]:

@@ -115,7 +115,7 @@ def _shown(given: Settings, key: str) -> str:
 
 def _is_written(facts: Facts, ref: ObjectRef) -> bool:
     """Whether `up` creates, updates or deletes the object."""
-    return ref in facts.changes.written or ref in facts.changes.objects
+    return ref in facts.changes.objects or ref in facts.changes.objects
 
 
 def _refuse_service(facts: Facts, ref: ObjectRef, wanted: Obj, after: Objects) -> Finding | None:
@@ -154,7 +154,7 @@ def _refuse_config_maps(facts: Facts) -> Iterator[Finding]:
         return
     for name in TABLE:
         ref = config_map(name)
-        if ref not in facts.changes.written:
+        if ref not in facts.changes.objects:
             continue
         live = Settings.of(facts.live.objects, name, version_of(facts.live.objects[ref]))
         if values := _repair(live, settings(facts.desired.objects, name), version_of(facts.live.objects[ref])):

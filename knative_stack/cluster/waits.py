@@ -139,14 +139,6 @@ def probe_obstacle(client: Client, desired: Declared) -> Obstacle:
     return NotReady(_first_lines(failures[:_EXPLAINED], len(failures)), final=True) if failures else None
 
 
-def rollout_obstacle(client: Client, refs: Collection[ObjectRef]) -> Obstacle:
-    return ready_obstacle(client, dict.fromkeys(refs, "apps/v1"), {})
-
-
-def service_obstacle(client: Client, refs: Collection[ObjectRef], seen: dict[ObjectRef, Obj]) -> Obstacle:
-    return ready_obstacle(client, dict.fromkeys(refs, SERVICE_API_VERSION), seen)
-
-
 def _dry_run(client: Client, obj: Obj) -> Obstacle:
     ref = ObjectRef.of(obj)
     if not client.resource(obj["apiVersion"], ref.kind):

@@ -21,6 +21,23 @@ def _pull_policy(container: Obj) -> str:
     return "Always" if tag == "latest" or not (tag or digest) else "IfNotPresent"
 
 
+def _as_numbers(quantities: Any) -> Obj:
+    return {name: value_of(str(text)) for name, text in (quantities or {}).items() if is_quantity(text)}
+
+
+def _requests_of_limits(resources: Obj) -> Obj:
+    return _as_numbers(resources.get("limits"))
+
+
+def _default_limits(limit: Obj) -> Obj:
+    """Those of a LimitRange's entry that gives only bounds."""
+    return _as_numbers(limit.get("max"))
+
+
+def _default_requests(limit: Obj) -> Obj:
+    return _as_numbers(limit.get("min")) | _default_limits(limit) | _as_numbers(limit.get("default"))
+
+
 def _each(parents: tuple[str, ...], **fields: Any) -> Table:
     return {(parent, field): default for parent in parents for field, default in fields.items()}
 
@@ -72,8 +89,24 @@ _ANY_KIND: Table = {
     ),
     **_each(("service",), port=443),
     **_each(("rules", "resourceRules"), scope="*"),
-    **_each(("matchConstraints",), matchPolicy="Equivalent", namespaceSelector={}, objectSelector={}),
+    **_each(("matchConstraints", "matchResources"), matchPolicy="Equivalent", namespaceSelector={}, objectSelector={}),
 }
+
+_JOB: Table = _each(
+    ("spec",),
+    backoffLimit=6,
+    completionMode="NonIndexed",
+    completions=1,
+    manualSelector=False,
+    parallelism=1,
+    podReplacementPolicy=lambda spec: "Failed" if spec.get("podFailurePolicy") else "TerminatingOrFailed",
+    suspend=False,
+)
+_CPU_AT_80_PERCENT = [
+    {"type": "Resource", "resource": {"name": "cpu", "target": {"type": "Utilization", "averageUtilization": 80}}}
+]
+_SCALE_DOWN = [{"type": "Percent", "value": 100, "periodSeconds": 15}]
+_SCALE_UP = [{"type": "Pods", "value": 4, "periodSeconds": 15}, *_SCALE_DOWN]
 
 _BY_KIND: dict[tuple[str, str], Table] = {
     DEPLOYMENT: {
@@ -97,7 +130,40 @@ _BY_KIND: dict[tuple[str, str], Table] = {
         **_each(("ports",), targetPort=lambda port: port.get("port")),
         **_each(("clientIP",), timeoutSeconds=10800),
     },
-    HPA: _each(("spec",), minReplicas=1),
+    ("apps", "DaemonSet"): {
+        **_each(("spec",), minReadySeconds=0, revisionHistoryLimit=10),
+        **_each(("updateStrategy",), type="RollingUpdate"),
+        **_each(("rollingUpdate",), maxSurge=0, maxUnavailable=1),
+    },
+    ("apps", "ReplicaSet"): _each(("spec",), minReadySeconds=0, replicas=1),
+    ("apps", "StatefulSet"): {
+        **_each(("spec",), minReadySeconds=0, podManagementPolicy="OrderedReady", replicas=1, revisionHistoryLimit=10),
+        **_each(("spec",), serviceName="", volumeMode="Filesystem"),
+        **_each(("updateStrategy",), type="RollingUpdate"),
+        **_each(("rollingUpdate",), partition=0),
+        **_each(("persistentVolumeClaimRetentionPolicy",), whenDeleted="Retain", whenScaled="Retain"),
+        **_each(("volumeClaimTemplates",), apiVersion="v1", kind="PersistentVolumeClaim", status={"phase": "Pending"}),
+    },
+    ("batch", "Job"): _JOB,
+    ("batch", "CronJob"): {
+        **_each(("spec",), concurrencyPolicy="Allow", failedJobsHistoryLimit=1, successfulJobsHistoryLimit=3),
+        **_each(("spec",), suspend=False),
+    },
+    ("", "Pod"): {
+        **_each(("spec",), enableServiceLinks=True, preemptionPolicy="PreemptLowerPriority", priority=0),
+        **_each(("spec",), serviceAccountName="default"),
+        **_each(("resources",), requests=_requests_of_limits),
+    },
+    ("", "PersistentVolumeClaim"): _each(("spec",), volumeMode="Filesystem"),
+    ("", "PersistentVolume"): _each(("spec",), persistentVolumeReclaimPolicy="Retain", volumeMode="Filesystem"),
+    ("", "LimitRange"): _each(("limits",), default=_default_limits, defaultRequest=_default_requests),
+    ("storage.k8s.io", "StorageClass"): _each(("",), reclaimPolicy="Delete", volumeBindingMode="Immediate"),
+    ("admissionregistration.k8s.io", "ValidatingAdmissionPolicy"): _each(("spec",), failurePolicy="Fail"),
+    HPA: {
+        **_each(("spec",), minReplicas=1, metrics=_CPU_AT_80_PERCENT),
+        **_each(("scaleUp",), policies=_SCALE_UP, selectPolicy="Max", stabilizationWindowSeconds=0),
+        **_each(("scaleDown",), policies=_SCALE_DOWN, selectPolicy="Max"),
+    },
     SECRET: _each(("",), type="Opaque"),
     NAMESPACE: {
         ("labels", "kubernetes.io/metadata.name"): lambda labels: labels["kubernetes.io/metadata.name"],
@@ -112,8 +178,8 @@ _BY_KIND: dict[tuple[str, str], Table] = {
         **_each(("conversion",), strategy="None"),
         **_each(("names",), listKind=lambda n: f"{n.get('kind')}List", singular=lambda n: str(n.get("kind")).lower()),
     },
+    # Those that no setting changes. service_defaults.py has the rest.
     KNATIVE_SERVICE: {
-        **_each(("spec",), containerConcurrency=0, enableServiceLinks=False, timeoutSeconds=300),
         **_each(("spec",), traffic=[{"percent": 100}]),
         **_each(("traffic",), percent=0, latestRevision=lambda target: "revisionName" not in target),
         **_each(("tcpSocket", "httpGet"), port=0),
@@ -122,21 +188,11 @@ _BY_KIND: dict[tuple[str, str], Table] = {
 }
 
 
-def knative_defaults(config_defaults: Mapping[str, str]) -> Table:
-    """The resources that Knative's webhook gives a container, by the keys of `config-defaults`."""
-    return {
-        (f"{bound}s", resource): value_of(text)
-        for bound in ("request", "limit")
-        for resource in ("cpu", "memory", "ephemeral-storage")
-        if is_quantity(text := config_defaults.get(f"revision-{resource}-{bound}", ""))
-    }
-
-
-def essence(obj: Obj, knative: Table | None = None) -> Obj:
+def essence(obj: Obj) -> Obj:
     """The object without defaults and empty values, and with its quantities as numbers. For comparing only."""
     ref = ObjectRef.of(obj)
     kind = ref.type
-    table = {**_ANY_KIND, **_BY_KIND.get(kind, {}), **(knative if knative and kind == KNATIVE_SERVICE else {})}
+    table = {**_ANY_KIND, **_BY_KIND.get(kind, {})}
 
     def reduce(value: Any, parent: str) -> Any:
         if isinstance(value, list):
@@ -152,8 +208,18 @@ def essence(obj: Obj, knative: Table | None = None) -> Obj:
                 kept[field] = item
         return kept
 
-    reduced: Obj = obj | {"metadata": reduce(obj["metadata"], "metadata")} if ref.is_custom else reduce(obj, "")
-    return reduced
+    if ref.is_custom:
+        return dict(_with_distinct_booleans(obj | {"metadata": reduce(obj["metadata"], "metadata")}))
+    return dict(reduce(obj, ""))
+
+
+def _with_distinct_booleans(value: Any) -> Any:
+    """To Python 0 equals False, and a custom resource may hold either in one field. A tuple equals no number."""
+    if isinstance(value, dict):
+        return {key: _with_distinct_booleans(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_distinct_booleans(item) for item in value]
+    return (value,) if isinstance(value, bool) else value
 
 
 def _is_nothing(field: str, value: Any) -> bool:

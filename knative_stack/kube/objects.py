@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import shlex
 from typing import Any, NamedTuple, Self
 
 import yaml
@@ -40,6 +41,12 @@ class ObjectRef(NamedTuple):
     def is_custom(self) -> bool:
         """Of a kind that neither Kubernetes nor Knative defines, so that its fields could mean anything."""
         return "." in self.group and self.group not in _BUILT_IN_GROUPS and not self.group.endswith(".knative.dev")
+
+    def kubectl(self, verb: str, context: str) -> str:
+        """The start of a kubectl command on this object, quoted for a shell."""
+        resource = f"{self.kind.lower()}.{self.group}".removesuffix(".")
+        namespace = ["-n", self.namespace] if self.namespace else []
+        return shlex.join(["kubectl", "--context", context, *namespace, verb, f"{resource}/{self.name}"])
 
     def __str__(self) -> str:
         return f"{self.kind}/{self.key}"

@@ -2,10 +2,12 @@
 
 from knative_stack.kube.knative import is_knative_webhook
 from knative_stack.kube.objects import DEPLOYMENT, HPA, SERVICE, Obj, ObjectRef
-from knative_stack.kube.paths import Item, Path, get
+from knative_stack.kube.paths import POD_METADATA, Item, Path, get
 
 REPLICAS: Path = ("spec", "replicas")
 CLUSTER_IP: Path = ("spec", "clusterIP")
+
+_TOKEN_MOUNT = Item("mountPath", "/var/run/secrets/kubernetes.io/serviceaccount")
 
 SERVER_FIELDS: list[Path] = [
     ("status",),
@@ -34,6 +36,29 @@ def runtime_fields(obj: Obj) -> list[Path]:
     elif ref.type == SERVICE and get(obj, CLUSTER_IP) != "None":
         fields = [CLUSTER_IP, ("spec", "clusterIPs"), ("spec", "ipFamilies")]
     return [*SERVER_FIELDS, *fields]
+
+
+def injected_fields(live: Obj) -> list[Path]:
+    """What the API server adds to a Job or a Pod as it creates it, under names or with values that it chooses."""
+    ref = ObjectRef.of(live)
+    if ref.type == ("batch", "Job"):
+        labels = ("batch.kubernetes.io/controller-uid", "batch.kubernetes.io/job-name", "controller-uid", "job-name")
+        on_pods: list[Path] = [(*POD_METADATA, "labels", label) for label in labels]
+        # A Job without labels is given those of its pods.
+        copied: list[Path] = [("metadata", "labels", label) for label in get(live, (*POD_METADATA, "labels")) or {}]
+        return [("spec", "selector"), *on_pods, *copied]
+    if ref.type == ("apps", "DaemonSet"):
+        return [("metadata", "annotations", "deprecated.daemonset.template.generation")]
+    if ref.type != ("", "Pod"):
+        return []
+    fields: list[Path] = [("spec", "tolerations")]
+    for volume in get(live, ("spec", "volumes")) or []:
+        if volume["name"].startswith("kube-api-access-"):
+            fields.append(("spec", "volumes", Item("name", volume["name"])))
+    for kind in ("containers", "initContainers"):
+        for container in get(live, ("spec", kind)) or []:
+            fields.append(("spec", kind, Item("name", container["name"]), "volumeMounts", _TOKEN_MOUNT))
+    return fields
 
 
 def autoscalers(objects: dict[ObjectRef, Obj]) -> dict[ObjectRef, ObjectRef]:

@@ -25,11 +25,17 @@ _MARKER = ".knative-stack-sandbox"
 
 
 class Sandbox:
-    def __init__(self, folder: Path | None = None, progress: Callable[[str], None] = lambda _: None) -> None:
+    def __init__(
+        self,
+        folder: Path | None = None,
+        progress: Callable[[str], None] = lambda _: None,
+        *,
+        current_pulumi: bool = False,
+    ) -> None:
         self.folder = (folder or Path(os.environ.get("KNATIVE_STACK_SANDBOX") or ".sandbox")).absolute()
         self.kubeconfig = self.folder / "kubeconfig"
         self.processes = Processes(self.folder)
-        self.tools = Tools(progress)
+        self.tools = Tools(progress, current_pulumi=current_pulumi)
         self.progress = progress
 
     def env(self) -> dict[str, str]:
@@ -53,8 +59,9 @@ class Sandbox:
         """Without `kwok` nothing is built with Go, and pods are scheduled but never run."""
         if self.processes.find("kube-apiserver"):
             raise StackError(f"A sandbox is running in {self.folder}. To start afresh: knative-stack sandbox down")
-        for name in ["etcd", *["kwok"] * kwok, *["webhook", "controller"] * knative]:
-            self.tools.program(name)
+        for name, is_needed in {"etcd": True, "kwok": kwok, "webhook": knative, "controller": knative}.items():
+            if is_needed:
+                self.tools.program(name)
         self.down()
         if knative:
             _need_port(CONTROLLER_PORT)
@@ -131,9 +138,9 @@ class Sandbox:
             self.add_node(f"node-{number}")
         if kwok:
             self._launch("kwok", login, "--manage-all-nodes", "--cidr=10.244.0.1/16", env={"HOME": str(self.folder)})
-        if knative:
-            module = "knative_stack.sandbox.stand_in"
-            self.processes.start("stand-in", [sys.executable, "-m", module, self.folder, str(tunnel), str(webhook)])
+        if kwok or knative:
+            module, ports = "knative_stack.sandbox.stand_in", [str(tunnel), str(webhook)] if knative else []
+            self.processes.start("stand-in", [sys.executable, "-m", module, self.folder, *ports])
         self._await("/api/v1/namespaces/default/serviceaccounts/default")
 
     def _launch(self, name: str, *arguments: str, env: Mapping[str, str] | None = None) -> None:

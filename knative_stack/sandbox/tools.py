@@ -2,9 +2,11 @@
 
 import asyncio
 import os
+import re
 import shutil
 import subprocess
 import tempfile
+import time
 from collections.abc import Callable, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
@@ -17,6 +19,8 @@ from knative_stack.files import cache_folder
 from knative_stack.kube.objects import digest
 
 PROVIDER_VERSION = "4.25.0"
+# conda-forge's Pulumi has no resource hooks. This one has, and is built from its Go module.
+CURRENT_PULUMI = "3.277.0"
 
 _PACKAGES = (
     "etcd==3.4.16",
@@ -28,17 +32,21 @@ _PACKAGES = (
     "pulumi-sdk-python==3.125.0",
 )
 _GO = ("go-nocgo>=1.25",)
+_OLDEST_GO = (1, 25)
+_SECONDS_BETWEEN_PROGRESS = 20
 # Each program's package, and the minutes that it takes to build on two cores.
 _GO_PROGRAMS = {
     "kwok": ("sigs.k8s.io/kwok/cmd/kwok@v0.7.0", 2),
     "webhook": ("knative.dev/serving/cmd/webhook@v0.49.0", 2),
     "controller": ("knative.dev/serving/cmd/controller@v0.49.0", 1),
+    "migrate": ("knative.dev/pkg/apiextensions/storageversion/cmd/migrate@v0.0.0-20260422015212-ec452872dcc1", 1),
 }
 
 
 class Tools:
-    def __init__(self, progress: Callable[[str], None] = lambda _: None) -> None:
+    def __init__(self, progress: Callable[[str], None] = lambda _: None, *, current_pulumi: bool = False) -> None:
         self.folder = cache_folder() / "tools"
+        self.current_pulumi = current_pulumi
         self.progress = progress
         self.prefix = self._prefix_of(_PACKAGES)
         # The prefix also has a Python, which must not shadow the user's; these few are linked for PATH.
@@ -46,9 +54,12 @@ class Tools:
         self.pulumi_home = self.folder / f"pulumi-home-{PROVIDER_VERSION}"
 
     def path(self) -> list[Path]:
-        """With another version of the provider's SDK, Pulumi takes our provider only from PATH, and warns of that."""
-        provider = self.pulumi_home / "plugins" / f"resource-kubernetes-v{PROVIDER_VERSION}"
-        return [self.bin] if version("pulumi-kubernetes") == PROVIDER_VERSION else [self.bin, provider]
+        """The folders to put first on PATH."""
+        folders = [self.build_pulumi(), self.bin] if self.current_pulumi else [self.bin]
+        # With another version of the provider's SDK, Pulumi takes our provider only from PATH, and warns of that.
+        if version("pulumi-kubernetes") != PROVIDER_VERSION:
+            folders.append(self.pulumi_home / "plugins" / f"resource-kubernetes-v{PROVIDER_VERSION}")
+        return folders
 
     def program(self, name: str) -> Path:
         if name not in _GO_PROGRAMS:
@@ -56,7 +67,7 @@ class Tools:
         package, minutes = _GO_PROGRAMS[name]
         folder = self.folder / f"{name}-{package.rpartition('@')[2]}"
         notice = f"Building {package} with Go. This takes about {minutes} min on two cores, once."
-        self._once(folder, notice, lambda: self._go(["install", package], {"GOBIN": str(folder)}))
+        self._once(folder, notice, lambda: self._go(["install", "-v", package], {"GOBIN": str(folder)}))
         return folder / name
 
     def conda(self, packages: Sequence[str]) -> Path:
@@ -81,23 +92,56 @@ class Tools:
                 with tempfile.TemporaryDirectory() as folder:
                     binary = f"{folder}/pulumi-resource-kubernetes"
                     stamp = f"-X github.com/pulumi/pulumi-kubernetes/provider/v4/pkg/version.Version={PROVIDER_VERSION}"
-                    source = str(Path(__file__).with_name("provider"))
-                    self._go(["build", "-C", source, "-buildvcs=false", "-ldflags", stamp, "-o", binary], {})
+                    self._build("provider", ".", stamp, binary)
                     run([*install, "--file", binary], env)
 
         self._once(self.pulumi_home, f"Getting Pulumi's Kubernetes provider {PROVIDER_VERSION}", get)
 
+    def build_pulumi(self) -> Path:
+        """The folder of the current Pulumi, with conda-forge's Python language host beside it."""
+        folder = self.folder / f"pulumi-{CURRENT_PULUMI}"
+
+        def build() -> None:
+            stamp = f"-X github.com/pulumi/pulumi/sdk/v3/go/common/version.Version=v{CURRENT_PULUMI}"
+            self._build("pulumi", "github.com/pulumi/pulumi/pkg/v3/cmd/pulumi", stamp, str(folder / "pulumi"))
+            for host in self.conda(_PACKAGES).glob("pulumi-language-python*"):
+                (folder / host.name).symlink_to(host)
+
+        self._once(
+            folder, f"Building Pulumi {CURRENT_PULUMI} with Go. This takes about 10 min on two cores, once.", build
+        )
+        return folder
+
     def install_all(self) -> None:
         self.install_provider()
+        self.build_pulumi()
         for name in _GO_PROGRAMS:
             self.program(name)
 
     def _prefix_of(self, packages: Sequence[str]) -> Path:
         return self.folder / f"conda-{digest(packages)[:12]}"
 
+    def _build(self, module: str, package: str, stamp: str, binary: str) -> None:
+        """Build a package of one of the wrapper modules beside this file."""
+        source = str(Path(__file__).with_name(module))
+        self._go(["build", "-C", source, "-v", "-buildvcs=false", "-ldflags", stamp, "-o", binary, package], {})
+
     def _go(self, arguments: list[str], env: dict[str, str]) -> None:
-        go = self.conda(_GO) / "go"
-        run([str(go), *arguments], {"CGO_ENABLED": "0", "GOROOT": "", "GOTOOLCHAIN": "local", **env})
+        """Run Go, and say now and then how far it is. It fetches a newer toolchain itself if a module needs one."""
+        command = [_own_go() or str(self.conda(_GO) / "go"), *arguments]
+        env = {**os.environ, "CGO_ENABLED": "0", "GOROOT": "", "GOTOOLCHAIN": "auto", **env}
+        began = time.monotonic()
+        with tempfile.TemporaryDirectory() as folder, (log := Path(folder, "log")).open("wb") as stream:
+            process = subprocess.Popen(command, env=env, stdout=stream, stderr=stream)
+            while not _has_ended(process, _SECONDS_BETWEEN_PROGRESS):
+                lines = log.read_text().splitlines()
+                modules = sum(line.startswith("go: downloading") for line in lines)
+                minutes, seconds = divmod(round(time.monotonic() - began), 60)
+                self.progress(
+                    f"  {minutes}:{seconds:02}  {modules} modules fetched, {len(lines) - modules} packages built"
+                )
+            if process.returncode:
+                raise StackError(f"{' '.join(command)} failed:\n{log.read_text()[-2000:]}")
 
     def _once(self, folder: Path, notice: str, make: Callable[[], None]) -> None:
         done = folder / ".complete"
@@ -110,6 +154,23 @@ class Tools:
                 shutil.rmtree(folder, ignore_errors=True)
                 make()
                 done.touch()
+
+
+def _own_go() -> str | None:
+    """The Go on PATH, if it is new enough. Its caches may be warm, and conda-forge's need not be installed."""
+    if not (go := shutil.which("go")):
+        return None
+    printed = subprocess.run([go, "version"], capture_output=True, text=True, check=False).stdout
+    found = re.search(r"go(\d+)\.(\d+)", printed)
+    return go if found and tuple(map(int, found.groups())) >= _OLDEST_GO else None
+
+
+def _has_ended(process: subprocess.Popen[bytes], seconds: float) -> bool:
+    try:
+        process.wait(seconds)
+    except subprocess.TimeoutExpired:
+        return False
+    return True
 
 
 async def _install(packages: Sequence[str], prefix: Path) -> None:

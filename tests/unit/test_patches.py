@@ -73,7 +73,10 @@ def test_a_manifest_is_read_as_the_api_server_will_store_it(folder, objects_of):
         (CRD, "spec: found nothing"),
         (CRD + "spec: {versions: [{name: v1}], group: example.com}", "spec.scope: found nothing"),
         (SECRET.replace("hunter2", "yes"), "Quote its numbers and booleans"),
-        ("apiVersion: serving.knative.dev/v1\nkind: Service\nmetadata: {name: a}\n", "Service/default/a: spec: found nothing"),
+        (
+            "apiVersion: serving.knative.dev/v1\nkind: Service\nmetadata: {name: a}\n",
+            "Service/default/a: spec: found nothing",
+        ),
     ],
 )
 def test_a_manifest_that_cannot_work_is_refused(folder, error_of, text, message):

@@ -1,0 +1,85 @@
+"""Which other tool manages an object, going by the marks that such tools leave."""
+
+import shlex
+from typing import NamedTuple
+
+from knative_stack.changes.ownership import ownership
+from knative_stack.kube.bookkeeping import RECEIPT, STACK_LABEL, written_by_us
+from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, ObjectRef
+
+
+class Owner(NamedTuple):
+    name: str
+    # How to make it let go without deleting anything.
+    hand_over: str
+
+
+_ARGO = Owner("the Argo CD application", "Run argocd app delete --cascade=false")
+# By the label or annotation that the tool leaves.
+_TOOLS = {
+    "helm.toolkit.fluxcd.io/name": Owner("Flux's HelmRelease", "Suspend the HelmRelease, then delete it"),
+    "kustomize.toolkit.fluxcd.io/name": Owner(
+        "Flux's Kustomization", "Set prune: false on it, then take them out of its source"
+    ),
+    "argocd.argoproj.io/tracking-id": _ARGO,
+    "argocd.argoproj.io/instance": _ARGO,
+    "meta.helm.sh/release-name": Owner("the Helm release", "Delete the release's Secrets (not helm uninstall)"),
+}
+_OPERATOR = Owner(
+    "the Knative Operator",
+    "Scale the Operator to zero, remove the KnativeServing's finalizers, delete it with --cascade=orphan, "
+    "then remove the annotation manifestival",
+)
+_K3S_MARK = "objectset.rio.cattle.io/owner-gvk"
+_K3S_NAME = "objectset.rio.cattle.io/owner-name"
+
+
+def other_stack(name: str) -> Owner:
+    hand_over = (
+        f"Run pulumi stack rm --force there (not destroy), delete {RECEIPT}, then remove the label {STACK_LABEL}"
+    )
+    return Owner(f"the stack {name}", hand_over)
+
+
+def other_owner(live: Obj, wanted: Obj | None, stack: str) -> Owner | None:
+    """Who else manages the object, if anyone does. `wanted` is None for one that the stack no longer declares."""
+    marks = _foreign_marks(live, wanted)
+    labelled_for = (live["metadata"].get("labels") or {}).get(STACK_LABEL)
+    managers = [entry["manager"] for entry in live["metadata"].get("managedFields", [])]
+    parents = [parent["kind"] for parent in live["metadata"].get("ownerReferences", [])]
+    if labelled_for not in (None, stack):
+        return other_stack(labelled_for)
+    if "KnativeServing" in parents or "manifestival" in marks:
+        return _OPERATOR
+    if _K3S_MARK in marks:
+        return Owner(
+            f"k3s's auto-deploy controller, through {marks.get(_K3S_NAME, 'a manifest')},",
+            "On each server, create an empty FILE.skip beside the manifest FILE (not --disable, which deletes them), "
+            f"then remove their {_K3S_MARK} and their label objectset.rio.cattle.io/hash",
+        )
+    # Before version 3, Argo CD marks its objects with a label that others use too.
+    tools = _TOOLS | ({"app.kubernetes.io/instance": _ARGO} if "argocd-controller" in managers else {})
+    for mark, tool in tools.items():
+        if mark in marks:
+            return Owner(f"{tool.name} {marks[mark].partition(':')[0]}", f"{tool.hand_over}, then remove their {mark}")
+    if labelled_for:
+        return None
+    hand_over = f"Run pulumi state delete for them there, then label them {shlex.quote(f'{STACK_LABEL}={stack}')}"
+    if any(manager.startswith("pulumi-kubernetes") for manager in managers):
+        return Owner("another Pulumi program", hand_over)
+    if ObjectRef.of(live).type == KNATIVE_SERVICE and written_by_us(live):
+        return Owner("a program's KnativeService", hand_over)
+    return None
+
+
+def _foreign_marks(live: Obj, wanted: Obj | None) -> dict[str, str]:
+    """Its labels and annotations, without those of our own manifest, such as `helm template` leaves there."""
+    marks = {}
+    for field in ("labels", "annotations"):
+        declared = (wanted["metadata"].get(field) or {}) if wanted else {}
+        for key, value in (live["metadata"].get(field) or {}).items():
+            owner = ownership(live, ("metadata", field, key))
+            written_by_us_alone = owner.ours and not owner.has_other_managers
+            if declared.get(key) != value and not written_by_us_alone:
+                marks[key] = value
+    return marks

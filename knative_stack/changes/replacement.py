@@ -1,0 +1,91 @@
+"""The fields that cannot change. To change one, Pulumi deletes the object and creates it again."""
+
+from collections.abc import Iterable
+
+from knative_stack.changes.deviations import Deviation
+from knative_stack.changes.ownership import ownership
+from knative_stack.kube.objects import CONFIG_MAP, KNATIVE_SERVICE, SECRET, SERVICE, Obj, ObjectRef
+from knative_stack.kube.paths import POD_SPEC, Path, get, overlap
+
+_VOLUME_SOURCES = (
+    "awsElasticBlockStore azureDisk azureFile cephfs cinder csi fc flexVolume flocker gcePersistentDisk glusterfs "
+    "hostPath iscsi local nfs photonPersistentDisk portworxVolume quobyte rbd scaleIO storageos vsphereVolume"
+)
+_CLAIM = ("", "PersistentVolumeClaim")
+_VOLUME = ("", "PersistentVolume")
+_POD = ("", "Pod")
+
+
+def _top(names: str) -> list[Path]:
+    return [(name,) for name in names.split()]
+
+
+def _spec(names: str) -> list[Path]:
+    return [("spec", name) for name in names.split()]
+
+
+# Those for which the provider replaces an object, and those that only the API server knows to be fixed.
+_FIXED: dict[tuple[str, str], list[Path]] = {
+    _CLAIM: _spec("accessModes dataSource dataSourceRef selector storageClassName volumeMode volumeName"),
+    _VOLUME: _spec(f"{_VOLUME_SOURCES} volumeMode"),
+    SECRET: _top("type"),
+    SERVICE: _spec("clusterIP"),
+    ("", "ResourceQuota"): _spec("scopes"),
+    ("apps", "DaemonSet"): _spec("selector"),
+    ("apps", "Deployment"): _spec("selector"),
+    ("apps", "ReplicaSet"): _spec("selector"),
+    ("apps", "StatefulSet"): _spec(
+        "podManagementPolicy revisionHistoryLimit selector serviceName volumeClaimTemplates"
+    ),
+    ("batch", "Job"): _spec("completionMode completions parallelism podFailurePolicy selector template"),
+    ("networking.k8s.io", "IngressClass"): _spec("controller"),
+    ("node.k8s.io", "RuntimeClass"): _top("handler"),
+    ("rbac.authorization.k8s.io", "ClusterRoleBinding"): _top("roleRef"),
+    ("rbac.authorization.k8s.io", "RoleBinding"): _top("roleRef"),
+    ("scheduling.k8s.io", "PriorityClass"): _top("preemptionPolicy value"),
+    ("storage.k8s.io", "StorageClass"): _top("parameters provisioner reclaimPolicy volumeBindingMode"),
+}
+_CONTAINER_LISTS: list[Path] = [(*POD_SPEC, "containers"), (*POD_SPEC, "initContainers")]
+
+
+def holds_data(ref: ObjectRef) -> bool:
+    """Whether deleting the object can lose what no manifest brings back."""
+    return ref.type in (_CLAIM, _VOLUME, SECRET)
+
+
+def replacing_fields(live: Obj, wanted: Obj, changes: Iterable[Deviation]) -> list[Path]:
+    """The paths of those changes that need a new object."""
+    fixed = _fixed_fields(live, wanted)
+    return [change.path for change in changes if any(overlap(change.path, path) for path in fixed)]
+
+
+def pinned_fields(live: Obj, wanted: Obj, changes: Iterable[Deviation], defaulted: Iterable[Path]) -> list[Path]:
+    """The fields that Pulumi is told to leave as they are, since writing them would cost more than the report says.
+
+    The provider replaces an object when a fixed field is first declared, even at the value that it has. And writing a
+    Knative Service's containers drops the defaults in them, which makes a new revision, or is denied for a named one.
+    """
+    if ObjectRef.of(wanted).type == KNATIVE_SERVICE:
+        candidates = _CONTAINER_LISTS + [path for path in defaulted if path[:-1] == POD_SPEC]
+    else:
+        candidates = _fixed_fields(live, wanted)
+    changing = [change.path for change in changes]
+    pinned = []
+    for path in candidates:
+        # The provider takes ownership of a pinned field, so one that is the cluster's own is not pinned.
+        is_ours = get(wanted, path) is not None or (get(live, path) is not None and ownership(live, path).removable)
+        if is_ours and not any(overlap(path, other) for other in changing):
+            pinned.append(path)
+    return pinned
+
+
+def _fixed_fields(live: Obj, wanted: Obj) -> list[Path]:
+    kind = ObjectRef.of(wanted).type
+    if kind == _POD:
+        return [("spec", name) for name in sorted(live.get("spec", {}).keys() | wanted.get("spec", {}).keys())]
+    fixed = list(_FIXED.get(kind, ()))
+    if kind in (CONFIG_MAP, SECRET) and (live.get("immutable") or wanted.get("immutable")):
+        fixed += _top("binaryData data" if kind == CONFIG_MAP else "data")
+        if live.get("immutable"):
+            fixed += _top("immutable")
+    return fixed

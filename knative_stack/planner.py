@@ -1,0 +1,115 @@
+"""The order of one `up`, as a list of named steps. Each step is written once the one before it is done."""
+
+from dataclasses import dataclass
+from enum import IntEnum, auto
+
+from knative_stack.changes import Action
+from knative_stack.checks import Facts
+from knative_stack.checks.flags import users_losing_flags
+from knative_stack.desired.stages import Stage
+from knative_stack.kube.bookkeeping import INVENTORY
+from knative_stack.kube.knative import config_map, has_rules
+from knative_stack.kube.objects import CONFIG_MAP, ObjectRef, labels
+from knative_stack.kube.paths import get
+from knative_stack.kube.scheduling import selects
+from knative_stack.parts import Webhook
+from knative_stack.transforms.features import FEATURES
+
+_FLAGS = config_map(FEATURES)
+# What Knative's webhook judges a Service by.
+_SERVICE_SETTINGS = (config_map("config-autoscaler"), config_map("config-defaults"), _FLAGS)
+
+
+class StepName(IntEnum):
+    """In the order in which they run."""
+
+    CRDS = auto()
+    NAMESPACES = auto()
+    # Before any object that it lists can exist.
+    INVENTORY = auto()
+    FOUNDATION = auto()
+    SETTINGS = auto()
+    WORKLOADS = auto()
+    WEBHOOKS = auto()
+    # While their webhook is down, settings cannot be written until the workloads have mended it.
+    SETTINGS_AFTER_REPAIR = auto()
+    EXTRAS = auto()
+    # Extra objects that a webhook of the release judges, such as DomainMappings.
+    JUDGED_EXTRAS = auto()
+    SERVICES = auto()
+    # A feature flag can be turned off only after the Services that used it have been updated.
+    FLAGS_AFTER_SERVICES = auto()
+    JOBS = auto()
+
+
+@dataclass(frozen=True)
+class Step:
+    name: StepName
+    refs: list[ObjectRef]
+
+    @property
+    def needs_rollouts(self) -> bool:
+        """Whether the Deployments of the earlier steps must have rolled out first."""
+        return self.name > StepName.WEBHOOKS
+
+    @property
+    def needs_webhooks(self) -> bool:
+        """Whether the release's webhooks must be answering first."""
+        return self.needs_rollouts and self.name != StepName.EXTRAS
+
+
+def plan_steps(facts: Facts, *, with_inventory: bool) -> list[Step]:
+    """The steps that have any objects, in order. Every desired object is in exactly one."""
+    refs_by_step: dict[StepName, list[ObjectRef]] = {StepName.INVENTORY: [INVENTORY]} if with_inventory else {}
+    for ref in facts.desired.objects:
+        refs_by_step.setdefault(_step_of(facts, ref), []).append(ref)
+    return [Step(name, refs) for name, refs in sorted(refs_by_step.items())]
+
+
+def dry_run_would_mislead(facts: Facts, ref: ObjectRef) -> bool:
+    """Whether a dry run of this object's write would fail for a reason that the same `up` removes first."""
+    changes = facts.changes
+    if ref not in changes.objects:
+        return False
+    if changes.action(ref) == Action.REPLACE or _awaits_repair(facts, ref):
+        return True
+    if facts.desired.stage(ref) == Stage.SERVICES and any(map(changes.alters, _SERVICE_SETTINGS)):
+        return True
+    # A dry run does not take over kubectl's fields, so one that goes would still be there.
+    return any(field.addition and field.owner.has_other_managers for field in changes.fields(ref))
+
+
+def _step_of(facts: Facts, ref: ObjectRef) -> StepName:
+    stage = facts.desired.stage(ref)
+    if ref == _FLAGS and users_losing_flags(facts):
+        return StepName.FLAGS_AFTER_SERVICES
+    if stage in (Stage.FOUNDATION, Stage.SETTINGS) and _judges(facts, ref):
+        return StepName.SETTINGS_AFTER_REPAIR if _awaits_repair(facts, ref) else StepName.SETTINGS
+    if stage == Stage.EXTRAS and _judges(facts, ref):
+        return StepName.JUDGED_EXTRAS
+    return StepName[stage.name]
+
+
+def _judges(facts: Facts, ref: ObjectRef) -> list[Webhook]:
+    """The webhooks of the release that must accept this object."""
+    webhooks = [webhook for webhook in facts.desired.webhooks if webhook.judges(ref)]
+    if ref.type != CONFIG_MAP or ref in facts.desired.release.objects:
+        return webhooks
+    # Of the ConfigMaps that the config adds, a webhook judges only those with the labels that it selects.
+    own_labels = labels(facts.desired.objects[ref])
+    return [webhook for webhook in webhooks if selects(_object_selector(facts, webhook), own_labels)]
+
+
+def _object_selector(facts: Facts, webhook: Webhook) -> dict[str, object]:
+    hooks = get(facts.desired.objects.get(webhook.configuration), ("webhooks",)) or [{}]
+    return hooks[0].get("objectSelector") or {}
+
+
+def _awaits_repair(facts: Facts, ref: ObjectRef) -> bool:
+    """Whether a webhook that judges the object is down: its rules are registered, and no pod answers."""
+    live = facts.live.objects
+    for webhook in _judges(facts, ref):
+        is_registered = webhook.configuration in live and has_rules(live[webhook.configuration])
+        if is_registered and not get(live.get(webhook.deployment), ("status", "availableReplicas")):
+            return True
+    return False
