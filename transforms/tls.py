@@ -3,9 +3,10 @@
 from knative_stack.config import StackConfig
 from knative_stack.errors import Key, Problem, found
 from knative_stack.kube.certificates import CERTIFICATE_KEY
-from knative_stack.kube.knative import config_map, example_settings
+from knative_stack.kube.knative import config_map
 from knative_stack.kube.objects import SECRET, ObjectRef, digest, to_yaml
 from knative_stack.kube.paths import Item, Path, container, get
+from knative_stack.kube.settings import Settings
 from knative_stack.parts.kourier import INGRESS_CONTROLLER, INGRESS_SETTINGS
 from knative_stack.transforms.transform import Declared, Objects, declare
 
@@ -32,7 +33,7 @@ def serve_https(config: StackConfig, objects: Objects, version: str) -> Declared
     if not config.tls:
         return
     if config.tls.secret:
-        yield from _one_certificate(shared_certificate(config.tls.secret), objects)
+        yield from _one_certificate(shared_certificate(config.tls.secret), objects, version)
     if config.tls.cluster_issuer:
         yield from _issued_certificates(config.tls.cluster_issuer, config, objects, version)
     if config.tls.redirect:
@@ -45,14 +46,19 @@ def shared_certificate(key: str) -> ObjectRef:
     return ObjectRef(*SECRET, namespace, name)
 
 
+def has_secret_keys(version: str | None) -> bool:
+    """Whether that release's Kourier takes the certificate from config-kourier, and not only from its environment."""
+    return Settings(INGRESS_SETTINGS.name, {}, version).setting("certs-secret-name") is not None
+
+
 def issuer_setting(name: str) -> str:
     """The text of config-certmanager's `issuerRef` for a ClusterIssuer."""
     return to_yaml({"kind": "ClusterIssuer", "name": name})
 
 
-def _one_certificate(secret: ObjectRef, objects: Objects) -> Declared:
+def _one_certificate(secret: ObjectRef, objects: Objects, version: str) -> Declared:
     cause: Key = ("tls", "secret")
-    if "certs-secret-name" in example_settings(objects.get(INGRESS_SETTINGS)):
+    if has_secret_keys(version):
         target, (namespace, name) = INGRESS_SETTINGS, SECRET_KEYS
     else:
         target, (namespace, name) = INGRESS_CONTROLLER, SECRET_VARIABLES

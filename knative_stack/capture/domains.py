@@ -1,7 +1,7 @@
 """`tls` and `domains`, from a live install."""
 
 from knative_stack.cluster.snapshot import Snapshot
-from knative_stack.kube.knative import example_settings
+from knative_stack.kube.knative import version_of
 from knative_stack.kube.objects import Listing, Obj, ObjectRef, without_empty
 from knative_stack.kube.paths import get
 from knative_stack.kube.routing import (
@@ -50,8 +50,9 @@ def _tls(live: Objects) -> Obj | None:
     issuer = issuer_text.rpartition("name: ")[2].strip()
     if get(network, tls.EXTERNAL_TLS) == "Enabled" and issuer_text == tls.issuer_setting(issuer):
         return {"clusterIssuer": issuer, **redirect}
-    namespace, name = (get(live.get(INGRESS_SETTINGS), path) for path in tls.SECRET_KEYS)
-    if not name and "certs-secret-name" not in example_settings(live.get(INGRESS_SETTINGS)):
+    if tls.has_secret_keys(version_of(live.get(INGRESS_CONTROLLER))):
+        namespace, name = (get(live.get(INGRESS_SETTINGS), path) for path in tls.SECRET_KEYS)
+    else:
         namespace, name = (get(live.get(INGRESS_CONTROLLER), path) for path in tls.SECRET_VARIABLES)
     if namespace and name and get(network, tls.SCHEME) == "https":
         return {"secret": f"{namespace}/{name}", **redirect}

@@ -12,10 +12,10 @@ from knative_stack.cluster.client import Client
 from knative_stack.desired.service_manifests import with_names
 from knative_stack.errors import StackError, choose_from
 from knative_stack.kube.exports import as_declared
-from knative_stack.kube.knative import SERVICE_API_VERSION, config_map
+from knative_stack.kube.knative import SERVICE_API_VERSION, config_map, settings
 from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, ObjectRef, to_yaml, without_empty
 from knative_stack.kube.paths import POD_METADATA, POD_SPEC, Path, get, put
-from knative_stack.kube.quantity import canonical, is_quantity
+from knative_stack.kube.service_defaults import service_defaults
 from knative_stack.kube.traffic import TRAFFIC
 
 _PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
@@ -34,16 +34,13 @@ def capture_service(client: Client, namespace: str, name: str) -> str:
         others = [ObjectRef.of(other).key for other in client.each(SERVICE_API_VERSION, "Service", namespace)]
         choices = choose_from(ref.key, others, "That namespace has")
         raise StackError(f'Context "{client.context}" has no Knative Service {ref.key}.{choices}')
-    defaults, features = (
-        get(client.get("v1", config_map(name)), ("data",)) or {} for name in ("config-defaults", "config-features")
-    )
-    return service_as_yaml(service, defaults, features)
+    config_maps = {ref: client.get("v1", ref) or {} for ref in map(config_map, ("config-defaults", "config-features"))}
+    return service_as_yaml(service, config_maps)
 
 
-def service_as_yaml(service: Obj, defaults: Mapping[str, str], features: Mapping[str, str]) -> str:
-    """`defaults` and `features` are the cluster's config-defaults and config-features."""
-    ref = ObjectRef.of(service)
-    pod = _plain_pod(ref, get(service, POD_SPEC), defaults, features.get("secure-pod-defaults", "").lower())
+def service_as_yaml(service: Obj, config_maps: dict[ObjectRef, Obj]) -> str:
+    """`config_maps` has the cluster's config-defaults and config-features."""
+    ref, pod = ObjectRef.of(service), _plain_pod(service, config_maps)
     remark = ""
     if pod.get("affinity") and not get(pod, ("affinity", "podAntiAffinity")):
         pod, remark = put(pod, ("affinity", "podAntiAffinity"), {}), _NO_SPREAD_REMARK
@@ -67,36 +64,21 @@ def _drop(holder: Obj, path: Path, default: Any) -> Obj:
     return _drop(holder, path[:-1], {}) if len(path) > 1 else holder
 
 
-def _plain_pod(ref: ObjectRef, pod: Obj, defaults: Mapping[str, str], security: str) -> Obj:
-    filled_in = _pod_defaults(defaults, pod.get("timeoutSeconds", 0))
-    plain = {field: value for field, value in pod.items() if str(value).lower() != filled_in.get(field)}
-    plain["containers"] = [_plain_container(container, pod, defaults) for container in pod["containers"]]
-    for field in plain.keys() & {"containers", "initContainers"}:
-        containers = [_without_secure_defaults(_drop(c, ("resources",), {}), pod, security) for c in plain[field]]
-        plain[field] = _without_default_names(containers, field, ref, defaults)
-    return plain
+def _plain_pod(service: Obj, config_maps: dict[ObjectRef, Obj]) -> Obj:
+    """The template's spec, without what the webhook fills in."""
+    for path, default in service_defaults(service, config_maps).items():
+        if default is not None:
+            service = _drop(service, path, default)
+    pod = dict(get(service, POD_SPEC))
+    pod["containers"] = [_plain_container(container, pod) for container in pod["containers"]]
+    for field in pod.keys() & {"containers", "initContainers"}:
+        containers = [_drop(container, ("resources",), {}) for container in pod[field]]
+        defaults = settings(config_maps, "config-defaults")
+        pod[field] = _without_default_names(containers, field, ObjectRef.of(service), defaults)
+    return pod
 
 
-def _pod_defaults(defaults: Mapping[str, str], own_timeout: int) -> dict[str, str]:
-    """What the webhook fills in beside the containers, as text."""
-    timeout = defaults.get("revision-timeout-seconds", "300")
-    shorter_timeouts = {
-        "idleTimeoutSeconds": defaults.get("revision-idle-timeout-seconds", "0"),
-        "responseStartTimeoutSeconds": defaults.get("revision-response-start-timeout-seconds", timeout),
-    }
-    return {
-        "containerConcurrency": defaults.get("container-concurrency", "0"),
-        "enableServiceLinks": defaults.get("enable-service-links", "false"),
-        "timeoutSeconds": timeout,
-        **{field: text for field, text in shorter_timeouts.items() if text.isdecimal() and 0 < int(text) < own_timeout},
-    }
-
-
-def _plain_container(container: Obj, pod: Obj, defaults: Mapping[str, str]) -> Obj:
-    for bound in ("request", "limit"):
-        for resource in ("cpu", "memory", "ephemeral-storage"):
-            if is_quantity(text := defaults.get(f"revision-{resource}-{bound}", "")):
-                container = _drop(container, ("resources", f"{bound}s", resource), canonical(text))
+def _plain_container(container: Obj, pod: Obj) -> Obj:
     if "ports" in container:
         container = container | {"ports": [_drop(port, ("protocol",), "TCP") for port in container["ports"]]}
     if "volumeMounts" in container:
@@ -119,24 +101,6 @@ def _without_probe_defaults(container: Obj, *, serves: bool) -> Obj:
         container = _drop(container, ("readinessProbe", "failureThreshold"), 3)
         container = _drop(container, ("readinessProbe", "timeoutSeconds"), 1)
     return _drop(container, ("readinessProbe", "tcpSocket"), {}) if serves else container
-
-
-def _without_secure_defaults(container: Obj, pod: Obj, security: str) -> Obj:
-    """`security` is the value of the flag secure-pod-defaults."""
-    if security not in ("enabled", "allowrootbounded"):
-        return container
-    has_low_port = any(port.get("containerPort", 0) < 1024 for port in container.get("ports", []))
-    filled_in: Obj = {
-        "allowPrivilegeEscalation": False,
-        "capabilities": {"drop": ["ALL"], "add": ["NET_BIND_SERVICE"]} if has_low_port else {"drop": ["ALL"]},
-    }
-    if not get(pod, ("securityContext", "seccompProfile", "type")):
-        filled_in["seccompProfile"] = {"type": "RuntimeDefault"}
-    if security == "enabled" and get(pod, ("securityContext", "runAsNonRoot")) is None:
-        filled_in["runAsNonRoot"] = True
-    for field, default in filled_in.items():
-        container = _drop(container, ("securityContext", field), default)
-    return container
 
 
 def _without_default_names(containers: list[Obj], field: str, ref: ObjectRef, defaults: Mapping[str, str]) -> list[Obj]:

@@ -2,13 +2,12 @@
 
 from knative_stack.changes import Action
 from knative_stack.checks.findings import Facts
-from knative_stack.kube.knative import config_map, settings
 from knative_stack.kube.objects import Obj, ObjectRef
 
 
 def is_deleted(facts: Facts, ref: ObjectRef) -> bool:
     """Whether this change deletes the object."""
-    return ref in facts.changes.objects and facts.changes.objects[ref].action == Action.DELETE
+    return facts.changes.action(ref) == Action.DELETE
 
 
 def is_forbidden(facts: Facts, ref: ObjectRef) -> bool:
@@ -21,10 +20,3 @@ def objects_after(facts: Facts, kind: tuple[str, str]) -> dict[ObjectRef, Obj]:
     """The objects of the kind that are declared, and those of others that the gate has seen and that stay."""
     known = facts.live.others | facts.live.services | facts.desired.objects
     return {ref: obj for ref, obj in known.items() if ref.type == kind and not is_deleted(facts, ref)}
-
-
-def settings_after(facts: Facts, name: str) -> dict[str, str]:
-    """The keys of one of Knative's ConfigMaps: the declared ones, and those set by hand that stay."""
-    changed = {field.path[-1] for field in facts.changes.fields(config_map(name))}
-    staying = {key: value for key, value in settings(facts.live.objects, name).items() if key not in changed}
-    return staying | settings(facts.desired.objects, name)

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
+from knative_stack.checks.after import config_maps_after
 from knative_stack.checks.findings import Facts, Finding, note, refuse, some, warn
-from knative_stack.checks.outlook import is_forbidden, objects_after, settings_after
+from knative_stack.checks.outlook import is_forbidden, objects_after
 from knative_stack.config import Stack
 from knative_stack.desired import Desired
 from knative_stack.errors import StackError
@@ -133,7 +134,7 @@ def _hosts_served_with(facts: Facts, secret: ObjectRef) -> list[str]:
         if (mapped_certificate(mapping) or shared) == secret:
             hosts.append(ref.name)
     if secret == shared:
-        domains, network = settings_after(facts, "config-domain"), settings_after(facts, "config-network")
+        config_maps = config_maps_after(facts)
         for service in objects_after(facts, KNATIVE_SERVICE).values():
-            hosts += public_hosts(service, domains, network)
+            hosts += public_hosts(service, config_maps)
     return sorted(set(hosts))

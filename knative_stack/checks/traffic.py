@@ -8,11 +8,13 @@ from knative_stack.checks.outlook import is_deleted, is_forbidden
 from knative_stack.config import Stack
 from knative_stack.desired import Desired
 from knative_stack.errors import choose_from
+from knative_stack.kube.defaults import essence
 from knative_stack.kube.display import short_path
 from knative_stack.kube.knative import SERVICE_API_VERSION, SERVICE_LABEL
 from knative_stack.kube.objects import KNATIVE_SERVICE, Listing, Obj, ObjectRef, condition, labels
-from knative_stack.kube.paths import POD_METADATA, POD_SPEC, Path, get, within
-from knative_stack.kube.traffic import REVISION_NAME, targets
+from knative_stack.kube.paths import POD_METADATA, POD_SPEC, Path, get, put, within
+from knative_stack.kube.service_defaults import REVISION_NAME, keeps_its_revision, without_service_defaults
+from knative_stack.kube.traffic import targets
 
 REVISION = ("serving.knative.dev", "Revision")
 CONFIGURATION = ("serving.knative.dev", "Configuration")
@@ -59,19 +61,24 @@ def _check_revision_name(facts: Facts, ref: ObjectRef, service: Obj) -> Iterator
     is_in_services = facts.desired.causes[ref][0] == "services"
     remedy = f"Give {'revision' if is_in_services else 'spec.template.metadata.name'} a new name."
     earlier = facts.live.others.get(ObjectRef(*REVISION, ref.namespace, name))
-    if name == get(facts.live.objects.get(ref), REVISION_NAME):
+    if keeps_its_revision(facts.live.objects.get(ref, {}), service):
         yield refuse(
             f"{ref}: its template changes, and is still named {name}. Knative never changes a revision.\n"
             f"  What changes: {some(map(short_path, changes))}\n  {remedy}"
         )
-    elif earlier and not _was_made_from(earlier, ref, service):
+    elif earlier and not _was_made_from(earlier, service, facts):
         yield refuse(f"{ref}: the revision {name} exists already, and was made from another template.\n  {remedy}")
 
 
-def _was_made_from(revision: Obj, ref: ObjectRef, service: Obj) -> bool:
-    if labels(revision).get(SERVICE_LABEL) != ref.name:
+def _was_made_from(revision: Obj, service: Obj, facts: Facts) -> bool:
+    """Whether the revision is this Service's, and has its template's spec, labels and annotations."""
+    if labels(revision).get(SERVICE_LABEL) != service["metadata"]["name"]:
         return False
-    return covers(revision, {"metadata": get(service, POD_METADATA), "spec": get(service, POD_SPEC)})
+    then, now = (
+        essence(without_service_defaults(each, facts.live.objects))
+        for each in (put(service, POD_SPEC, revision["spec"]), service)
+    )
+    return then == now and covers(revision["metadata"], get(service, POD_METADATA))
 
 
 def _check_targets(facts: Facts, ref: ObjectRef, service: Obj) -> Iterator[Finding]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import yaml
 
-from knative_stack.kube.knative import VISIBILITY_LABEL
+from knative_stack.kube.knative import VISIBILITY_LABEL, settings
 from knative_stack.kube.objects import KNATIVE_SERVICE, SECRET, Obj, ObjectRef, labels
 from knative_stack.kube.paths import get
 from knative_stack.kube.traffic import tags
@@ -34,14 +34,15 @@ def mapped_certificate(mapping: Obj) -> ObjectRef | None:
     return ObjectRef(*SECRET, ObjectRef.of(mapping).namespace, str(name)) if name else None
 
 
-def public_hosts(service: Obj, domains: Mapping[str, str], network: Mapping[str, str]) -> list[str]:
+def public_hosts(service: Obj, config_maps: dict[ObjectRef, Obj]) -> list[str]:
     """The hosts of a Service and of its tags, by the keys of config-domain and config-network.
 
     There are none for a cluster-local Service, or if a template uses more of Go's language than plain fields.
     """
-    ref, domain = ObjectRef.of(service), _domain_for(labels(service), domains)
+    ref, domain = ObjectRef.of(service), _domain_for(labels(service), settings(config_maps, "config-domain"))
     if not domain or domain.endswith("cluster.local") or labels(service).get(VISIBILITY_LABEL) == "cluster-local":
         return []
+    network = settings(config_maps, "config-network")
     domain_template = network.get("domain-template") or network.get("domainTemplate") or _DOMAIN_TEMPLATE
     tag_template = network.get("tag-template") or network.get("tagTemplate") or _TAG_TEMPLATE
     names = [ref.name, *(_fill(tag_template, Tag=tag, Name=ref.name) for tag in tags(service))]

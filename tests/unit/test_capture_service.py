@@ -8,6 +8,7 @@ import yaml
 from knative_stack.capture.service_manifest import service_as_yaml
 from knative_stack.capture.services import capture_services
 from knative_stack.cluster.ledger import Ledger, Receipt
+from knative_stack.kube.knative import config_map
 from knative_stack.kube.paths import POD_SPEC, get
 from tests.unit.cluster_model import cluster
 
@@ -37,7 +38,15 @@ def live(container=(), **pod):
 
 
 def captured(service, defaults=(), features=()):
-    return yaml.safe_load(service_as_yaml(service, dict(defaults), dict(features)))
+    return yaml.safe_load(
+        service_as_yaml(
+            service,
+            {
+                config_map("config-defaults"): {"data": dict(defaults)},
+                config_map("config-features"): {"data": dict(features)},
+            },
+        )
+    )
 
 
 def test_a_plain_service_is_its_image_and_nothing_else():
@@ -56,7 +65,7 @@ def test_a_plain_service_is_its_image_and_nothing_else():
     ],
 )
 def test_what_the_webhook_would_not_fill_in_again_stays_even_if_kubernetes_would(folder, objects_of, own):
-    (folder / "web.yaml").write_text(service_as_yaml(live(own), {}, {}))
+    (folder / "web.yaml").write_text(service_as_yaml(live(own), {}))
     [container] = get(objects_of(manifests=["web.yaml"])["Service/shop/web"], (*POD_SPEC, "containers"))
     assert container == IMAGE | {"name": "user-container"} | own
 
@@ -73,7 +82,7 @@ def test_defaults_are_those_of_the_clusters_own_settings():
 def test_a_captured_affinity_is_declared_as_it_runs_with_no_spread_added(folder, objects_of):
     term = {"matchExpressions": [{"key": "zone", "operator": "Exists"}]}
     affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}}
-    (folder / "web.yaml").write_text(service_as_yaml(live(affinity=affinity), {}, {}))
+    (folder / "web.yaml").write_text(service_as_yaml(live(affinity=affinity), {}))
     assert get(objects_of(manifests=["web.yaml"])["Service/shop/web"], (*POD_SPEC, "affinity")) == affinity
 
 

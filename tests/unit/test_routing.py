@@ -7,6 +7,7 @@ import pytest
 from knative_stack.capture.domains import capture_routing
 from knative_stack.checks import domains, tls
 from knative_stack.desired import build
+from knative_stack.kube.knative import config_map
 from knative_stack.kube.objects import ObjectRef
 from knative_stack.kube.paths import get, put
 from knative_stack.kube.routing import DOMAIN_CLAIM, public_hosts
@@ -131,7 +132,9 @@ def test_a_setting_that_cannot_work_is_refused(error_of, values, message):
 def test_hosts_follow_the_domains_their_selectors_and_the_templates(labels, network, hosts):
     metadata = {"name": "web", "namespace": "shop", "labels": labels}
     service = {"apiVersion": "a/v1", "kind": "Service", "metadata": metadata, "spec": {"traffic": [{"tag": "next"}]}}
-    assert public_hosts(service, {"b.org": "", "a.org": "", "gold.org": "selector: {tier: gold}"}, network) == hosts
+    suffixes = {"b.org": "", "a.org": "", "gold.org": "selector: {tier: gold}"}
+    config_maps = {config_map("config-domain"): {"data": suffixes}, config_map("config-network"): {"data": network}}
+    assert public_hosts(service, config_maps) == hosts
 
 
 @pytest.mark.parametrize(

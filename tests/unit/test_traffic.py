@@ -5,7 +5,8 @@ import pytest
 from knative_stack.checks.traffic import CONFIGURATION, REVISION, check_traffic, lookups
 from knative_stack.desired.services import service_object
 from knative_stack.kube.objects import KNATIVE_SERVICE, ObjectRef
-from knative_stack.kube.paths import POD_SPEC, get
+from knative_stack.kube.paths import POD_SPEC, get, put_all
+from knative_stack.kube.service_defaults import service_defaults
 from knative_stack.kube.traffic import describe_traffic_change
 from tests.unit.cluster_model import cluster, facts
 
@@ -40,6 +41,9 @@ def said(stack_of, release, as_object):
             revision = {"metadata": metadata, "spec": get(as_object(entry), POD_SPEC)}
             live.others[ObjectRef(*REVISION, "default", metadata["name"])] = revision
             live.others[ObjectRef(*CONFIGURATION, "default", "web")] = {"metadata": {"generation": number}}
+        if history:
+            defaults = service_defaults(live.objects[WEB], {})
+            live.objects[WEB] = put_all(live.objects[WEB], defaults)
         adjust(live)
         found = check_traffic(facts(stack_of(services={WEB.key: wanted}), release, live))
         return "\n".join(f"{finding.level}: {finding.message}" for finding in found)
@@ -84,6 +88,7 @@ def test_each_step_of_a_canary_and_its_revert_passes(said, entries):
         ([V1, web(2, "web-v1")], "is still named web-v1"),
         ([V1, V1 | {"minScale": 1}], "min-scale"),
         ([V1, CANARY, web(3, "web-v1")], "the revision web-v1 exists already"),
+        ([V1 | {"env": {"A": "b"}}, CANARY, V1], "the revision web-v1 exists already"),
         ([CANARY], "names the revision web-v1, which is not on the cluster"),
         ([V1, web(2, "web-v2", web_v3=100)], "It will have: web-v1, web-v2"),
         ([web(1), web(1, web_00002=100)], "names the revision web-00002"),
