@@ -1,7 +1,7 @@
 """The gate, as the first step of a Pulumi program."""
 
 import contextlib
-import json
+import os
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -11,10 +11,12 @@ import pulumi
 from pulumi.runtime.config import get_config_env, is_config_secret
 
 from knative_stack.checks import Level
+from knative_stack.components.secrets import check_values
 from knative_stack.components.state import export_command, export_resources, with_state
-from knative_stack.config import Stack, StackConfig, read_stack, validate
-from knative_stack.config.load import NAMESPACE, refuse_secrets
-from knative_stack.errors import StackError, printable
+from knative_stack.config import Stack, StackConfig, read_stack, secrets, validate
+from knative_stack.config.pulumi_files import CONFIG_FILE_VARIABLE, NAMESPACE
+from knative_stack.config.sources import parsed
+from knative_stack.errors import ConfigError, Problem, StackError, printable
 from knative_stack.gate import Plan, review
 from knative_stack.releases import Store
 from knative_stack.report import as_text
@@ -33,6 +35,7 @@ def gate(config: StackConfig | Mapping[str, Any] | None = None, *, save: Path | 
         pulumi.log.info(for_pulumi(as_text(plan.report)))
         if plan.report.having(Level.REFUSE):
             raise StackError("The gate refuses this change, for the reasons in its report. Nothing was written.")
+        check_values(plan)
         if not pulumi.runtime.is_dry_run() and (held := plan.report.having(Level.HOLD)):
             raise StackError(f"Nothing was written. {held[0].message.splitlines()[0]}")
         if save and pulumi.runtime.is_dry_run():
@@ -42,7 +45,7 @@ def gate(config: StackConfig | Mapping[str, Any] | None = None, *, save: Path | 
 
 @contextlib.contextmanager
 def clean_errors() -> Iterator[None]:
-    """A RunError ends the program with no traceback and, unlike an early exit, deletes nothing."""
+    """Turn our errors into a RunError. That ends the program with no traceback and, unlike an exit, deletes nothing."""
     try:
         yield
     except (StackError, OSError) as error:
@@ -50,24 +53,33 @@ def clean_errors() -> Iterator[None]:
 
 
 def for_pulumi(text: str) -> str:
-    """Pulumi would take `<{%` for the start of one of its colour codes."""
+    """Return the text as it can be logged. Pulumi would take `<{%` for the start of one of its colour codes."""
     return printable(text).replace("<{%", "<{\\u0025")
 
 
 def _stack(config: StackConfig | Mapping[str, Any] | None) -> Stack:
+    """Return the stack with the program's own config, or else with what Pulumi gave the program."""
     name = pulumi.get_stack()
-    if config is not None:
-        model = config if isinstance(config, StackConfig) else validate(config)
-        return Stack(name, model, Path.cwd(), pulumi.get_project())
-    given = {**get_config_env(), **pulumi.runtime.config.CONFIG.get()}
-    own = {key.removeprefix(f"{NAMESPACE}:"): key for key in given if key.startswith(f"{NAMESPACE}:")}
-    refuse_secrets(name for name, key in own.items() if is_config_secret(key))
-    return read_stack(Path.cwd(), name, {name: _parsed(given[key]) for name, key in own.items()})
+    if config is None:
+        config_file = os.environ.get(CONFIG_FILE_VARIABLE)
+        return read_stack(Path.cwd(), name, _from_pulumi(), Path(config_file) if config_file else None)
+    model = config if isinstance(config, StackConfig) else validate(config)
+    if model.secrets:
+        message = "can come only from the stack's own config, which Pulumi decrypts. Call gate() with no config."
+        raise ConfigError([Problem((secrets.SECTION,), message)])
+    return Stack(name, model, Path.cwd(), pulumi.get_project())
 
 
-def _parsed(text: str) -> Any:
-    """Pulumi hands on mappings and lists as JSON, and anything else as it is."""
-    try:
-        return json.loads(text) if text.startswith(("{", "[")) else text
-    except ValueError:
-        return text
+def _from_pulumi() -> dict[str, Any]:
+    """Return our keys without their namespace. Raise for one that was encrypted, other than `secrets`."""
+    values, problems = {}, []
+    for key, text in {**get_config_env(), **pulumi.runtime.config.CONFIG.get()}.items():
+        namespace, _, name = key.rpartition(":")
+        if namespace != NAMESPACE:
+            continue
+        values[name] = parsed(text)
+        if is_config_secret(key) and name != secrets.SECTION:
+            problems.append(Problem((name,), secrets.ONLY_UNDER_SECRETS))
+    if problems:
+        raise ConfigError(problems)
+    return values

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 # Control characters, and the Unicode marks that break or reorder a line.
 _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_LONGEST_QUOTE = 100
 
 Key = tuple[str | int, ...]
 
@@ -41,17 +42,19 @@ class ConfigError(StackError):
 
 
 def dotted(key: Iterable[str | int]) -> str:
+    """Return the key as people write it, such as `patches[0].target`."""
     return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in key).removeprefix(".")
 
 
 def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """Return the choice most like the word, in any case, or None if none is at least `cutoff` alike."""
     by_folded = {choice.lower(): choice for choice in choices}
     matches = difflib.get_close_matches(word.lower()[:200], by_folded, n=1, cutoff=cutoff)
     return by_folded[matches[0]] if matches else None
 
 
 def choose_from(word: str, choices: Iterable[str], lead: str = "Valid choices") -> str:
-    """The end of a message about an unknown name: a suggestion if there is one, then what exists."""
+    """Return the end of a message about an unknown name: a suggestion if there is one, then what exists."""
     choices = list(choices)
     match = nearest(word, choices)
     suggestion = f' Did you mean "{match}"?' if match else ""
@@ -59,15 +62,32 @@ def choose_from(word: str, choices: Iterable[str], lead: str = "Valid choices") 
 
 
 def found(value: object) -> str:
-    """A value as a message quotes it."""
+    """Return the value as a message quotes it: as JSON, cut short. One that has a Secret in it is only described."""
+    if _contains_secret(value):
+        return f"{'a mapping' if isinstance(value, dict) else 'a list'} with a Secret's data"
     text = json.dumps(value, default=str, ensure_ascii=False)
-    return text if len(text) <= 100 else text[:99] + "…"
+    return text if len(text) <= _LONGEST_QUOTE else text[: _LONGEST_QUOTE - 1] + "…"
+
+
+def is_secret_holder(value: object) -> bool:
+    """Whether the value is a Secret, a patch aimed at one, or the part of either that has `stringData`."""
+    if not isinstance(value, dict):
+        return False
+    is_patch = str(value.get("target")).lower().startswith("secret")
+    return is_patch or str(value.get("kind")).lower() == "secret" or "stringData" in value
+
+
+def _contains_secret(value: object) -> bool:
+    if isinstance(value, dict):
+        return is_secret_holder(value) or any(map(_contains_secret, value.values()))
+    return isinstance(value, list | tuple) and any(map(_contains_secret, value))
 
 
 def count(number: int, noun: str) -> str:
+    """Return the number with its noun, such as `1 pod` or `2 pods`."""
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def printable(text: str) -> str:
-    """Escape whatever a terminal would obey rather than show."""
+    """Return the text with an escape for whatever a terminal would obey rather than show."""
     return _UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)

@@ -8,11 +8,12 @@ import platformdirs
 
 
 def cache_folder() -> Path:
+    """Return the folder of what all projects of this user share: releases, and the sandbox's programs."""
     return platformdirs.user_cache_path("knative-stack")
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    """Readers, and other writers, see the whole of the old file or the whole of the new one."""
+    """Write the file so that readers see the whole of the old file or the whole of the new one."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
     try:

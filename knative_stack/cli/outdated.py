@@ -1,8 +1,67 @@
 """`knative-stack releases outdated`."""
 
+import sys
+from collections.abc import Collection, Iterator
+from typing import TYPE_CHECKING
+
 import click
+
+from knative_stack.cli.shared import describe, open_stack, open_store, say, stack_names
+from knative_stack.errors import StackError
+
+if TYPE_CHECKING:
+    from knative_stack.releases.outdated import Newer
 
 
 @click.command()
-def outdated() -> None:
-    """For each stack, list the newer releases and the steps to them."""
+@click.option("--offline", is_flag=True, help="Look only in the lock, and not on GitHub or the mirror.")
+def outdated(offline: bool) -> None:
+    """For each stack, list the newer releases and the steps to them. It exits with 1 if there are any.
+
+    It looks in the lock, and on GitHub or KNATIVE_STACK_MIRROR. GITHUB_TOKEN raises GitHub's rate limit.
+    """
+    from knative_stack.releases.outdated import newer_than, published_versions
+
+    locked = open_store().lock.versions
+    versions, errors = _versions_in_use()
+    known = set(locked)
+    if versions and not offline:
+        try:
+            known |= published_versions(versions.values())
+        except StackError as error:
+            errors.append(f"{error}\n  The list above is from the lock alone.")
+    newer = {name: newer_than(version, known) for name, version in versions.items()}
+    for name, version in versions.items():
+        say("\n".join(_lines(name, version, newer[name], locked)))
+    if errors:
+        raise StackError("\n".join(errors))
+    sys.exit(1 if any(each.patch or each.steps for each in newer.values()) else 0)
+
+
+def _versions_in_use() -> tuple[dict[str, str], list[str]]:
+    """Return each stack's version by its name, and an error for each stack that cannot be read."""
+    versions, errors = {}, []
+    for name in stack_names():
+        try:
+            versions[name] = open_stack(name).config.version
+        except (StackError, OSError) as error:
+            errors.append(f"{name} · not read\n  {describe(error)}")
+    return versions, errors
+
+
+def _lines(name: str, version: str, newer: "Newer", locked: Collection[str]) -> Iterator[str]:
+    if not newer.patch and not newer.steps:
+        yield f"{name} · {version} · no newer release was found"
+        return
+    yield f"{name} · {version}"
+    if newer.patch:
+        yield f"  Newer patch: {newer.patch}"
+    if newer.steps:
+        yield f"  Next minor:  {newer.steps[0]}"
+    if len(newer.steps) > 1:
+        yield f"  To the newest, with an `up` for each: {' → '.join([version, *newer.steps])}"
+    for each in filter(None, [newer.patch, *newer.steps]):
+        if each.endswith(".x"):
+            yield f"  No release of {each} was found, and it cannot be skipped."
+        elif each not in locked:
+            yield f"  Not locked yet: knative-stack releases lock {each}"

@@ -1,51 +1,83 @@
 """The commands that set up a project."""
 
 import json
+import os
+import re
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from knative_stack.cli.shared import say
 from knative_stack.errors import StackError
 
+if TYPE_CHECKING:
+    from knative_stack.config.pulumi_files import Project
+
 _TEMPLATE = Path(__file__).with_name("template")
 _SCHEMA = "stack.schema.json"
+# The user adds our lines to these.
+_MAY_EXIST = (".gitignore", "requirements.txt")
 
 
 @click.command()
-@click.option("-s", "--stack", "name", metavar="STACK", help="Also write Pulumi.STACK.yaml. This needs --version.")
+@click.option("-s", "--stack", "name", metavar="STACK", help="Write Pulumi.STACK.yaml. This needs --version.")
 @click.option("--version", metavar="VERSION", help="The stack's exact release of Knative.")
 @click.option("--context", metavar="NAME", help="The stack's kubeconfig context. Default: the stack's name.")
 def init(name: str | None, version: str | None, context: str | None) -> None:
-    """Write a Pulumi project, in this folder, that uses the installed package. It overwrites nothing."""
-    from knative_stack.files import write_atomically
+    """Write a Pulumi project in this folder or, with -s, add a stack to the one that is here. It overwrites nothing."""
+    from knative_stack.config.pulumi_files import Project
 
     if bool(name) != bool(version) or (context and not name):
         raise click.UsageError("A stack needs both -s and --version. `knative-stack releases list` has the versions.")
-    files = {
-        path.name.removesuffix(".in").replace("dot-", "."): path.read_text() for path in sorted(_TEMPLATE.glob("*.in"))
-    }
-    files["Pulumi.yaml"] = files["Pulumi.yaml"].replace("VIRTUALENV", json.dumps(_virtualenv()))
-    files |= {"requirements.txt": _requirement(), _SCHEMA: _schema()}
+    project = Project.read(Path.cwd())
+    if project.file and not name:
+        raise StackError(
+            f"This folder has {project.file.name} already. Nothing was written.\n"
+            "  To add a stack to the project: knative-stack init -s STACK --version VERSION"
+        )
+    files = {} if project.file else _project_files()
     if name and version:
-        files[f"Pulumi.{name}.yaml"] = _stack_file(name, version, context or name)
-    if clashes := [file for file in files if Path(file).exists() and file not in (".gitignore", "requirements.txt")]:
-        raise StackError(f"This folder has {', '.join(clashes)} already. Nothing was written. Use an empty folder.")
-    for file, text in files.items():
-        if Path(file).exists():
-            say(f"Kept your {file}. Add to it: {' '.join(text.split())}")
-        else:
-            write_atomically(Path(file), text.encode())
-            say(f"Wrote {file}")
-    first = "" if name else "knative-stack capture --context NAME > Pulumi.NAME.yaml, then "
-    say(f"Next: {first}pulumi stack init {name or 'NAME'}, then pulumi preview")
+        files |= _stack_file(project, project.stack_name(name), version, context)
+    _write_new(files)
+    if name:
+        say(f"Next: pulumi stack init {name}, then pulumi preview")
+    else:
+        say(
+            "Next: knative-stack capture --context NAME > Pulumi.NAME.yaml, then pulumi stack init NAME, "
+            "then pulumi preview"
+        )
 
 
 @click.command()
 def schema() -> None:
     """Print the JSON Schema of a stack file, for completion in editors."""
     click.echo(_schema(), nl=False)
+
+
+def _project_files() -> dict[str, str]:
+    """Return the text of each file of a new project, by name."""
+    files = {}
+    for path in sorted(_TEMPLATE.glob("*.in")):
+        files[path.name.removesuffix(".in").replace("dot-", ".")] = path.read_text()
+    files["Pulumi.yaml"] = files["Pulumi.yaml"].replace("VIRTUALENV", json.dumps(_virtualenv()))
+    return files | {"requirements.txt": _requirement(), _SCHEMA: _schema()}
+
+
+def _write_new(files: dict[str, str]) -> None:
+    """Write all of the files, or none if one is in the way."""
+    from knative_stack.files import write_atomically
+
+    if clashes := [file for file in files if Path(file).exists() and file not in _MAY_EXIST]:
+        advice = "Choose another name for the stack." if len(files) == 1 else "Use an empty folder."
+        raise StackError(f"This folder has {', '.join(clashes)} already. Nothing was written. {advice}")
+    for file, text in files.items():
+        if Path(file).exists():
+            say(f"Kept your {file}. Add to it: {' '.join(text.split())}")
+        else:
+            write_atomically(Path(file), text.encode())
+            say(f"Wrote {file}")
 
 
 def _schema() -> str:
@@ -55,6 +87,7 @@ def _schema() -> str:
 
 
 def _virtualenv() -> str:
+    """Return the virtual environment that this command runs in, as Pulumi.yaml names it."""
     prefix = Path(sys.prefix)
     if sys.prefix == sys.base_prefix:
         return ".venv"  # Pulumi makes it, from requirements.txt.
@@ -62,7 +95,7 @@ def _virtualenv() -> str:
 
 
 def _requirement() -> str:
-    """The package is not on PyPI, so its bare name would find nothing, or a stranger's."""
+    """Return the line for requirements.txt. The package is not on PyPI, where its name could be a stranger's."""
     from importlib.metadata import distribution
 
     origin = json.loads(distribution("knative-stack").read_text("direct_url.json") or "{}")
@@ -72,15 +105,19 @@ def _requirement() -> str:
     return f"knative-stack @ git+{origin['url']}@{git['commit_id']}\n" if git else f"knative-stack @ {origin['url']}\n"
 
 
-def _stack_file(name: str, version: str, context: str) -> str:
-    import re
-
+def _stack_file(project: "Project", name: str, version: str, context: str | None) -> dict[str, str]:
+    """Return the new stack's file, as its text by its path."""
     from knative_stack.cli.shared import open_store
-    from knative_stack.config.load import stack_file_text
+    from knative_stack.config.load import NAMESPACE, stack_file_text
     from knative_stack.config.values import LABEL_VALUE
 
     if not re.fullmatch(LABEL_VALUE, name, re.ASCII):
         raise StackError(f"A stack's name has at most 63 letters, digits, -, _ and ., and {json.dumps(name)} does not.")
-    version = open_store().lock.files(version)[0].version
-    values = {"cluster": {"context": context}, "version": version}
-    return stack_file_text(values, ["`pulumi preview` prints the cluster.uid that `pulumi up` needs."])
+    path = project.stack_path(name)
+    values = {"cluster": {"context": context or name}, "version": open_store().lock.files(version)[0].version}
+    if path.suffix == ".json":
+        text = json.dumps({"config": {f"{NAMESPACE}:{key}": value for key, value in values.items()}}, indent=2) + "\n"
+    else:
+        comment = "`pulumi preview` prints the cluster.uid that `pulumi up` needs."
+        text = stack_file_text(values, [comment], os.path.relpath(_SCHEMA, path.parent))
+    return {project.shown(path): text}

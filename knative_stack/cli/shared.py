@@ -1,7 +1,8 @@
 """What the commands have in common."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
@@ -13,12 +14,42 @@ if TYPE_CHECKING:
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 
-stack_option = click.option(
-    "-s", "--stack", "name", metavar="STACK", help="The stack of Pulumi.STACK.yaml. Not needed if there is only one."
-)
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+
+class _Chosen:
+    """What --config-file names while a command runs. Click's context would not reach a command's threads."""
+
+    config_file: Path | None = None
+
+
+def _choose_config_file(context: click.Context, _option: click.Parameter, path: Path | None) -> None:
+    _Chosen.config_file = path
+    context.call_on_close(lambda: setattr(_Chosen, "config_file", None))
+
+
+def stack_option(command: _Command) -> _Command:
+    """Give the command -s, as its argument `name`, and --config-file, which `open_stack` then follows."""
+    name = click.option(
+        "-s",
+        "--stack",
+        "name",
+        metavar="STACK",
+        help="The stack, also as ORG/PROJECT/STACK. Not needed if there is only one.",
+    )
+    config_file = click.option(
+        "--config-file",
+        type=FILE,
+        envvar="PULUMI_OPTION_CONFIG_FILE",
+        expose_value=False,
+        callback=_choose_config_file,
+        help="Read this in place of Pulumi.STACK.yaml, as Pulumi does. Default: $PULUMI_OPTION_CONFIG_FILE.",
+    )
+    return name(config_file(command))
 
 
 def say(text: object, *, err: bool = False) -> None:
+    """Print the text in UTF-8, with nothing in it that a terminal would obey."""
     click.echo(printable(str(text)).encode(), err=err)
 
 
@@ -27,27 +58,36 @@ def progress(text: str) -> None:
 
 
 def describe(error: StackError | OSError) -> str:
+    """Return the error as a sentence for the user."""
     if isinstance(error, OSError) and error.filename:
         return f"Cannot use {error.filename}: {error.strerror}."
     return str(error)
 
 
 def stack_names() -> list[str]:
-    from knative_stack.config import find_stacks
+    """Return the name of every stack of the project in the current folder. Raise if it has none."""
+    from knative_stack.config.pulumi_files import Project
 
-    if not (names := list(find_stacks(Path.cwd()))):
+    if _Chosen.config_file:
+        raise StackError("--config-file and PULUMI_OPTION_CONFIG_FILE are for one stack. Name it with -s.")
+    project = Project.read(Path.cwd())
+    if not (names := list(project.stacks())):
+        missing = project.stack_path("STACK")
         raise StackError(
-            f"{Path.cwd()} has no Pulumi.STACK.yaml. Go to the project's folder, or run knative-stack init."
+            f"{missing.parent} has no {missing.name}. Go to the project's folder, or run knative-stack init."
         )
     return names
 
 
 def open_stack(name: str | None) -> "Stack":
+    """Return the stack of that name, or the project's only one."""
     from knative_stack.config import read_stack
 
-    if not name and len(names := stack_names()) > 1:
-        raise StackError(f"Name a stack with -s: {', '.join(names)}")
-    return read_stack(Path.cwd(), name or names[0])
+    if not name:
+        name, *others = stack_names()
+        if others:
+            raise StackError(f"Name a stack with -s: {', '.join([name, *others])}")
+    return read_stack(Path.cwd(), name, config_file=_Chosen.config_file)
 
 
 def open_store() -> "Store":

@@ -1,23 +1,29 @@
-"""From a stack file, or from what Pulumi read in it, to a validated config."""
+"""From a project's files, or from what Pulumi read in them, to a validated config."""
 
 import copy
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
+from knative_stack.config import secrets
+from knative_stack.config.pulumi_files import CONFIG_FILE_VARIABLE, NAMESPACE, Project
+from knative_stack.config.sources import Written, environments, needs_config, read_written
 from knative_stack.config.stack import StackConfig
-from knative_stack.config.values import LABEL_VALUE, explain
+from knative_stack.config.values import LABEL_VALUE, as_text, explain
 from knative_stack.config.yamlfile import YamlFile, read_yaml
-from knative_stack.errors import ConfigError, Key, Problem, StackError, choose_from, found, nearest, printable
+from knative_stack.errors import Advice, ConfigError, Problem, StackError, found, is_secret_holder, printable
 from knative_stack.kube.objects import to_yaml
 
-NAMESPACE = "knative-stack"
+__all__ = ["NAMESPACE", "Stack", "find_stacks", "read_stack", "stack_file_text", "validate"]
 
-_SECRET = "is a secret, and reports and change records get committed. Keep it in a Secret, and use secretKeyRef."
+# The sections in which one entry can be left out, and the others still be checked.
+_SECTIONS_OF_ENTRIES = ("workloads", "configMaps", "services")
+_QUOTED_VALUE = re.compile(r"found .*, (?=expected)", re.DOTALL)
+_NAME_THE_FILE = f"If Pulumi was given --config-file, set {CONFIG_FILE_VARIABLE} to the same file."
 
 
 @dataclass(frozen=True)
@@ -28,7 +34,7 @@ class Stack:
     config: StackConfig
     folder: Path
     project: str = NAMESPACE
-    file: YamlFile | None = None
+    source: Written = field(default_factory=Written, repr=False, compare=False)
     problems: tuple[Problem, ...] = ()
 
     @property
@@ -43,120 +49,152 @@ class Stack:
         return label
 
     def locate(self, problems: Iterable[Problem]) -> list[Problem]:
-        return _locate(problems, self.file)
+        """Return the problems as they are shown: each with its file and line, and with no Secret's value."""
+        patches = {"patches": [{"target": patch.target} for patch in self.config.patches]}
+        return _locate((_concealed(problem, patches) for problem in problems), self.source)
 
 
 def find_stacks(folder: Path) -> dict[str, Path]:
-    paths = sorted([*folder.glob("Pulumi.*.yml"), *folder.glob("Pulumi.*.yaml")])
-    return {path.stem.removeprefix("Pulumi."): path for path in paths}
+    """Return the file of each stack of the project in this folder, by the stack's name."""
+    return Project.read(folder).stacks()
 
 
 def validate(values: Mapping[str, Any]) -> StackConfig:
-    """A config from plain data, keyed as in a stack file but without the `knative-stack:` prefix."""
+    """Return the config for plain data, keyed as in a stack file but without the `knative-stack:` prefix."""
     try:
         return StackConfig.model_validate(dict(values))
     except ValidationError as error:
-        raise ConfigError(
-            Problem(tuple(step for step in e["loc"] if step != "[key]"), explain(e)) for e in error.errors()
-        ) from None
+        problems = []
+        for detail in error.errors():
+            key = tuple(step for step in detail["loc"] if step != "[key]")
+            problems.append(_concealed(Problem(key, explain(detail)), values))
+        raise ConfigError(problems) from None
 
 
-def read_stack(folder: Path, name: str, from_pulumi: Mapping[str, Any] | None = None) -> Stack:
-    """Read `Pulumi.NAME.yaml`. Values `from_pulumi` take its place, but the file still shows what YAML changed."""
-    stacks = find_stacks(folder)
-    if name not in stacks and from_pulumi is None:
-        raise StackError(f"There is no Pulumi.{name}.yaml in {folder}.{choose_from(name, stacks, 'Its stacks')}")
-    project = _project_name(folder)
-    file = read_yaml(stacks[name]) if name in stacks else None
-    values, problems = _own_values(file, project) if file else ({}, [])
-    problems += _secrets(values, ())
+def read_stack(
+    folder: Path, name: str, from_pulumi: Mapping[str, Any] | None = None, config_file: Path | None = None
+) -> Stack:
+    """Return the stack as Pulumi reads it from Pulumi.yaml and from `config_file`, or else the stack's own file.
+
+    Values `from_pulumi` take the place of the files'. The files still show what YAML altered, and they alone have
+    the ciphertexts of `secrets`.
+    """
+    project = Project.read(folder)
+    name = project.stack_name(name)
+    path = folder / config_file if config_file else project.stacks().get(name)
+    file = read_yaml(path, name=project.shown(path)) if path else None
+    written = read_written(project, file)
+    if from_pulumi is None:
+        _check_readable(project, name, file, written)
+    values, problems = written.values, _written_problems(written)
     if from_pulumi is not None:
-        values = dict(from_pulumi)
+        problems = problems or _disagreements(written, from_pulumi)
+        values = {**from_pulumi, secrets.SECTION: written.values.get(secrets.SECTION)}
     # Pulumi turns a key with no value into an empty string.
     config, invalid = _valid_part({key: value for key, value in values.items() if value != ""})
-    # A value that is refused as a secret or as ambiguous needs no second message.
-    problems += [p for p in invalid if not any(p.key[: len(q.key)] == q.key for q in problems if q.key)]
+    problems += [problem for problem in invalid if not _is_explained(problem, problems)]
     if config is None:
-        raise ConfigError(_locate(problems, file))
-    return Stack(name, config, folder, project, file, tuple(problems))
+        raise ConfigError(_locate(problems, written))
+    return Stack(name, config, folder, project.name, written, tuple(problems))
 
 
-def stack_file_text(values: Mapping[str, Any], comments: Iterable[str] = ()) -> str:
-    lines = ["yaml-language-server: $schema=stack.schema.json", *(line for c in comments for line in c.splitlines())]
+def stack_file_text(values: Mapping[str, Any], comments: Iterable[str] = (), schema: str = "stack.schema.json") -> str:
+    """Return a stack file with these values, which names its `schema` for editors."""
+    lines = [f"yaml-language-server: $schema={schema}"]
+    for comment in comments:
+        lines += comment.splitlines()
     config = {f"{NAMESPACE}:{key}": value for key, value in values.items()}
     return "".join(f"# {printable(line)}\n" for line in lines) + to_yaml({"config": config})
 
 
-def _project_name(folder: Path) -> str:
-    for path in (folder / "Pulumi.yaml", folder / "Pulumi.yml"):
-        if path.exists():
-            project = next(iter(read_yaml(path).documents), None)
-            return str(project.get("name", NAMESPACE)) if isinstance(project, dict) else NAMESPACE
-    return NAMESPACE
+def _check_readable(project: Project, name: str, file: YamlFile | None, written: Written) -> None:
+    """Raise unless the files alone say what Pulumi will give the program."""
+    if not file:
+        raise project.no_such_stack(name)
+    if environments(file):
+        message = (
+            "only Pulumi can open an ESC environment, so this command cannot know the stack's config. "
+            "`pulumi preview` prints the report. To use the commands, remove environment:, keep shared settings in "
+            "Pulumi.yaml, and get credentials with `pulumi env run`."
+        )
+        raise ConfigError([Problem(("environment",), message, file.where((0, "environment")))])
+    if not written.values and not written.problems:
+        raise needs_config(file)
 
 
-def _own_values(file: YamlFile, project: str) -> tuple[dict[str, Any], list[Problem]]:
-    """Our part of the file. Other namespaces belong to providers, or to the program that uses us as a library."""
-    first, *others = file.documents or [None]
-    if any(others):
-        message = "starts a second document, which Pulumi would ignore. Remove the --- above it."
-        raise ConfigError([Problem((), message, file.where((1,)))])
-    section = first.get("config") if isinstance(first, dict) else None
-    if not isinstance(section, dict):
-        message = "needs a config: mapping, with knative-stack:cluster and knative-stack:version indented under it."
-        raise ConfigError([Problem((), message, file.name)])
-    values: dict[str, Any] = {}
-    problems = [
-        Problem((), f"{key} is outside config:, where Pulumi ignores it. Indent it.", file.where((0, key)))
-        for key in first
-        if key.startswith(f"{NAMESPACE}:") or key in StackConfig.key_names()
-    ]
-    for written, value in section.items():
-        namespace, _, key = written.rpartition(":")
-        if (namespace or project) == NAMESPACE:
-            if key in values:
-                problems.append(Problem((key,), "is given twice. Merge the two, or keep one."))
-            values[key] = value
-            problems += [replace(p, key=(key, *p.key[2:])) for p in file.problems if p.key[:2] == ("config", written)]
-        elif namespace != project and nearest(namespace, [NAMESPACE], cutoff=0.8):
-            message = f'{written} would be ignored. Did you mean "{NAMESPACE}:{key}"?'
-            problems.append(Problem((), message, file.where((0, "config", written))))
-    return values, problems + [problem for problem in file.problems if problem.key == ("config",)]
+def _written_problems(written: Written) -> list[Problem]:
+    """Return what is wrong before any model is applied."""
+    of_encryption = list(secrets.encryption_problems(written.values))
+    # The reader's doubts quote the value, and one that is not encrypted is refused anyway.
+    doubts = [problem for problem in written.problems if not _is_explained(problem, of_encryption, secrets.SECTION)]
+    return doubts + of_encryption
 
 
-def _secrets(value: Any, key: Key) -> Iterator[Problem]:
-    if isinstance(value, dict) and list(value) == ["secure"]:
-        yield Problem(key, _SECRET)
-    elif isinstance(value, dict | list):
-        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _secrets(item, (*key, step))
+def _is_explained(problem: Problem, others: Iterable[Problem], section: str | None = None) -> bool:
+    """Whether one of the others is about the same value or one around it, in this section if one is given."""
+    if section and problem.key[:1] != (section,):
+        return False
+    return any(other.key and problem.key[: len(other.key)] == other.key for other in others)
 
 
-def refuse_secrets(keys: Iterable[str]) -> None:
-    if problems := [Problem((key,), _SECRET) for key in keys]:
-        raise ConfigError(problems)
+def _disagreements(written: Written, from_pulumi: Mapping[str, Any]) -> list[Problem]:
+    """Return where Pulumi read something other than the files, as it does with --config-file and with ESC."""
+    if _secret_keys(written.values) != _secret_keys(from_pulumi):
+        message = f"Pulumi gave other keys than the stack's file has, and they can come only from it. {_NAME_THE_FILE}"
+        return [Problem((secrets.SECTION,), message)]
+    sections = sorted({*written.values, *from_pulumi} - {secrets.SECTION})
+    differing = [key for key in sections if as_text(written.values.get(key)) != as_text(from_pulumi.get(key))]
+    if not differing or not written.stack_file or environments(written.stack_file):
+        return []
+    message = (
+        f"Pulumi read other values for {', '.join(differing)} than {written.stack_file.name} gives, so the commands "
+        f"will not report this change. {_NAME_THE_FILE}"
+    )
+    return [Advice((), message)]
+
+
+def _secret_keys(values: Mapping[str, Any]) -> Any:
+    """Return the keys of each Secret under `secrets`, or None if it does not have that form."""
+    section = values.get(secrets.SECTION) or {}
+    if not isinstance(section, dict) or not all(isinstance(keys, dict) for keys in section.values()):
+        return None
+    return {name: set(keys) for name, keys in section.items()}
 
 
 def _valid_part(values: dict[str, Any]) -> tuple[StackConfig | None, list[Problem]]:
+    """Return the config without its invalid sections and entries, or None if that is no config, and their problems."""
     try:
         return validate(values), []
     except ConfigError as error:
         problems = list(error.problems)
-    rest: dict[str, Any] = copy.deepcopy(values) | {"cluster": {"context": "unknown"}}
-    for section, *entry in (problem.key for problem in problems if problem.key[0] != "cluster"):
-        if entry and section in ("workloads", "configMaps", "services") and section in rest:
+    rest: dict[str, Any] = copy.deepcopy(values)
+    for problem in problems:
+        section, *entry = problem.key or ("",)
+        if entry and section in _SECTIONS_OF_ENTRIES and section in rest:
             rest[str(section)].pop(entry[0], None)
         else:
             rest.pop(str(section), None)
     try:
-        return validate(rest), problems
+        return validate(rest | {"cluster": {"context": "unknown"}}), problems
     except ConfigError:
         return None, problems
 
 
-def _locate(problems: Iterable[Problem], file: YamlFile | None) -> list[Problem]:
-    def where(file: YamlFile, key: Key) -> str:
-        prefixed: Key = (0, "config", f"{NAMESPACE}:{key[0]}")
-        return file.where((*prefixed, *key[1:]) if prefixed in file.lines else (0, "config", *key))
+def _concealed(problem: Problem, values: Mapping[str, Any]) -> Problem:
+    """Return the problem without the value that it quotes, if it is about `secrets` or a patch of a Secret."""
+    match problem.key:
+        case (secrets.SECTION, *_):
+            is_secret = True
+        case ("patches", int(index), "patch", *_) if isinstance(values.get("patches"), list | tuple):
+            is_secret = any(map(is_secret_holder, values["patches"][index : index + 1]))
+        case _:
+            is_secret = False
+    return replace(problem, message=_QUOTED_VALUE.sub("", problem.message)) if is_secret else problem
 
-    return [p if p.location or not p.key or not file else replace(p, location=where(file, p.key)) for p in problems]
+
+def _locate(problems: Iterable[Problem], written: Written) -> list[Problem]:
+    located = []
+    for problem in problems:
+        needs_location = problem.key and not problem.location
+        located.append(replace(problem, location=written.where(problem.key)) if needs_location else problem)
+    return located

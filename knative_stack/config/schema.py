@@ -8,12 +8,12 @@ from knative_stack.kube.objects import Obj
 
 
 def stack_file_schema() -> Obj:
+    """Return the schema, made from the config's models and their docstrings."""
     schema = _without_titles(StackConfig.model_json_schema())
     config = {
         "type": "object",
         "properties": {f"{NAMESPACE}:{key}": value for key, value in schema["properties"].items()},
-        "required": [f"{NAMESPACE}:{key}" for key in schema["required"]],
-        # Other namespaces are other programs'.
+        # No key is required, since Pulumi.yaml may have it. Other namespaces are other programs'.
         "patternProperties": {f"^(?!{NAMESPACE}:)": {}},
         "additionalProperties": False,
     }
@@ -22,7 +22,6 @@ def stack_file_schema() -> Obj:
         "title": "A stack of knative-stack",
         "type": "object",
         "properties": {"config": config},
-        "required": ["config"],
         "$defs": schema["$defs"],
     }
 

@@ -1,7 +1,83 @@
-"""Secrets whose values are in Pulumi's encrypted config."""
+"""Secrets whose values are in Pulumi's encrypted config. The model has only the ciphertexts."""
 
+import json
+import shlex
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any
 
-from knative_stack.config.values import DataKey, Sorted
+from pydantic import AfterValidator, Field
 
-Secrets = Annotated[dict[str, dict[DataKey, Any]], Sorted]
+from knative_stack.config.pulumi_files import NAMESPACE
+from knative_stack.config.values import DNS_LABEL, DNS_NAME, DataKey, Model, Sorted, matching
+from knative_stack.errors import Key, Problem
+
+SECTION = "secrets"
+ONLY_UNDER_SECRETS = (
+    "is a secret, and reports and change records get committed. Put it under secrets, and use secretKeyRef."
+)
+
+
+class Encrypted(Model):
+    secure: Annotated[str, Field(min_length=1)]
+    """The value's ciphertext, as `pulumi config set --secret --path` writes it."""
+
+
+def _not_empty(keys: dict[str, Encrypted]) -> dict[str, Encrypted]:
+    if not keys:
+        raise ValueError("has no keys. Set one, or remove the Secret.")
+    return keys
+
+
+SecretName = Annotated[str, matching(f"{DNS_LABEL}/{DNS_NAME}", "namespace/name, such as shop/db", 317)]
+Secrets = Annotated[
+    dict[SecretName, Annotated[dict[DataKey, Encrypted], Sorted, AfterValidator(_not_empty)]],
+    Sorted,
+]
+
+
+def set_command(secret: str = "NAMESPACE/NAME", key: str = "KEY") -> str:
+    """Return the command that asks for the key's value and encrypts it into the stack's file."""
+    path = f"{NAMESPACE}:{SECTION}[{json.dumps(secret)}][{json.dumps(key)}]"
+    return f"pulumi config set --secret --path {shlex.quote(path)}"
+
+
+def encryption_problems(values: Mapping[str, Any]) -> Iterator[Problem]:
+    """Yield each value under `secrets` that is not encrypted, and each elsewhere that is. None is quoted."""
+    for section, value in values.items():
+        if section != SECTION:
+            yield from (Problem(key, ONLY_UNDER_SECRETS) for key in _encrypted_keys(value, (section,)))
+        elif value not in (None, ""):
+            yield from _unencrypted(value)
+
+
+def _unencrypted(secrets: Any) -> Iterator[Problem]:
+    one_by_one = "must be a mapping whose values are encrypted one by one. Remove it, and for each key run: "
+    if not _is_plain_mapping(secrets):
+        yield Problem((SECTION,), one_by_one + set_command())
+        return
+    for name, keys in secrets.items():
+        if not _is_plain_mapping(keys):
+            yield Problem((SECTION, name), one_by_one + set_command(name))
+        elif not all(map(_is_encrypted, keys.values())):
+            # The keys are not named: without quotes, `{a: b,c}` makes a key of the end of a value.
+            message = f"has a value that is not encrypted. Remove it, and run: {set_command(name)}"
+            yield Problem((SECTION, name), message)
+
+
+def _encrypted_keys(value: Any, key: Key) -> Iterator[Key]:
+    if isinstance(value, dict) and list(value) == ["secure"]:
+        yield key
+    elif isinstance(value, dict):
+        for name, item in value.items():
+            yield from _encrypted_keys(item, (*key, name))
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _encrypted_keys(item, (*key, index))
+
+
+def _is_encrypted(value: Any) -> bool:
+    return isinstance(value, dict) and list(value) == ["secure"] and isinstance(value["secure"], str)
+
+
+def _is_plain_mapping(value: Any) -> bool:
+    return isinstance(value, dict) and not _is_encrypted(value)

@@ -32,30 +32,22 @@ class Model(BaseModel):
 
     @classmethod
     def key_names(cls) -> list[str]:
+        """Return the model's keys as a stack file spells them."""
         return [field.alias or name for name, field in cls.model_fields.items()]
 
     @classmethod
     def from_shorthand(cls, value: Any) -> Any:
-        """The mapping that some other way of writing this model stands for."""
+        """Return the mapping that some other way of writing this model stands for."""
         return value
 
     @model_validator(mode="wrap")
     @classmethod
     def _read_keys(cls, value: Any, validate: Callable[[Any], Self]) -> Self:
+        """Return the model, or raise one error for both its unknown keys and its invalid values."""
         value = cls.from_shorthand({} if value is None else value)
         if not isinstance(value, dict):
             return validate(value)
-        spellings = {(key.lower() if cls.any_case else key): key for key in cls.key_names()}
-        known: Obj = {}
-        errors: list[InitErrorDetails] = []
-        for written, item in value.items():
-            key = spellings.get(str(written).lower() if cls.any_case else written)
-            if key is None:
-                errors.append(_error((written,), f"unknown key.{cls._instead_of(str(written))}"))
-            elif key in known:
-                errors.append(_error((written,), f"repeats {key}. Keep one of the two."))
-            elif item is not None:
-                known[key] = item
+        known, errors = cls._known_keys(value)
         try:
             model = validate(known)
         except ValidationError as error:
@@ -65,23 +57,42 @@ class Model(BaseModel):
         return model
 
     @classmethod
+    def _known_keys(cls, mapping: Obj) -> tuple[Obj, list[InitErrorDetails]]:
+        """Return the entries that have a value, under the model's spelling, and an error for each other key."""
+        spellings = {(key.lower() if cls.any_case else key): key for key in cls.key_names()}
+        known: Obj = {}
+        errors: list[InitErrorDetails] = []
+        for written, item in mapping.items():
+            key = spellings.get(str(written).lower() if cls.any_case else written)
+            if key is None:
+                errors.append(_error((written,), f"unknown key.{cls._instead_of(str(written))}"))
+            elif key in known:
+                errors.append(_error((written,), f"repeats {key}. Keep one of the two."))
+            elif item is not None:
+                known[key] = item
+        return known, errors
+
+    @classmethod
     def _instead_of(cls, key: str) -> str:
-        for name, field in zip(cls.key_names(), cls.model_fields.values(), strict=True):
-            for section in (field.annotation, *get_args(field.annotation)[:1]):
-                if isinstance(section, type) and issubclass(section, Model) and key in section.key_names():
-                    return f" It belongs under {name}. Indent it there."
+        """Return the advice for an unknown key: the section that has it, or else the valid keys."""
+        for name, field in cls.model_fields.items():
+            section = _model_in(field.annotation)
+            if section and key in section.key_names():
+                return f" It belongs under {field.alias or name}. Indent it there."
         return choose_from(key, cls.key_names(), "Valid keys")
 
     def written(self) -> Obj:
-        """As plain data, with only what was set."""
+        """Return the model as plain data, with only what was set."""
         return self.model_dump(by_alias=True, exclude_unset=True, exclude_none=True, mode="json")
 
 
 class AnyCaseModel(Model):
+    # Its keys may be written in any case.
     any_case = True
 
 
 class OneKeyModel(Model):
+    # Exactly one of its keys must be given.
     @model_validator(mode="after")
     def _one_key(self) -> Self:
         if len(self.model_fields_set) != 1:
@@ -90,12 +101,20 @@ class OneKeyModel(Model):
         return self
 
 
+def _model_in(annotation: Any) -> type[Model] | None:
+    """Return the model of a field whose type is `M`, `M | None` or `list[M]`."""
+    for candidate in (annotation, *get_args(annotation)[:1]):
+        if isinstance(candidate, type) and issubclass(candidate, Model):
+            return candidate
+    return None
+
+
 def _error(key: tuple[str | int, ...], message: str) -> InitErrorDetails:
     return {"type": PydanticCustomError("explained", "{message}", {"message": message}), "loc": key, "input": None}
 
 
 def explain(error: Any) -> str:
-    """One of pydantic's errors in our words: what was found, and what would do."""
+    """Return one of pydantic's errors in our words: what was found, and what would do."""
     if error["type"] == "explained":
         return str(error["msg"])
     if error["type"] == "missing":
@@ -108,10 +127,13 @@ def explain(error: Any) -> str:
     return f"found {found(error['input'])}, expected {expected}"
 
 
-def _as_text(value: Any) -> Any:
+def as_text(value: Any) -> Any:
+    """Return a number, a boolean or an empty value as the text that was written, and anything else as it is."""
+    if value is None:
+        return ""
     if isinstance(value, bool):
         return str(value).lower()
-    return "" if value is None else str(value) if isinstance(value, int | float) else value
+    return str(value) if isinstance(value, int | float) else value
 
 
 def _no_boolean(value: Any) -> Any:
@@ -127,6 +149,8 @@ def _quantity(text: str) -> str:
 
 
 def matching(pattern: str, expected: str, limit: int = 253) -> AfterValidator:
+    """Return a validator for text that matches the whole pattern. `expected` describes it in the error."""
+
     def check(text: str) -> str:
         if len(text) > limit or not re.fullmatch(pattern, text, re.ASCII):
             raise ValueError(f"expected {expected}")
@@ -136,23 +160,24 @@ def matching(pattern: str, expected: str, limit: int = 253) -> AfterValidator:
 
 
 def one_of(*choices: str) -> BeforeValidator:
-    """An enumerated value, taken in any case and given back in the right one."""
+    """Return a validator that takes one of the choices in any case, and gives it back in the right one."""
 
     def check(value: Any) -> str:
-        if choice := next((c for c in choices if c.lower() == str(value).lower()), None):
-            return choice
+        for choice in choices:
+            if choice.lower() == str(value).lower():
+                return choice
         raise ValueError(f"expected one of the valid choices.{choose_from(str(value), choices)}")
 
     return BeforeValidator(check)
 
 
 def listed(value: Any) -> Any:
-    """One item may be written without its list."""
+    """Return the value as a list: one item may be written without its list."""
     return value if isinstance(value, list | tuple) else [value]
 
 
 def sorted_by_key(mapping: dict[str, Any]) -> dict[str, Any]:
-    """Pulumi sorts the keys of a mapping, so their order in the file must not matter."""
+    """Return the mapping in the order in which Pulumi hands it on, so that the order in the file does not matter."""
     return dict(sorted(mapping.items()))
 
 
@@ -164,7 +189,7 @@ REPOSITORY = r"[A-Za-z0-9][-\w.]*(:\d+)?(/[a-z0-9][-a-z0-9_.]*)*"
 _IMAGE = rf"{REPOSITORY}(:\w[-\w.]*)?"
 
 Sorted = AfterValidator(sorted_by_key)
-Text = Annotated[str, BeforeValidator(_as_text), WithJsonSchema({"type": ["string", "number", "boolean", "null"]})]
+Text = Annotated[str, BeforeValidator(as_text), WithJsonSchema({"type": ["string", "number", "boolean", "null"]})]
 Whole = Annotated[int, BeforeValidator(_no_boolean)]
 Count = Annotated[int, Field(ge=0, lt=2**31), BeforeValidator(_no_boolean)]
 Positive = Annotated[int, Field(ge=1, lt=2**31), BeforeValidator(_no_boolean)]

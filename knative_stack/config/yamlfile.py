@@ -1,74 +1,42 @@
-"""Read the YAML that people write: within limits, with line numbers, and with no value guessed."""
+"""Read the YAML that people write: within limits, with line numbers, and with no value guessed.
 
-import math
+A file may hold a Secret. So an error that stops the reading quotes nothing from the file, and neither does a problem
+inside a Secret or a patch of one.
+"""
+
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
-from knative_stack.errors import ConfigError, Key, Problem, found
+from knative_stack.config.scalars import Resolver, as_kubectl_reads, as_pulumi_reads
+from knative_stack.errors import ConfigError, Key, Problem, is_secret_holder
+
+__all__ = ["YamlFile", "as_kubectl_reads", "as_pulumi_reads", "read_yaml"]
 
 MAX_BYTES = 5_000_000
 MAX_DEPTH = 64
 MAX_VALUES = 200_000
 
-# Gives an unquoted scalar its value, or raises ValueError.
-Resolver = Callable[[str, Key], Any]
-
-_WORDS = {
-    **dict.fromkeys(("", "~", "null", "Null", "NULL")),
-    **dict.fromkeys(("true", "True", "TRUE"), True),
-    **dict.fromkeys(("false", "False", "FALSE"), False),
-}
-_KUBECTL_WORDS = {
-    **dict.fromkeys(("y", "Y", "yes", "Yes", "YES", "on", "On", "ON"), True),
-    **dict.fromkeys(("n", "N", "no", "No", "NO", "off", "Off", "OFF"), False),
-}
-_INTEGER = re.compile(r"0|-?[1-9]\d{0,14}", re.ASCII)
-_DECIMAL = re.compile(r"-?(0|[1-9]\d{0,8})?\.\d{1,6}", re.ASCII)
-_OCTAL = re.compile(r"0o?[0-7]{1,11}")
-# Everything else that Pulumi's parser would turn into a number or a time.
-_NOT_TEXT = re.compile(
-    r"[-+]?(0[xX][\da-fA-F_]+|0[oO][0-7_]+|0[bB][01_]+|(\d[\d_]*(\.[\d_]*)?|\.\d[\d_]*)([eE][-+]?\d+)?|\.(inf|Inf|INF))"
-    r"|\.(nan|NaN|NAN)|\d{4}-\d\d?-\d\d?([Tt ]\d\d?:\d\d?:\d\d?.*)?",
-    re.ASCII,
+# Long text counts as several values, so that aliases cannot multiply it without limit.
+_CHARACTERS_PER_VALUE = 100
+_TEXT_TAG = "tag:yaml.org,2002:str"
+_MERGE_KEY = "<<"
+_REPEATED = "is given twice. Merge the two, or keep one."
+_CONCEALED = (
+    "this line repeats a key, or has a value that YAML does not keep as it is written. Quote the value. "
+    "It is not shown, because it may be a Secret's."
 )
-
-
-def as_pulumi_reads(text: str, key: Key) -> Any:
-    """Pulumi hands on `1.20` as 1.2 and `010` as 8, so only a number that survives as written is taken."""
-    if text in _WORDS:
-        return _WORDS[text]
-    if _INTEGER.fullmatch(text):
-        return int(text)
-    if _DECIMAL.fullmatch(text):
-        number = float(text)
-        is_quantity = len(key) > 1 and key[-2] in ("requests", "limits", "reserve", "hard", "overhead", "podFixed")
-        if is_quantity or (str(number) == text and number != math.floor(number)):
-            return number
-    if "\xa0" in text:
-        raise ValueError("has a no-break space, as text copied from a web page does. Type a space, or quote the text.")
-    if _NOT_TEXT.fullmatch(text):
-        raise ValueError(f"YAML does not keep {found(text)[1:-1]} as it is written. Quote it: {found(text)}")
-    return text
-
-
-def as_kubectl_reads(text: str, key: Key) -> Any:
-    if _OCTAL.fullmatch(text):
-        return int(text.replace("o", ""), 8)
-    if _DECIMAL.fullmatch(text):
-        return float(text)
-    if text in _KUBECTL_WORDS:
-        return _KUBECTL_WORDS[text]
-    return text if text[4:5] == "-" else as_pulumi_reads(text, key)
+# An escaped backslash, or the two escapes in which JSON writes a character such as an emoji.
+_JSON_ESCAPE = re.compile(rb"\\\\|\\u([dD][89abAB][0-9a-fA-F]{2})\\u([dD][c-fC-F][0-9a-fA-F]{2})")
 
 
 @dataclass
 class YamlFile:
-    """A file's documents. A key starts with the number of its document."""
+    """A file's documents. A key of `lines` starts with the number of its document; that of a problem does not."""
 
     name: str
     documents: list[Any] = field(default_factory=list)
@@ -76,118 +44,195 @@ class YamlFile:
     problems: list[Problem] = field(default_factory=list)
 
     def where(self, key: Key) -> str:
-        """`file:line` of the key, or of the nearest thing around it that the file has."""
-        line = next((self.lines[key[:end]] for end in range(len(key), 0, -1) if key[:end] in self.lines), None)
-        return f"{self.name}:{line}" if line else self.name
+        """Return `file:line` of the key, or of the nearest thing around it that the file has."""
+        for end in range(len(key), 0, -1):
+            if key[:end] in self.lines:
+                return f"{self.name}:{self.lines[key[:end]]}"
+        return self.name
 
 
 def read_yaml(path: Path, resolve: Resolver = as_pulumi_reads, name: str | None = None) -> YamlFile:
-    """Raise if the file cannot be read at all. Doubtful values are left as text and listed in `problems`."""
-    file = YamlFile(name or path.name)
+    """Return the file, with doubtful values left as text and listed in `problems`. Raise if it cannot be read."""
+    name = name or path.name
+    content = _content(path, name)
     try:
-        with path.open("rb") as stream:
-            content = stream.read(MAX_BYTES + 1)
-        if len(content) > MAX_BYTES:
-            raise _unreadable(file.name, f"is larger than the limit of {MAX_BYTES:,} bytes. Is it the right file?")
-        _Reader(file, yaml.parse(content, yaml.CBaseLoader), resolve).read()
-    except OSError as error:
-        raise _unreadable(file.name, f"cannot be read: {error.strerror}") from None
+        return _Reader(name, yaml.parse(content, yaml.CBaseLoader), resolve).read()
     except yaml.MarkedYAMLError as error:
+        # libyaml's own sentences are fixed, and have nothing of the file in them.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         began = f" ({error.context}, from line {error.context_mark.line + 1})" if error.context_mark else ""
         advice = "Indent with spaces, not tabs, and quote text that has a colon or starts with a symbol."
-        raise _unreadable(f"{file.name}:{line}", f"is not YAML: {error.problem}{began}. {advice}") from None
+        if "Unicode character escape" in str(error.problem):
+            advice = r"Write the character itself, or one escape such as \U0001F600."
+        raise _unreadable(f"{name}:{line}", f"is not YAML: {error.problem}{began}. {advice}") from None
     except yaml.reader.ReaderError as error:
-        raise _unreadable(
-            file.name, f"is not text at byte {error.position}: {error.reason}. Save it as UTF-8."
-        ) from None
-    return file
+        raise _unreadable(name, f"is not text at byte {error.position}: {error.reason}. Save it as UTF-8.") from None
+
+
+def _content(path: Path, name: str) -> bytes:
+    try:
+        with path.open("rb") as stream:
+            content = stream.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise _unreadable(name, f"cannot be read: {error.strerror}") from None
+    if len(content) > MAX_BYTES:
+        raise _unreadable(name, f"is larger than the limit of {MAX_BYTES:,} bytes. Is it the right file?")
+    return _JSON_ESCAPE.sub(_as_yaml_escape, content) if path.suffix == ".json" else content
+
+
+def _as_yaml_escape(match: re.Match[bytes]) -> bytes:
+    """Return the one escape that YAML has for a pair of JSON's. In all else, JSON is YAML."""
+    if not match[1]:
+        return match[0]
+    character = bytes.fromhex((match[1] + match[2]).decode()).decode("utf-16-be")
+    return rb"\U%08X" % ord(character)
 
 
 def _unreadable(location: str, message: str) -> ConfigError:
     return ConfigError([Problem((), message, location)])
 
 
+class _Node(NamedTuple):
+    """A value, with what it costs each time that an alias repeats it."""
+
+    value: Any
+    # How many values it has, itself included.
+    size: int
+    # How many levels lie below it.
+    height: int
+
+
 class _Reader:
     """Builds values from the parser's events, so that a limit stops the work as soon as it is passed."""
 
-    def __init__(self, file: YamlFile, events: Iterator[yaml.Event], resolve: Resolver) -> None:
-        self.file, self.events, self.resolve = file, events, resolve
-        self.anchors: dict[str, tuple[Any, int, int]] = {}
-        self.values = 0
-        self.deepest = 0
+    def __init__(self, name: str, events: Iterator[yaml.Event], resolve: Resolver) -> None:
+        self.file = YamlFile(name)
+        self.events = events
+        self.resolve = resolve
+        self.anchors: dict[str, _Node] = {}
+        self.values_read = 0
 
-    def read(self) -> None:
+    def read(self) -> YamlFile:
         for event in self.events:
             if isinstance(event, yaml.DocumentStartEvent):
-                self.file.documents.append(self._value(next(self.events), (len(self.file.documents),)))
+                key = (len(self.file.documents),)
+                self.file.documents.append(self._node(next(self.events), key).value)
+        return self.file
 
-    def _value(self, event: Any, key: Key) -> Any:
-        line = event.start_mark.line + 1
-        self.file.lines.setdefault(key, line)
+    def _node(self, event: Any, key: Key) -> _Node:
+        """Return the value that starts with this event, having read all of its events."""
+        self.file.lines.setdefault(key, _line(event))
         if isinstance(event, yaml.AliasEvent):
-            if event.anchor not in self.anchors:
-                raise _unreadable(f"{self.file.name}:{line}", f"*{event.anchor} comes before any &{event.anchor} ends.")
-            value, size, height = self.anchors[event.anchor]
-            self._spend(size, len(key) + height, line)
-            return value
-        before, deepest, self.deepest = self.values, self.deepest, 0
-        self._spend(1 + len(getattr(event, "value", "")) // 100, len(key), line)
+            return self._alias(event, key)
+        read_before = self.values_read
+        text = event.value if isinstance(event, yaml.ScalarEvent) else ""
+        self._count(event, values=1 + len(text) // _CHARACTERS_PER_VALUE, depth=len(key))
         if isinstance(event, yaml.ScalarEvent):
-            value = self._scalar(event, key)
+            value, height = self._scalar(event, key), 0
         elif isinstance(event, yaml.SequenceStartEvent):
-            value = [self._value(item, (*key, index)) for index, item in enumerate(self._until(yaml.SequenceEndEvent))]
+            value, height = self._sequence(key)
         else:
-            value = self._mapping(key)
+            value, height = self._mapping(key)
+        node = _Node(value, self.values_read - read_before, height)
         if event.anchor:
-            self.anchors[event.anchor] = (value, self.values - before, self.deepest - len(key))
-        self.deepest = max(deepest, self.deepest)
-        return value
+            self.anchors[event.anchor] = node
+        return node
+
+    def _alias(self, event: Any, key: Key) -> _Node:
+        if event.anchor not in self.anchors:
+            raise self._error(
+                event, "a value starts with *, and no anchor (&) of that name ends before it. Quote it if it is text."
+            )
+        node = self.anchors[event.anchor]
+        self._count(event, values=node.size, depth=len(key) + node.height)
+        return node
 
     def _scalar(self, event: Any, key: Key) -> Any:
+        if event.tag not in (None, _TEXT_TAG):
+            self._doubt(event, key, "a tag (a word after !) is not supported. Remove it, or quote the whole value.")
+            return event.value
+        is_unquoted = event.implicit[0]
         try:
-            if event.tag not in (None, "tag:yaml.org,2002:str"):
-                raise ValueError(f"the tag {event.tag} is not supported. Remove it, or quote the whole value.")
-            return self.resolve(event.value, key) if event.implicit[0] else event.value
+            return self.resolve(event.value, key) if is_unquoted else event.value
         except ValueError as error:
-            self._problem(key, str(error), event)
+            self._doubt(event, key, str(error))
             return event.value
 
-    def _mapping(self, key: Key) -> dict[str, Any]:
+    def _sequence(self, key: Key) -> tuple[list[Any], int]:
+        """Return the list and its height."""
+        items: list[Any] = []
+        height = 0
+        for event in self._events_until(yaml.SequenceEndEvent):
+            node = self._node(event, (*key, len(items)))
+            items.append(node.value)
+            height = max(height, node.height + 1)
+        return items, height
+
+    def _mapping(self, key: Key) -> tuple[dict[str, Any], int]:
+        """Return the mapping and its height. Its own keys win over merged ones, and an earlier merge over a later."""
         own: dict[str, Any] = {}
         merged: dict[str, Any] = {}
-        for event in self._until(yaml.MappingEndEvent):
-            line = event.start_mark.line + 1
-            if not isinstance(event, yaml.ScalarEvent):
-                raise _unreadable(f"{self.file.name}:{line}", "a key must be plain text. Quote it.")
-            name = event.value
-            if self.resolve is as_pulumi_reads:
-                self._scalar(event, (*key, name))
-            self.file.lines[(*key, name)] = line
-            value = self._value(next(self.events), (*key, name))
-            if name == "<<" and not event.style:
-                sources = value if isinstance(value, list) else [value]
-                if not all(isinstance(source, dict) for source in sources):
-                    raise _unreadable(f"{self.file.name}:{line}", "<< merges mappings only.")
-                merged = {k: v for source in reversed(sources) for k, v in source.items()} | merged
+        height = 0
+        problems_before = len(self.file.problems)
+        for event in self._events_until(yaml.MappingEndEvent):
+            name = self._key_name(event, key)
+            node = self._node(next(self.events), (*key, name))
+            height = max(height, node.height + 1)
+            if name == _MERGE_KEY and not event.style:
+                merged = self._merged(event, node.value) | merged
             elif name in own:
-                self._problem((*key, name), "is given twice. Merge the two, or keep one.", event)
+                self._doubt(event, (*key, name), _REPEATED)
             else:
-                own[name] = value
-        return merged | own
+                own[name] = node.value
+        mapping = merged | own
+        if len(self.file.problems) > problems_before and is_secret_holder(mapping):
+            self._conceal(problems_before, key)
+        return mapping, height
 
-    def _until(self, end: type[yaml.Event]) -> Iterator[Any]:
+    def _key_name(self, event: Any, mapping: Key) -> str:
+        if not isinstance(event, yaml.ScalarEvent):
+            raise self._error(event, "a key must be plain text. Quote it.")
+        name: str = event.value
+        if self.resolve is as_pulumi_reads:
+            # Pulumi alters a key such as 1.20 just as it does a value.
+            self._scalar(event, (*mapping, name))
+        self.file.lines[(*mapping, name)] = _line(event)
+        return name
+
+    def _merged(self, event: Any, value: Any) -> dict[str, Any]:
+        """Return what `<<` brings in, from one mapping or a list of them."""
+        merged: dict[str, Any] = {}
+        for source in value if isinstance(value, list) else [value]:
+            if not isinstance(source, dict):
+                raise self._error(event, "<< merges mappings only.")
+            merged = source | merged
+        return merged
+
+    def _events_until(self, end: type[yaml.Event]) -> Iterator[Any]:
         while not isinstance(event := next(self.events), end):
             yield event
 
-    def _spend(self, values: int, depth: int, line: int) -> None:
-        self.values += values
-        self.deepest = max(self.deepest, depth)
+    def _count(self, event: Any, *, values: int, depth: int) -> None:
+        """Count the values as read, and raise if the file has passed a limit."""
+        self.values_read += values
         if depth > MAX_DEPTH:
-            raise _unreadable(f"{self.file.name}:{line}", f"is nested deeper than the limit of {MAX_DEPTH} levels.")
-        if self.values > MAX_VALUES:
-            limit = f"has more than the limit of {MAX_VALUES:,} values, counting what each alias stands for."
-            raise _unreadable(f"{self.file.name}:{line}", limit)
+            raise self._error(event, f"is nested deeper than the limit of {MAX_DEPTH} levels.")
+        if self.values_read > MAX_VALUES:
+            raise self._error(
+                event, f"has more than the limit of {MAX_VALUES:,} values, counting what each alias stands for."
+            )
 
-    def _problem(self, key: Key, message: str, event: Any) -> None:
-        self.file.problems.append(Problem(key[1:], message, f"{self.file.name}:{event.start_mark.line + 1}"))
+    def _doubt(self, event: Any, key: Key, message: str) -> None:
+        self.file.problems.append(Problem(key[1:], message, f"{self.file.name}:{_line(event)}"))
+
+    def _conceal(self, first: int, holder: Key) -> None:
+        """Leave only the line of each problem from `first` on. Even a key may be part of a value with a comma."""
+        problems = self.file.problems
+        problems[first:] = [Problem(holder[1:], _CONCEALED, problem.location) for problem in problems[first:]]
+
+    def _error(self, event: Any, message: str) -> ConfigError:
+        return _unreadable(f"{self.file.name}:{_line(event)}", message)
+
+
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1

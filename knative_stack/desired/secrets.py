@@ -1,16 +1,98 @@
-"""The Secrets of `secrets`, without their values."""
+"""The Secrets of `secrets`, without their values.
 
+Each value is declared as a placeholder that has a digest of its ciphertext. Pulumi encrypts with a random nonce, so
+that digest tells nothing of the value, and it changes whenever the value is set. The program puts the values in, and
+leaves the placeholders in an annotation. From that, a command with no passphrase can tell which keys are as declared.
+"""
+
+import json
+import re
 from collections.abc import Iterator
 
 from knative_stack.config import Stack
 from knative_stack.errors import Key, Problem
-from knative_stack.kube.objects import Obj
+from knative_stack.kube.bookkeeping import FIELD_MANAGER
+from knative_stack.kube.objects import Obj, annotations, digest
+from knative_stack.kube.paths import Path, get
+
+# The placeholder of each key, as JSON, at the time when its value was written.
+WRITTEN_FROM = "knative-stack/written-from"
+# The resourceVersion at which someone else had last taken a key over. Changing it makes Pulumi write, and so take the
+# key back, even if the value is the declared one.
+TAKEN_BACK_AT = "knative-stack/taken-back-at"
+
+# It is not base64, so the API server refuses a render that is applied by mistake, and the real values stay.
+_PLACEHOLDER = re.compile(r"\(encrypted [0-9a-f]{16}\)")
+_UNKNOWN = "(unknown)"
+# Kubernetes uses these keys only in a Secret of their type.
+_TYPES = {
+    "kubernetes.io/dockerconfigjson": {".dockerconfigjson"},
+    "kubernetes.io/tls": {"tls.crt", "tls.key"},
+}
 
 
 def secret_objects(stack: Stack) -> Iterator[tuple[Key, Obj] | Problem]:
-    yield from ()
+    """Yield each Secret, with a placeholder for each of its values."""
+    for key, values in stack.config.secrets.items():
+        namespace, name = key.split("/")
+        secret: Obj = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name, "namespace": namespace}}
+        for type_name, needed in _TYPES.items():
+            if needed <= values.keys():
+                secret["type"] = type_name
+        secret["data"] = {data_key: f"(encrypted {digest(value.secure)[:16]})" for data_key, value in values.items()}
+        yield ("secrets", key), secret
+
+
+def placeholders(wanted: Obj) -> dict[str, str]:
+    """Return the placeholder of each encrypted key. It is empty for any object that is not from `secrets`."""
+    data = wanted.get("data") if wanted.get("kind") == "Secret" else None
+    if not isinstance(data, dict):
+        return {}
+    return {key: value for key, value in data.items() if _PLACEHOLDER.fullmatch(str(value))}
 
 
 def as_comparable(live: Obj, wanted: Obj) -> Obj:
-    """The live object in the form in which `wanted` declares it."""
-    return live
+    """Return the live object with placeholders in place of the values that `wanted` has placeholders for.
+
+    A key gets the placeholder that it was written from. If someone else has set it since, it gets one that equals none.
+    """
+    keys = placeholders(wanted).keys() & (live.get("data") or {}).keys()
+    if not keys:
+        return live
+    known = written_from(live)
+    return {**live, "data": live["data"] | {key: known.get(key, _UNKNOWN) for key in keys}}
+
+
+def written_from(live: Obj) -> dict[str, str]:
+    """Return the placeholder of each key of a live Secret whose value is still the one that the stack wrote."""
+    marks = [name for name in (WRITTEN_FROM, TAKEN_BACK_AT) if name in annotations(live)]
+    if WRITTEN_FROM not in marks or not all(_is_ours(live, ("metadata", "annotations", name)) for name in marks):
+        return {}
+    try:
+        written = dict(json.loads(annotations(live)[WRITTEN_FROM]))
+    except (ValueError, TypeError):
+        return {}
+    return {key: placeholder for key, placeholder in written.items() if _is_ours(live, ("data", key))}
+
+
+def marks_for(wanted: Obj, live: Obj | None) -> dict[str, str]:
+    """Return the annotations to write with the values. They stay as they are unless the report lists a key."""
+    declared = placeholders(wanted)
+    marks = {WRITTEN_FROM: json.dumps(declared, sort_keys=True)}
+    if not live:
+        return marks
+    taken_over = (declared.keys() & (live.get("data") or {}).keys()) - written_from(live).keys()
+    if taken_over:
+        marks[TAKEN_BACK_AT] = live["metadata"]["resourceVersion"]
+    elif TAKEN_BACK_AT in annotations(live):
+        marks[TAKEN_BACK_AT] = annotations(live)[TAKEN_BACK_AT]
+    return marks
+
+
+def _is_ours(live: Obj, path: Path) -> bool:
+    """Whether the stack's last write owns the field. Whoever gives it another value takes it away from us."""
+    fields = ("fieldsV1", *(f"f:{step}" for step in path))
+    for entry in live["metadata"].get("managedFields", []):
+        if entry["manager"] == FIELD_MANAGER and entry.get("operation") == "Apply" and get(entry, fields) is not None:
+            return True
+    return False

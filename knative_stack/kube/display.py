@@ -1,38 +1,70 @@
-"""Paths and values as people are shown them."""
+"""Paths and values as people are shown them. Every value of an object passes `masked` before any output has it."""
 
 import json
 import re
 from typing import Any
 
-from knative_stack.kube.objects import CRD, SECRET, ObjectRef, digest
+from knative_stack.kube.objects import CRD, SECRET, Obj, ObjectRef, digest
 from knative_stack.kube.paths import POD_SPEC, Path, show, within
 
 MASK = "(secret)"
 
+_SECRET_FIELDS = ("data", "stringData")
+_ANNOTATIONS: Path = ("metadata", "annotations")
+# Tools keep a copy of what they applied, or a digest of it, in annotations with such names.
+_COPY_NAME = re.compile("applied|original|checksum|hash|digest|sha256", re.IGNORECASE)
+_COPY_CONTENT = re.compile(r"""\b(data|stringData)\\?["']?:""")
+# Text that needs no quotes: one word, or one of the summaries that `masked` gives.
+_UNMISTAKABLE = re.compile(r"[^\s\"→]+|\((schema|documentation) [\w:;, ]+\)")
+_NONE = "(none)"
+
 
 def short_path(path: Path) -> str:
+    """Return the path as text, without the `spec.template.spec` before the fields of a pod."""
     return show(path[len(POD_SPEC) :] if within(path[:-1], POD_SPEC) else path)
 
 
 def masked(ref: ObjectRef, path: Path, value: Any) -> Any:
-    """Secrets are hidden, and what would run to pages is summed up."""
+    """Return the object's value at `path` with a Secret's data hidden, and what would run to pages summed up."""
     if value is None:
         return None
-    if ref.type == SECRET and within(path, ("data",)):
-        return MASK
+    if ref.type == SECRET:
+        return _without_data(path, value)
     if ref.type == CRD and path == ("spec", "versions"):
-        versions = (f"{v['name']}: {_size(v.get('schema'))} fields, digest {digest(v)[:8]}" for v in value)
-        return f"(schema {'; '.join(versions)})"
-    return f"(documentation {digest(value)[:8]})" if path == ("data", "_example") else value
+        return f"(schema {'; '.join(map(_version_summary, value))})"
+    if path == ("data", "_example"):
+        return f"(documentation {digest(value)[:8]})"
+    return value
 
 
 def as_shown(value: Any) -> str:
-    """On one line. Text goes without quotes where nothing can be mistaken."""
+    """Return the value on one line. Text goes without quotes where nothing can be mistaken."""
     if value is None:
-        return "(none)"
-    plain = isinstance(value, str) and re.fullmatch(r"[^\s\"→]+|\((schema|documentation) [\w:;, ]+\)", value)
-    return value if plain and value != "(none)" else json.dumps(value, ensure_ascii=False)
+        return _NONE
+    if isinstance(value, str) and _UNMISTAKABLE.fullmatch(value) and value != _NONE:
+        return value
+    return json.dumps(value, ensure_ascii=False)
 
 
-def _size(schema: Any) -> int:
-    return len(schema.get("properties") or ()) + sum(map(_size, schema.values())) if isinstance(schema, dict) else 0
+def _without_data(path: Path, value: Any) -> Any:
+    """Return a part of a Secret, up to the whole of it, with a mask for its data and for every copy of that."""
+    if (path and path[0] in _SECRET_FIELDS) or _is_copy(path, value):
+        return MASK
+    if isinstance(value, dict):
+        return {key: _without_data((*path, key), item) for key, item in value.items()}
+    return value
+
+
+def _is_copy(path: Path, value: Any) -> bool:
+    """Whether this is an annotation such as kubectl's last-applied-configuration."""
+    return path[:-1] == _ANNOTATIONS and bool(_COPY_NAME.search(str(path[-1])) or _COPY_CONTENT.search(str(value)))
+
+
+def _version_summary(version: Obj) -> str:
+    return f"{version['name']}: {_field_count(version.get('schema'))} fields, digest {digest(version)[:8]}"
+
+
+def _field_count(schema: Any) -> int:
+    if not isinstance(schema, dict):
+        return 0
+    return len(schema.get("properties") or ()) + sum(map(_field_count, schema.values()))

@@ -40,6 +40,8 @@ class _Answering(_Handler):
         self.end_headers()
         self.wfile.write(content)
 
+    do_HEAD = do_GET
+
     def do_POST(self):
         self.rfile.read(int(self.headers["Content-Length"]))
         self.do_GET()

@@ -4,6 +4,7 @@ import subprocess
 import pytest
 
 from harness import ROOT
+from knative_stack.config import read_stack
 
 
 @pytest.fixture
@@ -25,6 +26,21 @@ def test_init_overwrites_nothing(empty, cli):
     (empty / "Pulumi.yaml").unlink()
     assert "has __main__.py" in cli("init", expect=2)
     assert ((empty / ".gitignore").read_text(), (empty / "Pulumi.yaml").exists()) == ("mine", False)
+
+
+def test_init_adds_a_stack_to_a_project_where_pulumi_looks_for_it(empty, cli):
+    cli("init", "-s", "prod", "--version", "1.22.0")
+    before = {path: path.read_bytes() for path in empty.iterdir()}
+    assert cli("init", "-s", "staging", "--version", "1.22.0", "--context", "eu").startswith(
+        "Wrote Pulumi.staging.yaml\nNext: pulumi stack init staging"
+    )
+    assert "has Pulumi.prod.yaml already" in cli("init", "-s", "prod", "--version", "1.21.1", expect=2)
+    assert "init -s STACK" in cli("init", expect=2)
+    assert {path: path.read_bytes() for path in before} == before
+    assert read_stack(empty, "staging").config.cluster.context == "eu"
+    (empty / "Pulumi.yaml").write_text("name: knative-stack\nstackConfigDir: stacks\n")
+    cli("init", "-s", "acme/knative-stack/edge", "--version", "1.22.0")
+    assert "$schema=../stack.schema.json" in (empty / "stacks" / "Pulumi.edge.yaml").read_text()
 
 
 def test_init_has_no_default_version(empty, cli):

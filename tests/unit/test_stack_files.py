@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from harness import ROOT
 from knative_stack.config import read_stack
 from knative_stack.config.schema import stack_file_schema
-from knative_stack.config.yamlfile import read_yaml
+from knative_stack.config.yamlfile import as_kubectl_reads, read_yaml
 from knative_stack.kube.objects import to_yaml
 
 CLEAN = """\
@@ -89,7 +89,7 @@ def test_each_form_gives_the_config_of_the_clean_file(tmp_path, form):
             "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 50)),
             "counting what each alias",
         ),
-        ("config: &loop {a: *loop}", "*loop comes before"),
+        ("config: &loop {a: *loop}", "no anchor (&) of that name ends before it"),
     ],
     ids=lambda value: str(value)[:40],
 )
@@ -152,3 +152,38 @@ def test_the_schema_takes_the_committed_stacks_and_refuses_a_typo():
     for path in [ROOT / "Pulumi.railiance01.yaml", *ROOT.glob("examples/*/Pulumi.*.yaml")]:
         validator.validate(yaml.safe_load(path.read_text()))
     assert not validator.is_valid(yaml.safe_load(CLEAN.replace("requests", "request")))
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("0.1234567", 0.1234567),
+        ("-12345678901.5", -12345678901.5),
+        ("1.5e-7", 1.5e-7),
+        ("1e-07", 1e-7),
+        ("1e+06", 1e6),
+        ("9007199254740992", 2**53),
+        ("0644", 420),
+        ("2026-01-02", "2026-01-02"),
+        ('"\\U0001F600"', "😀"),
+        ("😀", "😀"),
+    ],
+)
+def test_a_manifests_value_is_what_kubectl_reads(tmp_path, text, value):
+    (tmp_path / "file.yaml").write_bytes(f"value: {text}\n".encode())
+    file = read_yaml(tmp_path / "file.yaml", as_kubectl_reads)
+    assert (file.documents, file.problems) == ([{"value": value}], [])
+
+
+@pytest.mark.parametrize("text", ["9007199254740993", "1.0e+30", "123e4", "0x1F", ".nan"])
+def test_a_number_that_would_not_arrive_as_meant_is_doubted(tmp_path, text):
+    (tmp_path / "file.yaml").write_text(f"value: {text}\n")
+    assert f'Quote it: "{text}"' in str(read_yaml(tmp_path / "file.yaml", as_kubectl_reads).problems[0])
+
+
+def test_json_with_an_escaped_emoji_is_read_and_yaml_with_one_gets_advice(folder, cli):
+    value = {"a": "😀", "b": "\\ud83d\\ude00", "c": "\\😀"}
+    (folder / "file.json").write_text(json.dumps(value, indent="\t"))
+    assert read_yaml(folder / "file.json", as_kubectl_reads).documents == [value]
+    written(folder, CLEAN.replace("prod", json.dumps("😀")))
+    assert r"one escape such as \U0001F600" in cli("check", "-s", "prod", expect=2)

@@ -1,0 +1,93 @@
+"""Where Pulumi looks for a project's file and for each stack's."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from knative_stack.config.yamlfile import YamlFile, read_yaml
+from knative_stack.errors import ConfigError, Problem, StackError, choose_from, found
+
+NAMESPACE = "knative-stack"
+# Pulumi takes this for --config-file, and it is the one way in which a program can learn of that option.
+CONFIG_FILE_VARIABLE = "PULUMI_OPTION_CONFIG_FILE"
+
+# In the order in which Pulumi tries them.
+_EXTENSIONS = (".json", ".yaml", ".yml")
+
+
+@dataclass(frozen=True)
+class Project:
+    """A folder, and its Pulumi.yaml if it has one."""
+
+    folder: Path
+    file: YamlFile | None = None
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        for extension in _EXTENSIONS:
+            if (path := folder / f"Pulumi{extension}").is_file():
+                return cls(folder, read_yaml(path))
+        return cls(folder)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        first = self.file.documents[0] if self.file and self.file.documents else None
+        return first if isinstance(first, dict) else {}
+
+    @property
+    def name(self) -> str:
+        return str(self.settings.get("name", NAMESPACE))
+
+    @property
+    def stack_folder(self) -> Path:
+        """The folder of the stack files. Text under `config` is the older way to write `stackConfigDir`."""
+        config = self.settings.get("config")
+        written = config if isinstance(config, str) else self.settings.get("stackConfigDir") or ""
+        if self.file and not isinstance(written, str):
+            message = f"found {found(written)}, expected a folder's name."
+            raise ConfigError([Problem(("stackConfigDir",), message, self.file.where((0, "stackConfigDir")))])
+        # Pulumi puts even an absolute path under the project's folder.
+        return self.folder / written.lstrip("/")
+
+    def stack_path(self, name: str) -> Path:
+        """Return where Pulumi keeps the stack's file, which has the extension of the project's."""
+        return self.stack_folder / f"Pulumi.{name}{Path(self.file.name).suffix if self.file else '.yaml'}"
+
+    def stacks(self) -> dict[str, Path]:
+        """Return each stack's file by the stack's name."""
+        paths = {_stack_of(path): path for path in self._files_like_stacks()}
+        if self.file:
+            return {name: self.stack_path(name) for name in paths if self.stack_path(name).is_file()}
+        return {name: path for name, path in paths.items() if path.suffix != ".json"}
+
+    def stack_name(self, given: str) -> str:
+        """Return the stack's own name, from `STACK`, `ORG/STACK` or `ORG/PROJECT/STACK`."""
+        match given.split("/"):
+            case [name] | [_, name] if name:
+                return name
+            case [_, project, name] if name and project == self.name:
+                return name
+        raise StackError(
+            f"Found the stack {found(given)}, expected STACK, ORG/STACK or ORG/{self.name}/STACK for this project."
+        )
+
+    def shown(self, path: Path) -> str:
+        """Return the path as messages name it: from the project's folder, if it is inside."""
+        return str(path.relative_to(self.folder) if path.is_relative_to(self.folder) else path)
+
+    def no_such_stack(self, name: str) -> StackError:
+        wanted = self.stack_path(name)
+        message = f"There is no {wanted.name} in {wanted.parent}."
+        for path in self._files_like_stacks():
+            if _stack_of(path) == name:
+                return StackError(f"{message} Pulumi does not read {path.name} in this project. Rename it.")
+        return StackError(message + choose_from(name, self.stacks(), "Its stacks"))
+
+    def _files_like_stacks(self) -> list[Path]:
+        paths = [path for path in self.stack_folder.glob("Pulumi.*.*") if path.suffix in _EXTENSIONS]
+        # In reverse order of extension, so that .yaml comes after .yml and wins.
+        return sorted(sorted(paths, reverse=True), key=_stack_of)
+
+
+def _stack_of(path: Path) -> str:
+    return path.stem.removeprefix("Pulumi.")

@@ -1,0 +1,79 @@
+"""What an unquoted YAML value means to Pulumi and to kubectl. A value that either would alter is refused."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from knative_stack.errors import Key, found
+
+# Returns the value of the unquoted text at a key, or raises ValueError.
+Resolver = Callable[[str, Key], Any]
+
+# Pulumi carries every number as a float, which holds whole numbers exactly up to here.
+_LARGEST_EXACT = 2**53
+
+_WORDS = {
+    **dict.fromkeys(("", "~", "null", "Null", "NULL")),
+    **dict.fromkeys(("true", "True", "TRUE"), True),
+    **dict.fromkeys(("false", "False", "FALSE"), False),
+}
+_KUBECTL_WORDS = {
+    **dict.fromkeys(("y", "Y", "yes", "Yes", "YES", "on", "On", "ON"), True),
+    **dict.fromkeys(("n", "N", "no", "No", "NO", "off", "Off", "OFF"), False),
+}
+# The mappings whose values are quantities, for which 1.50 and 1.5 are the same.
+_QUANTITY_MAPPINGS = ("requests", "limits", "reserve", "hard", "overhead", "podFixed")
+
+_INTEGER = re.compile(r"0|-?[1-9]\d{0,15}", re.ASCII)
+_DECIMAL = re.compile(r"-?(0|[1-9]\d{0,15})?\.\d+", re.ASCII)
+# It needs a point or a sign, because 123e4 is more likely the start of a commit's hash.
+_WITH_EXPONENT = re.compile(r"-?\d(\.\d+[eE][-+]?|[eE][-+])\d{1,2}", re.ASCII)
+_OCTAL = re.compile(r"0o?[0-7]{1,11}")
+# Every form that YAML takes for a number or a time.
+_ANY_NUMBER = re.compile(
+    r"""[-+]?( 0[xX][\da-fA-F_]+ | 0[oO][0-7_]+ | 0[bB][01_]+
+             | (\d[\d_]*(\.[\d_]*)? | \.\d[\d_]*) ([eE][-+]?\d+)?
+             | \.(inf|Inf|INF) )
+        | \.(nan|NaN|NAN)""",
+    re.ASCII | re.VERBOSE,
+)
+_TIME = re.compile(r"\d{4}-\d\d?-\d\d?([Tt ]\d\d?:\d\d?:\d\d?.*)?", re.ASCII)
+
+
+def as_pulumi_reads(text: str, key: Key) -> Any:
+    """Return the value in a stack's config. Pulumi hands on `1.20` as 1.2 and `010` as 8, so those are refused."""
+    if text in _WORDS:
+        return _WORDS[text]
+    if _INTEGER.fullmatch(text) and abs(int(text)) <= _LARGEST_EXACT:
+        return int(text)
+    if _DECIMAL.fullmatch(text) and (_is_quantity(key) or _survives_as_float(text)):
+        return float(text)
+    if "\xa0" in text:
+        raise ValueError("has a no-break space, as text copied from a web page does. Type a space, or quote the text.")
+    if _ANY_NUMBER.fullmatch(text) or _TIME.fullmatch(text):
+        quoted = found(text)
+        raise ValueError(f"YAML does not keep {quoted[1:-1]} as it is written. Quote it: {quoted}")
+    return text
+
+
+def as_kubectl_reads(text: str, key: Key) -> Any:
+    """Return the value in a manifest, where `yes` is true, `0644` is octal and a time stays text."""
+    if text in _KUBECTL_WORDS:
+        return _KUBECTL_WORDS[text]
+    if _OCTAL.fullmatch(text):
+        return int(text.replace("o", ""), 8)
+    if (_DECIMAL.fullmatch(text) or _WITH_EXPONENT.fullmatch(text)) and abs(float(text)) <= _LARGEST_EXACT:
+        return float(text)
+    if _TIME.fullmatch(text):
+        return text
+    return as_pulumi_reads(text, key)
+
+
+def _is_quantity(key: Key) -> bool:
+    return len(key) > 1 and key[-2] in _QUANTITY_MAPPINGS
+
+
+def _survives_as_float(text: str) -> bool:
+    """Whether the decimal is written again just as it was. Pulumi writes 1.0 as 1."""
+    number = float(text)
+    return str(number) == text and not number.is_integer()

@@ -1,0 +1,168 @@
+"""Which releases of Knative Serving are published, and the way from one to the newest."""
+
+import os
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+from http import HTTPStatus
+from pathlib import Path
+from typing import Any
+
+import requests
+import urllib3
+
+from knative_stack.errors import StackError
+from knative_stack.releases.download import LIMITS, source_of
+from knative_stack.releases.lock import GITHUB, VERSION, version_key
+
+GITHUB_RELEASES = "https://api.github.com/repos/knative/serving/releases"
+
+_DOWNLOADS = f"{GITHUB}knative/serving/releases/download"
+_TAG_PREFIX = "knative-"
+_ASSET = "serving-core.yaml"
+_MOST_PAGES = 20
+# A mirror behind a web server has no list, so it is asked for this many patches of each minor version.
+_PATCHES_TRIED = 10
+_MOST_MINORS_TRIED = 20
+
+
+@dataclass(frozen=True)
+class Newer:
+    """What is newer than one version."""
+
+    # The newest patch of the same minor version, if it is newer.
+    patch: str | None
+    # The newest patch of each later minor version, in order. One with no known release is written as v1.22.x.
+    steps: list[str]
+
+
+def newer_than(version: str, known: Iterable[str]) -> Newer:
+    """Return what is newer among the known versions. Knative goes one minor version at a time."""
+    major, minor, _ = version_key(version)
+    newest_by_minor = {}
+    for candidate in sorted(known, key=version_key):
+        its_major, its_minor, _ = version_key(candidate)
+        if its_major == major and version_key(candidate) > version_key(version):
+            newest_by_minor[its_minor] = candidate
+    later = range(minor + 1, max(newest_by_minor, default=minor) + 1)
+    return Newer(newest_by_minor.get(minor), [newest_by_minor.get(each, f"v{major}.{each}.x") for each in later])
+
+
+def published_versions(in_use: Iterable[str]) -> set[str]:
+    """Return the versions on GitHub or, if there is one, on the mirror. Those before all `in_use` may be missing."""
+    source = source_of(_DOWNLOADS)
+    with requests.Session() as session:
+        if source == _DOWNLOADS:
+            return _on_github(session)
+        if source.startswith(("http://", "https://")):
+            return _on_web_mirror(session, source, in_use)
+    return _in_folder(Path(source).expanduser())
+
+
+def _on_github(session: requests.Session) -> set[str]:
+    session.headers["Accept"] = "application/vnd.github+json"
+    if token := os.environ.get("GITHUB_TOKEN", "").strip():
+        session.headers["Authorization"] = f"Bearer {token}"
+    tags: list[str] = []
+    # Pages are asked for by number, so that the token goes to no address that an answer names.
+    for page in range(1, _MOST_PAGES + 1):
+        url = f"{GITHUB_RELEASES}?per_page=100&page={page}"
+        response = _ask(session, "GET", url)
+        if response.status_code != HTTPStatus.OK:
+            raise _failed(url, f"it answered {response.status_code}. Check GITHUB_TOKEN, if you have set it")
+        try:
+            tags += [str(release["tag_name"]) for release in response.json() if _is_final(release)]
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise _failed(url, "its answer is not a list of releases. Check any proxy") from None
+        if "next" not in response.links:
+            return _versions(tags)
+    raise _failed(GITHUB_RELEASES, f"its list does not end within {_MOST_PAGES} pages. Check any proxy")
+
+
+def _is_final(release: Any) -> bool:
+    return not release.get("draft") and not release.get("prerelease")
+
+
+def _on_web_mirror(session: requests.Session, downloads: str, in_use: Iterable[str]) -> set[str]:
+    """Return what the mirror has, from each minor version in use up to the first later one of which it has nothing."""
+    by_minor: dict[tuple[int, int], list[str]] = {}
+    for version in in_use:
+        major, first, _ = version_key(version)
+        for minor in range(first, first + _MOST_MINORS_TRIED):
+            if (major, minor) not in by_minor:
+                tried = [f"v{major}.{minor}.{patch}" for patch in range(_PATCHES_TRIED)]
+                by_minor[major, minor] = [each for each in tried if _mirror_has(session, downloads, each)]
+            if minor > first and not by_minor[major, minor]:
+                break
+    return set().union(*by_minor.values())
+
+
+def _mirror_has(session: requests.Session, downloads: str, version: str) -> bool:
+    url = f"{downloads}/{_TAG_PREFIX}{version}/{_ASSET}"
+    response = _ask(session, "HEAD", url)
+    # A bucket that may not be listed answers 403 for a file that it lacks.
+    if response.status_code in (HTTPStatus.NOT_FOUND, HTTPStatus.FORBIDDEN):
+        return False
+    if response.status_code != HTTPStatus.OK:
+        raise _failed(url, f"it answered {response.status_code}. Check KNATIVE_STACK_MIRROR")
+    if response.headers.get("Content-Type", "").startswith("text/html"):
+        raise _failed(url, "it sent a web page, not the file. Check KNATIVE_STACK_MIRROR, and any proxy")
+    return True
+
+
+def _in_folder(downloads: Path) -> set[str]:
+    if not downloads.is_dir():
+        raise StackError(f"Cannot list releases: there is no folder {downloads}. Check KNATIVE_STACK_MIRROR.")
+    return _versions(file.parent.name for file in downloads.glob(f"*/{_ASSET}"))
+
+
+def _versions(tags: Iterable[str]) -> set[str]:
+    """Return the exact versions among tags such as knative-v1.22.0."""
+    names = {tag.removeprefix(_TAG_PREFIX) for tag in tags if tag.startswith(_TAG_PREFIX)}
+    return {name for name in names if VERSION.fullmatch(name)}
+
+
+def _ask(session: requests.Session, method: str, url: str) -> requests.Response:
+    """Return the response, after waiting out a short rate limit or a server's error."""
+    for attempt in range(1, LIMITS.attempts + 1):
+        try:
+            response = session.request(method, url, timeout=LIMITS.silence)
+        except requests.exceptions.SSLError:
+            raise _failed(url, "its certificate is not trusted. Name your CA in REQUESTS_CA_BUNDLE") from None
+        except requests.RequestException:
+            raise _failed(url, "it does not answer. Check the network") from None
+        is_limited = _is_rate_limited(response)
+        if not is_limited and response.status_code < HTTPStatus.INTERNAL_SERVER_ERROR:
+            return response
+        pause = max(_seconds_to_wait(response), LIMITS.first_pause * 2 ** (attempt - 1))
+        if pause > LIMITS.longest_pause or attempt == LIMITS.attempts:
+            break
+        time.sleep(pause)
+    if is_limited:
+        raise _failed(url, f"its rate limit is used up. Try again in {pause:.0f} s, or set GITHUB_TOKEN")
+    raise _failed(url, f"it answered {response.status_code}. Try again later")
+
+
+def _is_rate_limited(response: requests.Response) -> bool:
+    """Whether the request was refused for coming too soon. GitHub says so with 403 as well as with 429."""
+    says_so = "Retry-After" in response.headers or response.headers.get("X-RateLimit-Remaining") == "0"
+    status = response.status_code
+    return status == HTTPStatus.TOO_MANY_REQUESTS or (status == HTTPStatus.FORBIDDEN and says_so)
+
+
+def _seconds_to_wait(response: requests.Response) -> float:
+    """Return how long the server asks us to wait, which is 0 if it does not say."""
+    headers = response.headers
+    try:
+        if "Retry-After" in headers:
+            return urllib3.Retry().parse_retry_after(headers["Retry-After"])
+        if headers.get("X-RateLimit-Remaining") == "0":
+            return int(headers["X-RateLimit-Reset"]) - time.time()
+    except (KeyError, ValueError, urllib3.exceptions.InvalidHeader):
+        pass
+    return 0
+
+
+def _failed(url: str, reason: str) -> StackError:
+    without_password = urllib3.util.parse_url(url)._replace(auth=None, query=None)
+    return StackError(f"Cannot list releases at {without_password}: {reason}. With --offline, only the lock is read.")
