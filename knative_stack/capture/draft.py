@@ -1,6 +1,5 @@
 """A config under construction, which is valid after every step."""
 
-from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -8,82 +7,137 @@ from knative_stack.capture.gaps import Gaps, find_gaps
 from knative_stack.cluster.snapshot import Snapshot
 from knative_stack.config import Stack, StackConfig, validate
 from knative_stack.desired import Desired, build
-from knative_stack.errors import ConfigError, Key
-from knative_stack.kube.objects import Obj
-from knative_stack.kube.paths import by_item, overlap
-from knative_stack.releases import Release
+from knative_stack.errors import ConfigError, Key, Problem, dotted
+from knative_stack.kube.objects import Obj, ObjectRef
+from knative_stack.kube.paths import by_item
+from knative_stack.releases import Release, Store, load_release
 
-_GUESSED = ("gateway", "kubernetesMinVersion", "registry", "workloads")
+# Sections that are guessed from a few fields. A guess may set other fields wrongly, and then makes way for a patch.
+_GUESSED = ("gateway", "kubernetesMinVersion", "registry", "tls", "workloads")
+# What is dropped from these is tried again as a patch, so it needs no comment.
+_RETRIED = (*_GUESSED, "configMaps")
+# Without these there is no config.
+_ESSENTIAL = ("cluster", "version")
 
 
 class Draft:
+    """The config so far in `values`, and the objects that it gives in `desired`."""
+
     desired: Desired
 
-    def __init__(self, release: Release, live: Snapshot, folder: Path) -> None:
-        self.release, self.live, self.folder = release, live, folder
+    def __init__(self, store: Store, live: Snapshot, folder: Path) -> None:
+        self.store, self.live, self.folder = store, live, folder
         self.values: Obj = {}
-        # Why something that had no other form was dropped.
-        self.reasons: list[str] = []
+        # A comment for each thing that was dropped and has no other form.
+        self.left_out: list[str] = []
+        self._releases: dict[tuple[str, ...], Release] = {}
 
     def gaps(self) -> Gaps:
+        """Where the live objects are not as the draft has them."""
         return find_gaps(self.desired.objects, self.live.objects)
 
     def add(self, sections: Obj) -> None:
-        """Whatever the pipeline refuses is dropped again."""
+        """Set these sections, and drop again whatever the pipeline refuses."""
         self.values |= sections
         while True:
             try:
-                self.desired = build(Stack("captured", validate(self.values), self.folder), self.release)
+                config = validate(self.values)
+                self.desired = build(Stack("captured", config, self.folder), self._release(config))
                 return
             except ConfigError as error:
                 problem = error.problems[0]
                 # Only a manifest's problems have no key.
                 key = problem.key or ("manifests",)
-                if key[0] in ("cluster", "version") or key[0] not in self.values:
+                if key[0] in _ESSENTIAL or key[0] not in self.values:
                     raise
+                if key[0] not in _RETRIED:
+                    self.left_out.append(self._comment_on(key, problem))
                 self._drop(key)
-                if key[0] not in (*_GUESSED, "configMaps"):
-                    self.reasons.append(f"{problem.location} {problem.message}".strip())
 
     def drop_wrong_guesses(self) -> None:
-        """A setting that does not give the live value makes way for a patch."""
-        while wrong := [
-            transform.cause
-            for ref, path in self.gaps()
-            for transform in self.desired.transforms.get(ref, [])
-            if path and transform.cause[0] in _GUESSED and any(overlap(path, claim) for claim in transform.claims)
-        ]:
-            self._drop(wrong[0])
+        """Drop each guessed setting that does not give the live value."""
+        while key := self._wrong_guess():
+            self._drop(key)
             self.add({})
 
-    def add_patches(self, patches: Gaps) -> None:
-        """One for each field at first, so that a refused one takes no other with it."""
-        self.add({"patches": [{"target": str(ref), "patch": patch} for (ref, _), patch in patches.items()]})
-        by_target: dict[str, list[Obj]] = {}
+    def add_patches(self, patches: list[tuple[ObjectRef, Obj]]) -> None:
+        """Add the patches, merged into one for each object."""
+        # They are tried singly first, so that a refused one takes no other with it.
+        self.add({"patches": [{"target": str(ref), "patch": patch} for ref, patch in patches]})
+        by_target: dict[str, Obj] = {}
         for entry in self.values.get("patches", []):
-            by_target.setdefault(entry["target"], []).append(entry["patch"])
-        self.add({"patches": [{"target": name, "patch": reduce(_merged, parts)} for name, parts in by_target.items()]})
+            by_target[entry["target"]] = _merged(by_target.get(entry["target"]), entry["patch"])
+        self.add({"patches": [{"target": target, "patch": patch} for target, patch in by_target.items()]})
 
     def in_order(self) -> Obj:
+        """The sections, in the order of the reference."""
         return {key: self.values[key] for key in StackConfig.key_names() if key in self.values}
 
+    def _release(self, config: StackConfig) -> Release:
+        addons = tuple(config.addons)
+        if addons not in self._releases:
+            self._releases[addons] = load_release(config.version, self.store, addons)
+        return self._releases[addons]
+
+    def _wrong_guess(self) -> Key | None:
+        for ref, path in self.gaps():
+            for transform in self.desired.transforms.get(ref, []):
+                if path and transform.cause[0] in _GUESSED and transform.touches(path):
+                    return transform.cause
+        return None
+
+    def _comment_on(self, key: Key, problem: Problem) -> str:
+        reason = problem.message.splitlines()[0]
+        if key[0] == "patches":
+            target = self.values["patches"][key[1]]["target"]
+            return f"Left out: a patch of {target} would be refused, with: {reason}"
+        dropped = dotted(_existing(self.values, self._whole(key)))
+        return f"Left out: {dropped} would be refused, with: {problem.location or dotted(key)}: {reason}"
+
     def _drop(self, key: Key) -> None:
-        self.values = _without(self.values, key) or {}
+        self.values = _without(self.values, _existing(self.values, self._whole(key)))
+
+    @staticmethod
+    def _whole(key: Key) -> Key:
+        """A patch goes with its target, or not at all."""
+        return key[:2] if key[0] == "patches" else key
+
+
+def _children(value: Any) -> dict[Any, Any]:
+    """A mapping's values by key, or a list's by index."""
+    if isinstance(value, list):
+        return dict(enumerate(value))
+    return dict(value) if isinstance(value, dict) else {}
+
+
+def _existing(value: Any, key: Key) -> Key:
+    """The longest start of the key that leads to something in the value."""
+    for length, step in enumerate(key):
+        children = _children(value)
+        if step not in children:
+            return key[:length]
+        value = children[step]
+    return key
 
 
 def _without(value: Any, key: Key) -> Any:
-    """Without the innermost thing on the way that it has, and without what that leaves empty."""
-    parts = value if isinstance(value, dict) else dict(enumerate(value)) if isinstance(value, list) else {}
-    if not key or key[0] not in parts:
-        return None
-    inner = _without(parts[key[0]], key[1:])
-    rest = {step: inner if step == key[0] else item for step, item in parts.items() if step != key[0] or inner}
-    return rest if isinstance(value, dict) else list(rest.values())
+    """A copy of the value without what is at the key, and without whatever that leaves empty."""
+    children, step = _children(value), key[0]
+    remainder = _without(children[step], key[1:]) if key[1:] else None
+    if remainder:
+        children[step] = remainder
+    else:
+        del children[step]
+    return children if isinstance(value, dict) else list(children.values())
 
 
 def _merged(one: Any, other: Any, field: str = "") -> Any:
+    """Two patches as one. Mappings merge by key, and lists by the names of their items; otherwise `other` wins."""
     if isinstance(one, dict) and isinstance(other, dict):
         return one | {key: _merged(one.get(key), item, key) for key, item in other.items()}
-    if (first := by_item(field, one)) and (second := by_item(field, other)):
-        return [_merged(first.get(item), second.get(item, first.get(item))) for item in first | second]
-    return other
+    first, second = by_item(field, one), by_item(field, other)
+    if not first or not second:
+        return other
+    for item, element in second.items():
+        first[item] = _merged(first.get(item), element)
+    return list(first.values())

@@ -152,7 +152,7 @@ class StackConfig(Model):
     workloads: Annotated[dict[str, WorkloadConfig], Sorted] = {}
     """By Deployment name; `default` is for all of them."""
     config_maps: Annotated[dict[str, Annotated[dict[DataKey, Text], Sorted]], Sorted] = {}
-    """Keys by ConfigMap name, checked against the release's own examples."""
+    """Keys by ConfigMap name, judged as the release's own parsers judge them."""
     restart_on_change: bool = False
     """Whether `up` restarts a Deployment when a setting that it reads only at start changes."""
     registry: RegistryConfig = Field(default_factory=RegistryConfig.model_construct)

@@ -6,7 +6,7 @@ To add a part, write its `Part` value, put it in `PARTS`, and lock its file.
 from collections.abc import Iterable
 
 from knative_stack.kube import runtime
-from knative_stack.kube.objects import Obj, ObjectRef
+from knative_stack.kube.objects import Listing, Obj, ObjectRef
 from knative_stack.kube.paths import Path
 from knative_stack.parts import kourier, serving
 from knative_stack.parts.part import Part, StartupSetting, Webhook
@@ -19,6 +19,7 @@ __all__ = [
     "addon_names",
     "all_namespaces",
     "is_webhook_configuration",
+    "landmarks_of_addons",
     "runtime_fields",
     "select_parts",
 ]
@@ -36,6 +37,11 @@ def select_parts(addons: Iterable[str] = ()) -> list[Part]:
 def addon_names() -> list[str]:
     """The names that `addons` takes."""
     return [part.addon for part in PARTS if part.addon]
+
+
+def landmarks_of_addons(version: str) -> Listing:
+    """The objects to look for on a cluster, to learn which add-ons of this version it has."""
+    return {part.landmark_in(version): part.landmark_api_version for part in PARTS if part.addon}
 
 
 def all_namespaces() -> set[str]:

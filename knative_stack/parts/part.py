@@ -73,6 +73,7 @@ class Part:
     file: str
     # An object that the file must have. A cluster that has it has the part.
     landmark: ObjectRef
+    landmark_api_version: str = "apps/v1"
     # The name under `addons` that selects the part. Without one, the part is always installed.
     addon: str | None = None
     # Whether its releases are numbered apart from Serving's, so that `releases lock` can be given another number.

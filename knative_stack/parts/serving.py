@@ -21,7 +21,8 @@ _CERTIFICATE_KEYS = (
     "cluster-local-domain-tls",
     "namespace-wildcard-cert-selector",
 )
-_EXPORTER_KEYS = ("metrics-*", "tracing-*")
+_EXPORTER_KEYS = ("metrics-*", "tracing-*", "runtime-export-interval")
+_MESH_KEYS = ("enable-mesh-pod-addressability", "mesh-compatibility-mode")
 
 
 def controller_settings(*deployments: ObjectRef) -> tuple[StartupSetting, ...]:
@@ -43,6 +44,7 @@ CRDS = Part(
     repository=_REPOSITORY,
     file="1-serving-crds.yaml",
     landmark=ObjectRef(*CRD, "", "services.serving.knative.dev"),
+    landmark_api_version="apiextensions.k8s.io/v1",
     owns_crds=True,
 )
 
@@ -62,6 +64,7 @@ CORE = Part(
     startup_settings=(
         StartupSetting(config_map("config-network"), _INTERNAL_TLS_KEYS, (CONTROLLER, ACTIVATOR)),
         StartupSetting(config_map("config-network"), _CERTIFICATE_KEYS, (CONTROLLER,)),
+        StartupSetting(config_map("config-network"), _MESH_KEYS, (ACTIVATOR, AUTOSCALER)),
         StartupSetting(config_map("config-observability"), _EXPORTER_KEYS, (ACTIVATOR,)),
         *controller_settings(CONTROLLER, WEBHOOK, AUTOSCALER),
     ),
@@ -87,6 +90,7 @@ STORAGE_MIGRATION = Part(
     repository=_REPOSITORY,
     file="5-serving-post-install-jobs.yaml",
     landmark=ObjectRef(*JOB, SERVING_NAMESPACE, _MIGRATION_JOB),
+    landmark_api_version="batch/v1",
     addon="storageMigration",
     namespaces=(SERVING_NAMESPACE,),
     jobs=(_MIGRATION_JOB,),

@@ -1,0 +1,59 @@
+"""The settings under `gateway`, from a live Kourier."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from knative_stack.capture.draft import Draft
+from knative_stack.capture.gaps import Gap, Gaps, values_below
+from knative_stack.cluster.pods import pods_of, running_digests
+from knative_stack.errors import count
+from knative_stack.kube.objects import Obj, without_empty
+from knative_stack.kube.paths import get
+from knative_stack.parts.kourier import GATEWAY, GATEWAY_CONTAINER, GATEWAY_IMAGE, GATEWAY_SERVICE
+from knative_stack.transforms.gateway import ADDRESS, NODE_PORTS, SERVICE_TYPE
+from knative_stack.transforms.registry import Mention, mirrored
+from knative_stack.transforms.transform import Objects
+
+
+def guess_gateway(gaps: Gaps, live: Objects, registry: Obj) -> Obj:
+    """The section `gateway`. `registry` is the guess for that section, whose overrides may have the image."""
+    image = get(live[GATEWAY], GATEWAY_IMAGE)
+    is_pinned_here = "@" in str(image) and GATEWAY.name not in registry.get("overrides", {})
+    node_ports = {name: gaps.get(Gap(GATEWAY_SERVICE, path)) for name, path in NODE_PORTS.items()}
+    return without_empty(
+        {
+            "serviceType": gaps.get(Gap(GATEWAY_SERVICE, SERVICE_TYPE)),
+            "image": image if is_pinned_here else None,
+            "nodePorts": without_empty(node_ports),
+            "loadBalancerIP": gaps.get(Gap(GATEWAY_SERVICE, ADDRESS)),
+            "annotations": values_below(gaps, GATEWAY_SERVICE, ("metadata", "annotations")),
+        }
+    )
+
+
+def has_own_setting(mention: Mention, image: str, mirror: str | None) -> bool:
+    """Whether `gateway.image` can give this image. It cannot if the mirror would rewrite it."""
+    return mention.ref == GATEWAY and (not mirror or mirrored(image, mirror) == image)
+
+
+def is_moving_tag(gap: Gap, value: Any) -> bool:
+    """Whether this is an Envoy image without a digest. No patch may set one, so it is left to `pin_running_image`."""
+    return gap == Gap(GATEWAY, GATEWAY_IMAGE) and "@" not in str(value)
+
+
+def pin_running_image(draft: Draft) -> Iterator[str]:
+    """If the gateway has a moving tag, pin the digest that its pods run. Gives the comments that say what was done."""
+    deployment = draft.live.objects[GATEWAY]
+    image = get(deployment, GATEWAY_IMAGE)
+    if "@" in str(image):
+        return
+    digests = running_digests(pods_of(deployment, draft.live.pods), GATEWAY_CONTAINER)
+    if len(digests) != 1:
+        yield f"Not expressed: the gateway runs the moving tag {image}. Set gateway.image, with a digest."
+        yield f"  Its pods report {count(len(digests), 'digest')}: {', '.join(sorted(digests)) or 'none'}"
+        return
+    draft.add({"gateway": draft.values.get("gateway", {}) | {"image": f"{image}@{digests.pop()}"}})
+    if "image" in draft.values.get("gateway", {}):
+        yield "gateway.image pins the digest that its pods run. The first `up` restarts them once, with that image."
+    else:
+        yield f"Not expressed: the gateway runs {image}, which gateway.image does not accept."
