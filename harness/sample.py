@@ -33,7 +33,7 @@ _EXAMPLES = {
 
 
 def write_sample(mirror: Path, version: str = VERSION, extra: tuple[Obj, ...] = ()) -> None:
-    """Laid out like GitHub's downloads. `extra` objects go into serving-core."""
+    """Write the sample into a mirror, which is laid out like GitHub's downloads. `extra` goes into serving-core."""
     crds = [_crd("serving.knative.dev", "v1", "Service"), _crd("caching.internal.knative.dev", "v1alpha1", "Image")]
     files = (crds, [*crds, *_core(version), *extra], _kourier(version))
     for part, objects in zip(select_parts(), files, strict=True):
@@ -51,7 +51,8 @@ def _labelled(obj: Obj, version: str) -> Obj:
     return obj | {"metadata": obj["metadata"] | {"labels": {"app.kubernetes.io/version": version.removeprefix("v")}}}
 
 
-def _object(api_version: str, kind: str, key: str, **body: object) -> Obj:
+def sample_object(api_version: str, kind: str, key: str, **body: object) -> Obj:
+    """An object named by `key`, which is `namespace/name` or a name alone."""
     namespace, _, name = key.rpartition("/")
     return {
         "apiVersion": api_version,
@@ -70,10 +71,11 @@ def _crd(group: str, version: str, kind: str) -> Obj:
     versions = [{"name": version, "served": True, "storage": True, "schema": schema}]
     names = {"kind": kind, "plural": f"{kind.lower()}s"}
     spec = {"group": group, "names": names, "scope": "Namespaced", "versions": versions}
-    return _object("apiextensions.k8s.io/v1", "CustomResourceDefinition", f"{names['plural']}.{group}", spec=spec)
+    return sample_object("apiextensions.k8s.io/v1", "CustomResourceDefinition", f"{names['plural']}.{group}", spec=spec)
 
 
-def _workload(key: str, container: str, image: str, cpu: str, most: int = 0) -> list[Obj]:
+def sample_workload(key: str, container: str, image: str, cpu: str, max_replicas: int = 0) -> list[Obj]:
+    """A Deployment and, with `max_replicas`, its HPA and its disruption budget."""
     name = key.partition("/")[2]
     selector = {"matchLabels": {"app": name}}
     resources = {"requests": {"cpu": cpu, "memory": "100Mi"}, "limits": {"cpu": "1", "memory": "500Mi"}}
@@ -84,56 +86,58 @@ def _workload(key: str, container: str, image: str, cpu: str, most: int = 0) -> 
         "resources": resources,
     }
     template = {"metadata": {"labels": {"app": name}}, "spec": {"containers": [main]}}
-    deployment = _object("apps/v1", "Deployment", key, spec={"selector": selector, "template": template})
+    deployment = sample_object("apps/v1", "Deployment", key, spec={"selector": selector, "template": template})
     target = {"type": "Utilization", "averageUtilization": 100}
     scaling = {
         "minReplicas": 1,
-        "maxReplicas": most,
+        "maxReplicas": max_replicas,
         "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": name},
         "metrics": [{"type": "Resource", "resource": {"name": "cpu", "target": target}}],
     }
     scaled = [
-        _object("autoscaling/v2", "HorizontalPodAutoscaler", key, spec=scaling),
-        _object("policy/v1", "PodDisruptionBudget", f"{key}-pdb", spec={"minAvailable": "80%", "selector": selector}),
+        sample_object("autoscaling/v2", "HorizontalPodAutoscaler", key, spec=scaling),
+        sample_object(
+            "policy/v1", "PodDisruptionBudget", f"{key}-pdb", spec={"minAvailable": "80%", "selector": selector}
+        ),
     ]
-    return [deployment, *(scaled if most else ())]
+    return [deployment, *scaled] if max_replicas else [deployment]
 
 
-def _webhook(kind: str, name: str) -> Obj:
+def sample_webhook(kind: str, name: str, namespace: str = _SERVING) -> Obj:
+    """A Mutating or Validating webhook's configuration, with skeleton rules that match nothing."""
     rule = {"apiGroups": ["sample.example"], "apiVersions": ["*"], "operations": ["CREATE"], "resources": ["services"]}
     hook = {
         "name": name,
         "admissionReviewVersions": ["v1"],
-        "clientConfig": {"service": {"name": "webhook", "namespace": _SERVING}},
+        "clientConfig": {"service": {"name": "webhook", "namespace": namespace}},
         "sideEffects": "None",
         "rules": [rule],
     }
-    return _object("admissionregistration.k8s.io/v1", f"{kind}WebhookConfiguration", name, webhooks=[hook])
+    return sample_object("admissionregistration.k8s.io/v1", f"{kind}WebhookConfiguration", name, webhooks=[hook])
 
 
 def _core(version: str) -> list[Obj]:
     def settings(name: str, keys: dict[str, str]) -> Obj:
         own = {"queue-sidecar-image": _image("queue", version)} if name == "config-deployment" else {}
         example = "".join(f'{key}: "{value}"\n' for key, value in keys.items())
-        return _object("v1", "ConfigMap", f"{_SERVING}/{name}", data=own | {"_example": example})
+        return sample_object("v1", "ConfigMap", f"{_SERVING}/{name}", data=own | {"_example": example})
 
     sizes = {"activator": ("300m", 20), "autoscaler": ("100m", 0), "controller": ("100m", 0), "webhook": ("100m", 5)}
+    workloads = []
+    for name, (cpu, max_replicas) in sizes.items():
+        workloads += sample_workload(f"{_SERVING}/{name}", name, _image(name, version), cpu, max_replicas)
     return [
-        _object("v1", "Namespace", _SERVING),
-        _object(
+        sample_object("v1", "Namespace", _SERVING),
+        sample_object(
             "caching.internal.knative.dev/v1alpha1",
             "Image",
             f"{_SERVING}/queue-proxy",
             spec={"image": _image("queue", version)},
         ),
         *(settings(name, keys) for name, keys in _EXAMPLES.items()),
-        *(
-            obj
-            for name, size in sizes.items()
-            for obj in _workload(f"{_SERVING}/{name}", name, _image(name, version), *size)
-        ),
-        _webhook("Mutating", "webhook.serving.knative.dev"),
-        _webhook("Validating", "validation.webhook.serving.knative.dev"),
+        *workloads,
+        sample_webhook("Mutating", "webhook.serving.knative.dev"),
+        sample_webhook("Validating", "validation.webhook.serving.knative.dev"),
     ]
 
 
@@ -141,10 +145,12 @@ def _kourier(version: str) -> list[Obj]:
     gateway = "3scale-kourier-gateway"
     ports = [{"name": "http2", "port": 80, "targetPort": 8080}, {"name": "https", "port": 443, "targetPort": 8443}]
     return [
-        _object("v1", "Namespace", _KOURIER),
-        *_workload(f"{_SERVING}/net-kourier-controller", "controller", _image("kourier", version), "200m"),
-        *_workload(f"{_KOURIER}/{gateway}", "kourier-gateway", "docker.io/envoyproxy/envoy:v1.37-latest", "200m", 10),
-        _object(
+        sample_object("v1", "Namespace", _KOURIER),
+        *sample_workload(f"{_SERVING}/net-kourier-controller", "controller", _image("kourier", version), "200m"),
+        *sample_workload(
+            f"{_KOURIER}/{gateway}", "kourier-gateway", "docker.io/envoyproxy/envoy:v1.37-latest", "200m", 10
+        ),
+        sample_object(
             "v1",
             "Service",
             f"{_KOURIER}/kourier",

@@ -13,6 +13,8 @@ REAL_VERSION = "v1.22.0"
 # A mirror beside the checkout is used if there is one.
 NEIGHBOUR = ROOT.parent / "shared" / "upstream"
 
+_NO_MIRROR = ""
+
 NOTICE = """\
 ************************************************************************************************
 * Knative's release files cannot be had here, so this run uses a small SAMPLE release instead. *
@@ -22,20 +24,24 @@ NOTICE = """\
 
 @dataclass(frozen=True)
 class Source:
+    """The release that a run uses."""
+
     version: str
     # The project lock that knows the sample.
     lock: Path | None = None
 
     @property
     def is_real(self) -> bool:
+        """Whether it is Knative's own release, and not the sample."""
         return self.lock is None
 
 
 def find_source(scratch: Path) -> Source:
-    """Leaves KNATIVE_STACK_MIRROR, and for the sample KNATIVE_STACK_CACHE, set for this process and its children."""
+    """The real release if it can be had, and else the sample. The environment is left pointing at it."""
     given = os.environ.get("KNATIVE_STACK_MIRROR", "")
     neighbour = [str(NEIGHBOUR)] if NEIGHBOUR.is_dir() else []
-    for mirror in [given, *neighbour] if given else neighbour or [""]:
+    mirrors = [given, *neighbour] if given else neighbour
+    for mirror in mirrors or [_NO_MIRROR]:
         os.environ["KNATIVE_STACK_MIRROR"] = mirror
         try:
             Store(scratch).pull(REAL_VERSION)
@@ -44,5 +50,6 @@ def find_source(scratch: Path) -> Source:
         return Source(REAL_VERSION)
     sample.write_sample(scratch / "mirror")
     os.environ.update(KNATIVE_STACK_MIRROR=str(scratch / "mirror"), KNATIVE_STACK_CACHE=str(scratch / "store"))
-    lock_release(store := Store(scratch), sample.VERSION)
+    store = Store(scratch)
+    lock_release(store, sample.VERSION)
     return Source(sample.VERSION, store.lock.path)

@@ -17,10 +17,12 @@ from knative_stack.cluster.client import Client
 from knative_stack.cluster.snapshot import Snapshot, api_versions, look_up, read_snapshot
 from knative_stack.config.load import stack_file_text
 from knative_stack.errors import StackError, count, found
-from knative_stack.kube.bookkeeping import STACK_LABEL
+from knative_stack.kube.bookkeeping import PREFIXES, STACK_LABEL
 from knative_stack.kube.display import masked, short_path
 from knative_stack.kube.knative import CONTROLLER, version_of
 from knative_stack.kube.objects import SECRET, labels, without_empty
+from knative_stack.kube.paths import POD_METADATA
+from knative_stack.kube.paths import Path as FieldPath
 from knative_stack.parts import PARTS, landmarks_of_addons
 from knative_stack.releases import Store, load_installed_release
 
@@ -60,12 +62,19 @@ def describe(version: str, live: Snapshot, store: Store, folder: Path) -> str:
     draft.add({"addons": [addon for addon in addons if addon]})
     draft.add(capture_settings(draft.gaps(), draft.desired.release.objects, live.objects))
     draft.drop_wrong_guesses()
+    if any(_is_restart_mark(gap.path) and value for gap, value in draft.gaps().items()):
+        draft.add({"restartOnChange": True})
     patchable = {gap: value for gap, value in _open_gaps(draft).items() if gap.ref.type != SECRET}
     draft.add_patches([(gap.ref, as_patch(gap.path, value)) for gap, value in patchable.items()])
     notes = [*_unexpressed(draft), *gateway.pin_running_image(draft), *_remarks(draft)]
     if live.receipt and live.receipt.approvers is not None:
         draft.add({"approval": {"required": True, "approvers": live.receipt.approvers}})
     return stack_file_text(without_empty(draft.in_order()), notes)
+
+
+def _is_restart_mark(path: FieldPath) -> bool:
+    """Whether this is an annotation by which the stack restarts a Deployment's pods."""
+    return path[:-1] == (*POD_METADATA, "annotations") and str(path[-1]).startswith(PREFIXES)
 
 
 def _open_gaps(draft: Draft) -> Gaps:
@@ -79,7 +88,8 @@ def _unexpressed(draft: Draft) -> Iterator[str]:
         yield f"Not expressed: {subject} {state}"
     yield from draft.left_out
     for ref in sorted(draft.live.objects.keys() - draft.desired.objects.keys()):
-        yield f"Not expressed: {ref} is the stack's, and this config would delete it. Add its file under manifests."
+        remedy = "Declare it under secrets or manifests." if ref.type == SECRET else "Add its file under manifests."
+        yield f"Not expressed: {ref} is the stack's, and this config would delete it. {remedy}"
 
 
 def _remarks(draft: Draft) -> Iterator[str]:

@@ -26,7 +26,7 @@ def check_addons(facts: Facts) -> Iterator[Finding]:
         elif part.landmark not in facts.live.forbidden or is_stacks_own:
             yield from _warn_of_services_without_autoscaler(facts, part)
     for part in PARTS:
-        yield from _note_copy_in_manifests(facts, part)
+        yield from _point_out_copy_in_manifests(facts, part)
     for job in facts.desired.jobs:
         yield from _note_run(facts, job)
 
@@ -56,9 +56,11 @@ def _warn_of_services_without_autoscaler(facts: Facts, part: Part) -> Iterator[F
         )
 
 
-def _note_copy_in_manifests(facts: Facts, part: Part) -> Iterator[Finding]:
+def _point_out_copy_in_manifests(facts: Facts, part: Part) -> Iterator[Finding]:
     if part.addon and part.landmark in facts.desired.causes:
-        yield note(
+        is_of_this_version = version_of(facts.desired.objects.get(part.landmark)) == facts.desired.release.version
+        finding = note if is_of_this_version else warn
+        yield finding(
             f"{part.landmark} comes from manifests, so version, registry, workloads and kubernetesMinVersion do not "
             f"reach it.\n  Put {part.addon} in knative-stack:addons, in place of its file."
         )

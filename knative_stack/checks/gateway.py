@@ -17,10 +17,11 @@ def check_gateway(facts: Facts) -> Iterator[Finding]:
     if old_type == new_type:
         return
     lost = []
-    if old_type == "LoadBalancer":
-        entries = get(live, ("status", "loadBalancer", "ingress")) or []
-        addresses = [entry.get("ip") or entry.get("hostname") for entry in entries]
-        lost.append(f"its load balancer at {' and '.join(addresses)}" if addresses else "its load balancer")
+    # A Service of the type LoadBalancer has no load balancer until one has given it an address.
+    entries = get(live, ("status", "loadBalancer", "ingress")) or []
+    if entries:
+        addresses = [str(entry.get("ip") or entry.get("hostname")) for entry in entries]
+        lost.append(f"its load balancer at {' and '.join(addresses)}")
     if new_type not in ("NodePort", "LoadBalancer"):
         lost += [f"node port {port['nodePort']}" for port in get(live, ("spec", "ports")) if "nodePort" in port]
     if lost:

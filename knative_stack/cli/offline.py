@@ -16,13 +16,14 @@ def check(name: str | None, against: Path | None) -> None:
     from knative_stack.desired import load_desired
     from knative_stack.desired.against import compare_requests
     from knative_stack.desired.differences import differences_text
+    from knative_stack.desired.settings import Note
 
     stack = open_stack(name)
     desired = load_desired(stack, open_store())
     disagreements = list(compare_requests(desired, against)) if against else []
     say(f"{stack.name} · {differences_text(desired)}")
     for advice in stack.locate(desired.advice):
-        say(f"Warning: {advice}")
+        say(f"Note: {advice}" if isinstance(advice, Note) else f"Warning: {advice}")
     if disagreements:
         say("\n  ".join([f"The declared requests differ from {against}:", *disagreements]))
     elif against:

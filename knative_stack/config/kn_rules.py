@@ -28,10 +28,12 @@ def parse_rule(text: str, example: str) -> dict[str, str]:
             raise ValueError(f"cannot read the rule from {found(text[position:])} on. Write it like {example}")
         if match["name"] in fields:
             raise ValueError(f"has {match['name']} twice. Write one rule for each.")
-        fields[match["name"]] = (match["double"] or match["single"] or match["curly"] or match["bare"] or "").strip()
+        value = match["double"] or match["single"] or match["curly"] or match["bare"] or ""
+        fields[match["name"]] = value.strip()
         position = match.end()
     return fields
 
 
 def split_values(text: str) -> list[str]:
+    """The values in a text that has spaces or commas between them."""
     return text.replace(",", " ").split()

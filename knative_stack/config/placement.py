@@ -13,17 +13,24 @@ Weight = Annotated[Whole, Field(ge=1, le=100)]
 
 
 def _values(value: Any) -> Any:
+    """A rule's values as a list, also from one text such as `a b`."""
     return split_values(value) if isinstance(value, str) else listed(value)
 
 
 def _selector(value: Any) -> Any:
+    """A node selector as a mapping, also from `a=b,c=d` or a list of such texts."""
     if isinstance(value, dict):
         return value
     selector: dict[str, str] = {}
-    for pair in (pair for text in listed(value) for pair in str(text).split(",")):
-        key, equals, label = (part.strip().strip("\"'") for part in pair.partition("="))
-        if not equals or selector.setdefault(key, label) != label:
-            raise ValueError("expected a mapping such as {disktype: ssd}, or disktype=ssd, with one value for each key")
+    for text in listed(value):
+        for pair in str(text).split(","):
+            key, equals, label = (part.strip().strip("\"'") for part in pair.partition("="))
+            contradicts_earlier = selector.get(key, label) != label
+            if not equals or contradicts_earlier:
+                raise ValueError(
+                    "expected a mapping such as {disktype: ssd}, or disktype=ssd, with one value for each key"
+                )
+            selector[key] = label
     return selector
 
 
@@ -57,6 +64,7 @@ class Toleration(AnyCaseModel):
         return self
 
     def manifest(self) -> Obj:
+        """As a pod spec has it."""
         return without_empty(self.model_dump(by_alias=True) | {"value": self.value or None})
 
 
@@ -79,6 +87,7 @@ class Expression(AnyCaseModel):
         return self
 
     def manifest(self) -> Obj:
+        """As a pod spec has it."""
         return without_empty({"key": self.key, "operator": self.operator, "values": self.values})
 
 
@@ -107,10 +116,9 @@ class NodeTerm(AnyCaseModel):
     def _possible(self) -> Self:
         if not self.match_expressions and not self.match_fields:
             raise ValueError("an empty term matches no node. Give it matchExpressions or matchFields.")
-        if any(
-            e.key != "metadata.name" or e.operator not in ("In", "NotIn") or e.values[1:] for e in self.match_fields
-        ):
-            raise ValueError("matchFields takes the key metadata.name, In or NotIn, and one value.")
+        for rule in self.match_fields:
+            if rule.key != "metadata.name" or rule.operator not in ("In", "NotIn") or len(rule.values) > 1:
+                raise ValueError("matchFields takes the key metadata.name, In or NotIn, and one value.")
         return self
 
 

@@ -19,12 +19,16 @@ from knative_stack.config.values import (
     one_of,
 )
 
+_MOST_PODS = 10_000
+
 
 def _count_or_percent(value: Any) -> int | str:
-    number = str(value).removesuffix("%")
-    if not (number.isascii() and number.isdigit() and int(number) <= (10_000 if number == str(value) else 100)):
+    is_percentage = str(value).endswith("%")
+    digits = str(value).removesuffix("%")
+    largest = 100 if is_percentage else _MOST_PODS
+    if not (digits.isascii() and digits.isdigit() and int(digits) <= largest):
         raise ValueError("expected a number of pods, or a percentage such as 50%")
-    return int(number) if number == str(value) else f"{int(number)}%"
+    return f"{int(digits)}%" if is_percentage else int(digits)
 
 
 CountOrPercent = Annotated[

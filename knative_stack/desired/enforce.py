@@ -1,7 +1,6 @@
 """The objects that extend the cluster's placement to Services that others deploy."""
 
 import json
-from collections.abc import Iterator
 from typing import Any
 
 from knative_stack.config.placement import ClusterPlacement
@@ -19,32 +18,43 @@ POLICY = "MutatingAdmissionPolicy"
 RUNTIME_CLASS_KEY = "runtime-class-name"
 
 
-def enforcers(placement: ClusterPlacement) -> Iterator[Obj]:
-    fields = pod_fields(placement)
+def enforcers(placement: ClusterPlacement) -> list[Obj]:
+    """The objects that `placement.enforce` adds: a RuntimeClass, or an admission policy and its binding."""
     if placement.enforce == "runtimeClass":
-        kind = {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": _class_name(placement)}}
-        yield kind | {"handler": placement.runtime_handler, "scheduling": fields}
+        return [_runtime_class(placement)]
     if placement.enforce == "admissionPolicy":
-        named = {
-            "apiVersion": f"admissionregistration.k8s.io/{placement.policy_api_version}",
-            "metadata": {"name": NAME},
-        }
-        policy = {
-            "failurePolicy": "Fail",
-            "reinvocationPolicy": "Never",
-            "matchConstraints": {
-                "resourceRules": [
-                    {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}
-                ],
-                "objectSelector": {"matchExpressions": [{"key": REVISION_LABEL, "operator": "Exists"}]},
-            },
-            "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": _mutation(fields)}}],
-        }
-        yield named | {"kind": POLICY, "spec": policy}
-        yield named | {"kind": f"{POLICY}Binding", "spec": {"policyName": NAME}}
+        return _admission_policy(placement)
+    return []
+
+
+def _runtime_class(placement: ClusterPlacement) -> Obj:
+    return {
+        "apiVersion": "node.k8s.io/v1",
+        "kind": "RuntimeClass",
+        "metadata": {"name": _class_name(placement)},
+        "handler": placement.runtime_handler,
+        "scheduling": pod_fields(placement),
+    }
+
+
+def _admission_policy(placement: ClusterPlacement) -> list[Obj]:
+    new_pods = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}
+    of_a_revision = {"matchExpressions": [{"key": REVISION_LABEL, "operator": "Exists"}]}
+    policy = {
+        "failurePolicy": "Fail",
+        "reinvocationPolicy": "Never",
+        "matchConstraints": {"resourceRules": [new_pods], "objectSelector": of_a_revision},
+        "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": _mutation(pod_fields(placement))}}],
+    }
+    common = {"apiVersion": f"admissionregistration.k8s.io/{placement.policy_api_version}", "metadata": {"name": NAME}}
+    return [
+        common | {"kind": POLICY, "spec": policy},
+        common | {"kind": f"{POLICY}Binding", "spec": {"policyName": NAME}},
+    ]
 
 
 def enforce_placement(placement: ClusterPlacement) -> Declared:
+    """Have Knative use the RuntimeClass, and report a placement that cannot be met or enforced."""
     fields = pod_fields(placement)
     if reason := contradiction(fields):
         yield Problem(("placement",), reason)
@@ -68,37 +78,48 @@ def _class_name(placement: ClusterPlacement) -> str:
 
 def _mutation(fields: Obj) -> str:
     """CEL for the JSON patch that does to a pod what `merged` does to a declared Service."""
-    # As affinity, the selector cannot overwrite a pod's own value for the same label.
-    selector = put({}, REQUIRED_TERMS, [selector_term(fields)] if "nodeSelector" in fields else None)
-    lists = leaves(merged(put(fields, ("nodeSelector",), None), selector))
-    parents = dict.fromkeys(path[:end] for path in lists for end in range(1, len(path)))
-    return " +\n".join(
-        [
-            *(f"({_lookup(path)}.hasValue() ? [] : {_add(path, '{}')})" for path in parents),
-            *(
-                _add(path, _terms(items) if path == REQUIRED_TERMS else _with(_lookup(path), items))
-                for path, items in lists.items()
-            ),
-        ]
-    )
+    if "nodeSelector" in fields:
+        # As affinity, the selector cannot overwrite a pod's own value for the same label.
+        as_affinity = put({}, REQUIRED_TERMS, [selector_term(fields)])
+        fields = merged(put(fields, ("nodeSelector",), None), as_affinity)
+    lists = leaves(fields)
+    # A JSON patch cannot add below a field that is missing, so each mapping on the way is added first.
+    parents: list[Path] = []
+    for path in lists:
+        parents += [path[:end] for end in range(1, len(path))]
+    patches = [f"({_lookup(path)}.hasValue() ? [] : {_add(path, '{}')})" for path in dict.fromkeys(parents)]
+    for path, items in lists.items():
+        value = _terms_for_both(items) if path == REQUIRED_TERMS else _extended(_lookup(path), items)
+        patches.append(_add(path, value))
+    return " +\n".join(patches)
 
 
-def _terms(terms: list[Obj]) -> str:
+def _terms_for_both(terms: list[Obj]) -> str:
+    """CEL for the pod's own required terms, each joined with each of these."""
     own = f"{_lookup(REQUIRED_TERMS)}.orValue([{{}}])"
-    parts = [", ".join(f'"{f}": {_with(f"term.?{f}", get(term, (f,)) or [])}' for f in TERM_FIELDS) for term in terms]
-    return " + ".join(f"{own}.map(term, {{{part}}})" for part in parts)
+    lists = []
+    for term in terms:
+        fields = []
+        for field in TERM_FIELDS:
+            rules = _extended(f"term.?{field}", get(term, (field,)) or [])
+            fields.append(f'"{field}": {rules}')
+        lists.append(f"{own}.map(term, {{{', '.join(fields)}}})")
+    return " + ".join(lists)
 
 
-def _with(lookup: str, items: list[Any]) -> str:
+def _extended(lookup: str, items: list[Any]) -> str:
+    """CEL for the pod's own list, followed by those of the items that it lacks."""
     own = f"{lookup}.orValue([])"
     return f"dyn({own} + {_literal(items)}.filter(item, !(item in {own})))" if items else f"dyn({own})"
 
 
 def _lookup(path: Path) -> str:
+    """CEL for a field of the pod's spec, as an optional value."""
     return "dyn(object).spec" + "".join(f".?{step}" for step in path)
 
 
 def _add(path: Path, value: str) -> str:
+    """CEL for a list of one patch, which sets a field of the pod's spec."""
     return f'[JSONPatch{{op: "add", path: "/spec/{"/".join(map(str, path))}", value: {value}}}]'
 
 

@@ -65,7 +65,7 @@ def build(stack: Stack, release: Release) -> Desired:
 
     problems += _apply(desired, _place_services(config, desired))
     problems += _apply(desired, _finish_jobs(desired))
-    problems += _apply(desired, turn_on_flags(desired.objects))
+    problems += _apply(desired, turn_on_flags(desired.objects, release.version, desired.causes))
     from_upstream = {ref: obj for ref, obj in desired.objects.items() if ref in release.objects}
     problems += _apply(desired, registry.use_mirror(config.registry, from_upstream))
     problems += _apply(desired, restart_on_change(config, desired.objects))

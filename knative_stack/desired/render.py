@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from knative_stack.desired.pipeline import Desired
+from knative_stack.desired.result import Desired
 from knative_stack.desired.stages import Stage
 from knative_stack.errors import StackError
 from knative_stack.files import write_atomically
@@ -12,34 +12,44 @@ from knative_stack.kube.objects import ObjectRef, to_yaml
 # How a later render knows its own files.
 _MARK = b"# Written by knative-stack render, which replaces or removes this file."
 _KUSTOMIZATION = "kustomization.yaml"
+_FILE_OF_STAGE = {stage: f"{stage.value}-{stage.name.lower()}.yaml" for stage in Stage}
 
 
 def render(desired: Desired, refs: Iterable[ObjectRef] | None = None) -> str:
-    """An object that the config leaves alone is given as upstream wrote it."""
-
-    def text(ref: ObjectRef) -> str:
+    """These objects, or all, as one YAML stream. An object that the config leaves alone is as upstream wrote it."""
+    documents = []
+    for ref in desired.objects if refs is None else refs:
         obj = desired.objects[ref]
-        return (
-            desired.release.texts[ref].lstrip("\n") + "\n" if obj is desired.release.objects.get(ref) else to_yaml(obj)
-        )
-
-    return "".join(f"---\n{text(ref)}" for ref in (desired.objects if refs is None else refs))
+        is_untouched = obj is desired.release.objects.get(ref)
+        documents.append(desired.release.texts[ref].lstrip("\n") + "\n" if is_untouched else to_yaml(obj))
+    return "".join(f"---\n{document}" for document in documents)
 
 
 def write_base(desired: Desired, folder: Path) -> list[Path]:
-    """Sorted order is apply order."""
-    names = {stage: f"{stage.value}-{stage.name.lower()}.yaml" for stage in Stage}
-    staged = {name: [ref for ref in desired.objects if desired.stage(ref) == stage] for stage, name in names.items()}
-    files = {name: render(desired, refs) for name, refs in staged.items() if refs}
-    kind = {"apiVersion": "kustomize.config.k8s.io/v1beta1", "kind": "Kustomization"}
-    files[_KUSTOMIZATION] = to_yaml(kind | {"sortOptions": {"order": "fifo"}, "resources": list(files)})
-    existing = [path for name in (*names.values(), _KUSTOMIZATION) if (path := folder / name).exists()]
-    own = [path for path in existing if path.read_bytes().startswith(_MARK)]
-    if foreign := [path.name for path in existing if path.name in files and path not in own]:
-        raise StackError(f"{folder} has {', '.join(foreign)}, which render did not write. Choose another folder.")
-    for name, text in files.items():
+    """Write a kustomize base with one file for each stage, and return its paths. Sorted order is apply order."""
+    texts = _base(desired)
+    existing = [name for name in (*_FILE_OF_STAGE.values(), _KUSTOMIZATION) if (folder / name).exists()]
+    own = [name for name in existing if (folder / name).read_bytes().startswith(_MARK)]
+    if in_the_way := [name for name in existing if name in texts and name not in own]:
+        raise StackError(f"{folder} has {', '.join(in_the_way)}, which render did not write. Choose another folder.")
+    for name, text in texts.items():
         write_atomically(folder / name, _MARK + b"\n" + text.encode())
-    for path in own:
-        if path.name not in files:
-            path.unlink()
-    return [folder / name for name in files]
+    for name in own:
+        if name not in texts:
+            (folder / name).unlink()
+    return [folder / name for name in texts]
+
+
+def _base(desired: Desired) -> dict[str, str]:
+    """The text of each file of the base, by its name."""
+    texts = {}
+    for stage, name in _FILE_OF_STAGE.items():
+        if refs := [ref for ref in desired.objects if desired.stage(ref) == stage]:
+            texts[name] = render(desired, refs)
+    kustomization = {
+        "apiVersion": "kustomize.config.k8s.io/v1beta1",
+        "kind": "Kustomization",
+        "sortOptions": {"order": "fifo"},
+        "resources": list(texts),
+    }
+    return texts | {_KUSTOMIZATION: to_yaml(kustomization)}

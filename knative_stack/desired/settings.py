@@ -125,11 +125,3 @@ def _without_effect(objects: Objects) -> Iterator[Advice]:
     if network["external-domain-tls"] == "enabled" and not domains:
         message = "does nothing while every Service is cluster-local. Add a config-domain key."
         yield Advice(("configMaps", network.name, network.spellings("external-domain-tls")[0]), message)
-
-
-def check_setting(cause: Key, ref: ObjectRef, key: str, value: str, upstream: Obj, version: str) -> Iterator[Problem]:
-    """Until soundness.py calls settings_problems."""
-    return _key_problems(cause, key, value, Settings(ref.name, {key: value}, version), upstream, version)
-
-
-advise_on_settings = _without_effect

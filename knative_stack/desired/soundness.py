@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from knative_stack.desired.addons import advise_on_autoscaler_classes
 from knative_stack.desired.pairs import mismatches
 from knative_stack.desired.result import Desired
-from knative_stack.desired.settings import advise_on_settings, check_setting
+from knative_stack.desired.settings import settings_problems
 from knative_stack.errors import Advice, Problem, found
-from knative_stack.kube.objects import CONFIG_MAP, DEPLOYMENT, HPA, ObjectRef
+from knative_stack.kube.objects import DEPLOYMENT, HPA, ObjectRef
 from knative_stack.kube.paths import POD_METADATA, Path, containers, get
 from knative_stack.kube.quantity import value_of
 from knative_stack.kube.runtime import REPLICAS, autoscalers
@@ -34,10 +34,8 @@ def soundness_problems(desired: Desired) -> Iterator[Problem]:
             yield from _check_deployment(desired, ref)
         elif ref.type == HPA:
             yield from _check_autoscaler(desired, ref)
-        elif ref.type == CONFIG_MAP and ref in desired.release.objects:
-            yield from _check_settings(desired, ref)
     yield from _advise_on_budgets(desired)
-    yield from advise_on_settings(desired.objects)
+    yield from settings_problems(desired.release, desired.objects, desired.cause)
     yield from advise_on_autoscaler_classes(desired)
 
 
@@ -84,14 +82,6 @@ def _check_autoscaler(desired: Desired, ref: ObjectRef) -> Iterator[Problem]:
         yield Problem(desired.cause(ref, MIN_REPLICAS, MAX_REPLICAS), f"{message} Change replicas or maxReplicas.")
 
 
-def _check_settings(desired: Desired, ref: ObjectRef) -> Iterator[Problem]:
-    upstream = desired.release.objects[ref]
-    for key, value in (desired.objects[ref].get("data") or {}).items():
-        if value != get(upstream, ("data", key)):
-            cause = desired.cause(ref, ("data", key))
-            yield from check_setting(cause, ref, key, value, upstream, desired.release.version)
-
-
 def _advise_on_budgets(desired: Desired) -> Iterator[Problem]:
     """Upstream's own budgets let no node drain either, but are left alone until the config touches the matter."""
     hpas = autoscalers(desired.objects)
@@ -101,4 +91,4 @@ def _advise_on_budgets(desired: Desired) -> Iterator[Problem]:
             continue
         cause = desired.cause(budget, ("spec",)) or desired.cause(hpas.get(ref, ref), MIN_REPLICAS, REPLICAS)
         if cause:
-            yield from advise_on_budget(cause, ref, desired.objects)
+            yield from advise_on_budget(cause, ref, desired.objects[budget], desired.objects)

@@ -111,7 +111,7 @@ def test_a_crd_cannot_drop_a_stored_version(said, live):
     ref = ObjectRef(*CRD, "", "services.serving.knative.dev")
     live.objects[ref] = put(live.objects[ref], ("status", "storedVersions"), ["v1alpha1", "v1"])
     assert f"refused: {ref} would drop v1alpha1" in said()
-    assert "serving-post-install-jobs.yaml" in said()
+    assert "add storageMigration to knative-stack:addons" in said()
 
 
 def test_a_change_of_type_says_what_it_gives_up(said, live):

@@ -24,8 +24,10 @@ def test_init_overwrites_nothing(empty, cli):
     (empty / ".gitignore").write_text("mine")
     assert "Kept your .gitignore" in cli("init")
     (empty / "Pulumi.yaml").unlink()
+    (empty / "__main__.py").write_text("my program")
     assert "has __main__.py" in cli("init", expect=2)
     assert ((empty / ".gitignore").read_text(), (empty / "Pulumi.yaml").exists()) == ("mine", False)
+    assert (empty / "__main__.py").read_text() == "my program"
 
 
 def test_init_adds_a_stack_to_a_project_where_pulumi_looks_for_it(empty, cli):
@@ -74,6 +76,7 @@ def test_the_sandboxs_exports_keep_an_odd_path_as_text(empty, cli, monkeypatch):
 
 
 def test_the_sandbox_removes_no_folder_but_its_own(empty, cli, monkeypatch):
-    (empty / "mine").touch()
+    (empty / "mine").write_text("my own work")
     monkeypatch.setenv("KNATIVE_STACK_SANDBOX", str(empty))
     assert "is not a sandbox's folder" in cli("sandbox", "down", expect=2)
+    assert [(path.name, path.read_text()) for path in empty.iterdir()] == [("mine", "my own work")]
