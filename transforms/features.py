@@ -69,7 +69,7 @@ def missing_flags(service: Obj, objects: Objects) -> list[str]:
     return missing
 
 
-def turn_on_flags(objects: Objects, version: str | None = None, causes: Mapping[ObjectRef, Key] = {}) -> Declared:
+def turn_on_flags(objects: Objects, version: str, causes: Mapping[ObjectRef, Key]) -> Declared:
     """Enables each flag that a declared Service is missing. `causes` has the declaration of each Service."""
     features = Settings.of(objects, FEATURES, version)
     users: dict[str, list[ObjectRef]] = {}
@@ -81,9 +81,9 @@ def turn_on_flags(objects: Objects, version: str | None = None, causes: Mapping[
                 users.setdefault(flag, []).append(ref)
         if _asks_for_pod_info(obj) and not is_on(_POD_INFO, objects):
             message = f"{_POD_INFO_ANNOTATION} does nothing until {FEATURES} has {_POD_INFO}: allowed. Set that."
-            yield Advice(causes.get(ref, ("services", ref.key)), message)
+            yield Advice(causes[ref], message)
     for flag, services in users.items():
-        cause = causes.get(services[0], ("services", services[0].key))
+        cause = causes[services[0]]
         if not features.setting(flag):
             yield Problem(cause, f"{services[0]} needs the flag {flag}, which this release lacks. Upgrade first.")
         elif flag in features.data:

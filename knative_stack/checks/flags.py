@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from knative_stack.changes import Action
 from knative_stack.checks.after import config_maps_after
 from knative_stack.checks.findings import Facts, Finding, refuse, some
 from knative_stack.kube.objects import KNATIVE_SERVICE, ObjectRef
@@ -13,8 +14,7 @@ def users_losing_flags(facts: Facts) -> dict[str, list[ObjectRef]]:
     after = config_maps_after(facts)
     users: dict[str, list[ObjectRef]] = {}
     for ref, service in facts.live.services.items():
-        is_deleted = ref in facts.live.objects and ref not in facts.desired.objects
-        if is_deleted:
+        if facts.changes.action(ref) == Action.DELETE:
             continue
         for flag in missing_flags(service, after):
             if flag not in missing_flags(service, facts.live.objects):
@@ -53,7 +53,7 @@ def _refuse_updates_without_flag(facts: Facts) -> Iterator[Finding]:
     """Pulumi starts an update by writing the live object back, which Knative denies if one of its flags is off."""
     after = config_maps_after(facts)
     for ref, service in facts.live.services.items():
-        if ref not in facts.changes.objects:
+        if facts.changes.action(ref) != Action.CHANGE:
             continue
         for flag in missing_flags(service, facts.live.objects):
             if flag in missing_flags(service, after):

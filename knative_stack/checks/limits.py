@@ -16,15 +16,14 @@ from knative_stack.checks.findings import Facts, Finding, refuse, some, warn
 from knative_stack.kube.knative import MAX_SCALE, WEBHOOK, config_map, has_rules, settings, version_of
 from knative_stack.kube.objects import KNATIVE_SERVICE, WEBHOOK_KINDS, Obj, ObjectRef
 from knative_stack.kube.paths import POD_METADATA, POD_SPEC, Path, get
+from knative_stack.kube.service_defaults import REVISION_NAME, TIMEOUT
 from knative_stack.kube.settings import TABLE, Outcome, Settings
 from knative_stack.transforms.transform import Objects
 
 # Not one of kubectl's managers, so that the gate does not take the repair for a hand edit.
 _REPAIR_MANAGER = "knative-stack-repair"
 
-_TIMEOUT: Path = (*POD_SPEC, "timeoutSeconds")
 _CONCURRENCY: Path = (*POD_SPEC, "containerConcurrency")
-_REVISION_NAME: Path = (*POD_METADATA, "name")
 _ANNOTATIONS: Path = (*POD_METADATA, "annotations")
 _MAX_SCALES = (MAX_SCALE, "autoscaling.knative.dev/maxScale")
 _INITIAL_SCALES = ("autoscaling.knative.dev/initial-scale", "autoscaling.knative.dev/initialScale")
@@ -61,7 +60,7 @@ def check_limits(facts: Facts) -> Iterator[Finding]:
         if ref.type == KNATIVE_SERVICE and (refusal := _refuse_service(facts, ref, wanted, after)):
             yield refusal
     for ref, service in facts.live.services.items():
-        if _is_written(facts, ref):
+        if ref in facts.changes.objects:
             continue
         for excess in excesses(service, after):
             if all(excess.path != earlier.path for earlier in excesses(service, facts.live.objects)):
@@ -71,14 +70,14 @@ def check_limits(facts: Facts) -> Iterator[Finding]:
             f"With {limit}, Knative will deny every edit of {some(services)} that does not also change that value. "
             "Their pods run on. Change the value first, or keep the old setting."
         )
-    yield from _refuse_config_maps(facts)
+    yield from _refuse_config_maps(facts, after)
 
 
 def _above_defaults(service: Obj, defaults: Settings) -> Iterator[Excess]:
-    timeout, concurrency = get(service, _TIMEOUT), get(service, _CONCURRENCY)
+    timeout, concurrency = get(service, TIMEOUT), get(service, _CONCURRENCY)
     if isinstance(timeout, int) and timeout > defaults["max-revision-timeout-seconds"]:
         limit = _shown(defaults, "max-revision-timeout-seconds")
-        yield Excess(_TIMEOUT, timeout, limit, defaults["revision-timeout-seconds"])
+        yield Excess(TIMEOUT, timeout, limit, defaults["revision-timeout-seconds"])
     most = defaults["container-concurrency-max-limit"]
     # Zero means no limit. Where that is not allowed, the highest limit comes nearest to it.
     zero_allowed = defaults["allow-container-concurrency-zero"]
@@ -113,14 +112,14 @@ def _shown(given: Settings, key: str) -> str:
     return f"{key}: {str(given[key]).lower()}"
 
 
-def _is_written(facts: Facts, ref: ObjectRef) -> bool:
-    """Whether `up` creates, updates or deletes the object."""
-    return ref in facts.changes.objects or ref in facts.changes.objects
+def _is_adopted(facts: Facts, ref: ObjectRef) -> bool:
+    """Whether `up` adopts the object. It then applies the declared fields without first writing the live ones back."""
+    return facts.changes.action(ref) == Action.ADOPT
 
 
 def _refuse_service(facts: Facts, ref: ObjectRef, wanted: Obj, after: Objects) -> Finding | None:
     """The refusal for a declared Service that this change writes, and that Knative would deny."""
-    if not _is_written(facts, ref):
+    if ref not in facts.changes.objects:
         return None
     if declared := excesses(wanted, after):
         return refuse(
@@ -128,19 +127,18 @@ def _refuse_service(facts: Facts, ref: ObjectRef, wanted: Obj, after: Objects) -
         )
     live = facts.live.services.get(ref, {})
     stranded = excesses(live, after)
-    if ref in facts.changes.objects and facts.changes.objects[ref].action == Action.ADOPT:
-        # An adoption applies the declared fields at once, without first writing the live object back.
+    if _is_adopted(facts, ref):
         stranded = [excess for excess in stranded if get(wanted, excess.path) is None]
     if not stranded:
         return None
     values = {excess.path: _first_given(get(wanted, excess.path), excess.default) for excess in stranded}
-    if get(live, _REVISION_NAME):
-        values[_REVISION_NAME] = None  # Knative denies a changed template that keeps its name.
+    if get(live, REVISION_NAME):
+        values[REVISION_NAME] = None  # Knative denies a changed template that keeps its name.
     reasons = " and ".join(f"{excess}, which Knative denies with {excess.limit}" for excess in stranded)
     return refuse(
         f"{ref} has {reasons}. Pulumi's update would fail on the old value.\n"
         f"  Mend it with this command, which makes a new revision, and run `up` again:\n"
-        f"  {_patch_command(facts, 'services.serving.knative.dev', ref, values)}"
+        f"  {_patch_command(facts, ref, values)}"
     )
 
 
@@ -148,20 +146,21 @@ def _first_given(declared: Any, default: Any) -> Any:
     return default if declared is None else declared
 
 
-def _refuse_config_maps(facts: Facts) -> Iterator[Finding]:
+def _refuse_config_maps(facts: Facts, after: Objects) -> Iterator[Finding]:
     """A first install writes the ConfigMaps before the webhook runs, so they may hold what it denies."""
     if not _webhook_judges_config_maps(facts.live.objects):
         return
     for name in TABLE:
         ref = config_map(name)
-        if ref not in facts.changes.objects:
+        if facts.changes.action(ref) not in (Action.ADOPT, Action.CHANGE):
             continue
-        live = Settings.of(facts.live.objects, name, version_of(facts.live.objects[ref]))
-        if values := _repair(live, settings(facts.desired.objects, name), version_of(facts.live.objects[ref])):
+        version = version_of(facts.live.objects[ref])
+        live = Settings.of(after if _is_adopted(facts, ref) else facts.live.objects, name, version)
+        if values := _repair(live, settings(facts.desired.objects, name), version):
             yield refuse(
                 f"{ref} holds settings that Knative denies ({some(sorted(_denied_keys(live) & live.data.keys()))}). "
                 f"Pulumi's update would fail on the old values.\n  Mend it with this command, and run `up` again:\n"
-                f"  {_patch_command(facts, 'configmap', ref, {('data', key): text for key, text in values.items()})}"
+                f"  {_patch_command(facts, ref, {('data', key): text for key, text in values.items()})}"
             )
 
 
@@ -196,13 +195,12 @@ def _repair(live: Settings, declared: dict[str, str], version: str | None) -> di
     return {key: text for key, text in repair.items() if text != live.data.get(key)}
 
 
-def _patch_command(facts: Facts, resource: str, ref: ObjectRef, values: dict[Path, Any]) -> str:
+def _patch_command(facts: Facts, ref: ObjectRef, values: dict[Path, Any]) -> str:
     patch: dict[Any, Any] = {}
     for path, value in values.items():
         parent = patch
         for step in path[:-1]:
             parent = parent.setdefault(step, {})
         parent[path[-1]] = value
-    target = [resource, ref.name, "-n", ref.namespace, "--context", facts.live.context]
     options = [f"--field-manager={_REPAIR_MANAGER}", "--type=merge", "-p", json.dumps(patch)]
-    return shlex.join(["kubectl", "patch", *target, *options])
+    return f"{ref.kubectl('patch', facts.live.context)} {shlex.join(options)}"

@@ -107,7 +107,7 @@ def _gateway_certificates(desired: Desired) -> list[Reference]:
 def _lack(facts: Facts, reference: Reference) -> str | None:
     """A sentence that says what will be missing after the change, or None if nothing is known to be."""
     target, key = reference
-    if target in facts.live.forbidden or target in _secrets_to_be_made(facts.desired):
+    if target in facts.live.forbidden or target in secrets_to_be_made(facts.desired):
         return None
     if target in facts.desired.objects:
         removed = {field.path[-1] for field in facts.changes.fields(target)}
@@ -125,7 +125,8 @@ def _keys(obj: Obj) -> set[str]:
     return {key for field in ("data", "stringData", "binaryData") for key in obj.get(field) or ()}
 
 
-def _secrets_to_be_made(desired: Desired) -> set[ObjectRef]:
+def secrets_to_be_made(desired: Desired) -> set[ObjectRef]:
+    """The Secrets that a controller will make from declared objects, such as cert-manager from a Certificate."""
     secrets = set()
     for ref, obj in desired.objects.items():
         if ref.kind in _SECRET_MAKERS:

@@ -13,6 +13,7 @@ _ANY_KEY = "*"
 _LABELS = {_ANY_KEY: str}
 _EXPRESSION = {"key": str, "operator": str, "values": [str]}
 
+_NULL = "tag:yaml.org,2002:null"
 _DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _LABEL_NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _LONGEST_DNS_NAME = 253
@@ -20,27 +21,28 @@ _LONGEST_DNS_NAME = 253
 
 def _document(text: str, shape: Any) -> Any:
     try:
-        first = next(yaml.load_all(text, yaml.CSafeLoader), None)
+        first = next(yaml.compose_all(text, yaml.CSafeLoader), None)
     except yaml.YAMLError:
         raise ValueError("it is not YAML") from None
     return _shaped(first, shape)
 
 
-def _shaped(value: Any, shape: Any) -> Any:
-    """The fields of `value` that the shape has, with single values as text. Raises ValueError if it does not fit."""
-    if value is None:
+def _shaped(node: yaml.Node | None, shape: Any) -> Any:
+    """The node's fields that the shape has, with single values as text. Raises ValueError if the node does not fit."""
+    if node is None or node.tag == _NULL:
         return None
-    if shape is str and not isinstance(value, dict | list):
-        return json.dumps(value) if isinstance(value, bool) else str(value)
-    if isinstance(shape, list) and isinstance(value, list):
-        return [_shaped(item, shape[0]) for item in value]
-    if not (isinstance(shape, dict) and isinstance(value, dict)):
+    if shape is str and isinstance(node, yaml.ScalarNode):
+        return node.value
+    if isinstance(shape, list) and isinstance(node, yaml.SequenceNode):
+        return [_shaped(item, shape[0]) for item in node.value]
+    if not (isinstance(shape, dict) and isinstance(node, yaml.MappingNode)):
         raise ValueError
+    given = {_shaped(key, str) or "": item for key, item in node.value}
     if _ANY_KEY in shape:
-        return {_shaped(key, str) or "": _shaped(item, shape[_ANY_KEY]) for key, item in value.items()}
+        return {key: _shaped(item, shape[_ANY_KEY]) for key, item in given.items()}
     # Go finds a field whatever its capitals.
-    given = {str(key).lower(): item for key, item in value.items()}
-    return {field: _shaped(given[field.lower()], shape[field]) for field in shape if field.lower() in given}
+    folded = {key.lower(): item for key, item in given.items()}
+    return {field: _shaped(folded[field.lower()], shape[field]) for field in shape if field.lower() in folded}
 
 
 def _is_dns_name(text: str) -> bool:
