@@ -52,68 +52,98 @@ class Gateway:
 
     def get(self, host):
         """One request over plain HTTP."""
-        return self._sender(host)()
+        with self._http(host) as send:
+            return _answer(send)
 
     def get_https(self, host, trusting):
-        """One request over TLS, with the certificate verified against the file `trusting`, for that host."""
-        context = ssl.create_default_context(cafile=trusting)
-        with self._forwarded(443) as port, socket.create_connection(("127.0.0.1", port), TIMEOUT) as plain:
-            connection = http.client.HTTPConnection(host)
-            connection.sock = context.wrap_socket(plain, server_hostname=host)
-            return _exchange(connection, host)
+        """One request over TLS. Raises ssl.SSLError unless the file `trusting` vouches for that host's certificate."""
+        with self._https(host, trusting) as send:
+            return send()
 
     @contextlib.contextmanager
-    def load(self, host, per_second=10):
-        """Sends requests at a steady rate, however slowly they are answered. The Load is complete after the block."""
-        load, send, stop = Load(), self._sender(host), threading.Event()
+    def load(self, host, per_second=10, trusting=None):
+        """Sends requests at a steady rate, however slowly they are answered. The Load is complete after the block.
 
-        def request():
+        With `trusting` they go over TLS. Unless `direct`, those reach one pod, and do not outlast its end.
+        """
+        load, stop = Load(), threading.Event()
+
+        def request(send):
             began = time.monotonic()
-            load.answers.append(send())
+            load.answers.append(_answer(send))
             load.slowest = max(load.slowest, time.monotonic() - began)
 
-        def keep_sending():
+        def keep_sending(send):
             began, sent = time.monotonic(), []
             with ThreadPoolExecutor(100) as requests:
                 for number in range(LONGEST_LOAD * per_second):
                     if stop.wait(began + number / per_second - time.monotonic()):
                         break
-                    sent.append(requests.submit(request))
+                    sent.append(requests.submit(request, send))
             for each in sent:
                 each.result()
 
-        with ThreadPoolExecutor(1) as background:
-            sending = background.submit(keep_sending)
+        sender = self._https(host, trusting) if trusting else self._http(host)
+        with sender as send, ThreadPoolExecutor(1) as background:
+            sending = background.submit(keep_sending, send)
             try:
                 yield load
             finally:
                 stop.set()
             sending.result()
 
-    def _sender(self, host):
-        client = self._project.sandbox.client()
-        address = one(self._project, *SERVICE)["spec"]["clusterIP"]
+    @contextlib.contextmanager
+    def _http(self, host):
+        """Gives a function that sends one request."""
+        client, address = self._project.sandbox.client(), self._cluster_ip()
 
         def send():
-            try:
-                if self._direct:
-                    return _exchange(http.client.HTTPConnection(address, timeout=TIMEOUT), host)
-                response = client.fetch(PROXY, {"Host": host}, timeout=TIMEOUT)
-            except (OSError, http.client.HTTPException, UnreachableError) as error:
-                return Answer(0, repr(error))
+            if self._direct:
+                return _exchange(http.client.HTTPConnection(address, timeout=TIMEOUT), host)
+            response = client.fetch(PROXY, {"Host": host}, timeout=TIMEOUT)
             return Answer(response.status, response.body.decode(), response.headers.get("Location", ""))
 
-        return send
+        yield send
 
     @contextlib.contextmanager
-    def _forwarded(self, port):
+    def _https(self, host, trusting):
+        """Gives a function that sends one request, on a new connection."""
+        context = ssl.create_default_context(cafile=trusting)
+
+        def send():
+            with socket.create_connection(address, TIMEOUT) as plain:
+                connection = http.client.HTTPConnection(host)
+                connection.sock = context.wrap_socket(plain, server_hostname=host)
+                return _exchange(connection, host)
+
+        with self._tls_address() as address:
+            yield send
+
+    @contextlib.contextmanager
+    def _tls_address(self):
         """The API server's proxy ends TLS itself, and sends no server name. A forwarded port leaves TLS to us."""
-        command = ["kubectl", "port-forward", *SERVICE, "--address=127.0.0.1", f":{port}"]
+        if self._direct:
+            yield self._cluster_ip(), 443
+            return
+        command = ["kubectl", "port-forward", *SERVICE, "--address=127.0.0.1", ":443"]
         with subprocess.Popen(command, env=self._project.env, stdout=subprocess.PIPE, text=True) as forward:
             try:
-                yield int(re.search(r"127\.0\.0\.1:(\d+)", forward.stdout.readline())[1])
+                port = int(re.search(r"127\.0\.0\.1:(\d+)", forward.stdout.readline())[1])
+                # It prints a line for each connection, and would stall on a full pipe.
+                threading.Thread(target=forward.stdout.read, daemon=True).start()
+                yield "127.0.0.1", port
             finally:
                 forward.terminate()
+
+    def _cluster_ip(self):
+        return one(self._project, *SERVICE)["spec"]["clusterIP"]
+
+
+def _answer(send):
+    try:
+        return send()
+    except (OSError, http.client.HTTPException, UnreachableError) as error:
+        return Answer(0, repr(error))
 
 
 def _exchange(connection, host):
