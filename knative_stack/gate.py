@@ -1,24 +1,20 @@
 """Compare a stack with its cluster, run every check, and look for the approval. It writes nothing."""
 
-import shlex
-from collections.abc import Iterator
 from dataclasses import dataclass
 
-from knative_stack.approval.records import records_folder
-from knative_stack.approval.verdict import Verdict, judge
+from knative_stack.approval.decision import Decision, decide
 from knative_stack.changes import Action, compare
-from knative_stack.changes.summary import Approvers, Change, summarise
-from knative_stack.checks import Facts, Finding, Level, lookups, run_checks
+from knative_stack.checks import Facts, lookups, run_checks
 from knative_stack.checks.state import State
 from knative_stack.cluster.client import Client
 from knative_stack.cluster.ledger import Receipt
 from knative_stack.cluster.snapshot import Snapshot, api_versions, look_up, read_objects, read_snapshot
 from knative_stack.config import Stack
 from knative_stack.desired import Desired, load_desired
-from knative_stack.kube.knative import CONTROLLER, version_of
+from knative_stack.kube.knative import version_of
 from knative_stack.kube.objects import Listing
 from knative_stack.releases import Release, Store, load_installed_release
-from knative_stack.report import Report
+from knative_stack.report import Report, report_of
 
 _UNREADABLE_SECTIONS = ("capacity", "domains", "manifests", "placement", "tls")
 
@@ -34,6 +30,7 @@ class Plan:
     # To be written once everything else is.
     receipt: Receipt
     client: Client
+    decision: Decision
     # The stack's objects in Pulumi's state. None outside the program, or if the state cannot be read.
     state: State | None = None
 
@@ -52,14 +49,9 @@ def review(stack: Stack, store: Store) -> Plan:
     gone = {ref: obj for release in earlier for ref, obj in release.objects.items() if ref not in desired.sources}
     strays = [ref for ref in read_objects(client, api_versions(gone)) if ref not in live.objects]
     facts = Facts(stack, desired, live, compare(desired, live, stack.label, earlier), strays)
-    change, findings = _change(facts, earlier), run_checks(facts)
-    verdict = (
-        Verdict() if change.approvers.in_force is None else judge(change, records_folder(stack.folder, stack.label))
-    )
-    if not any(finding.level == Level.REFUSE for finding in findings):
-        findings += _approval_findings(stack, change, verdict)
-    report = Report(change=change, findings=findings, approved_by=None if change.is_empty else verdict.approver)
-    return Plan(facts, report, _inventory(facts), _receipt(facts, change, verdict), client)
+    decision = decide(stack, desired, live, facts.changes, earlier)
+    report = report_of(facts, run_checks(facts), decision)
+    return Plan(facts, report, _inventory(facts), _receipt(facts, decision), client, decision)
 
 
 def _earlier_releases(desired: Desired, live: Snapshot, store: Store) -> list[Release]:
@@ -76,38 +68,6 @@ def _earlier_releases(desired: Desired, live: Snapshot, store: Store) -> list[Re
     ]
 
 
-def _change(facts: Facts, earlier: list[Release]) -> Change:
-    approval, receipt = facts.stack.config.approval, facts.live.receipt
-    objects = summarise(facts.changes, facts.desired.release, earlier)
-    return Change(
-        stack=facts.stack.label,
-        cluster=facts.live.uid,
-        follows=receipt.change if receipt else None,
-        desired=facts.desired.digest,
-        version=facts.desired.release.version,
-        installed=version_of(facts.live.objects.get(CONTROLLER)),
-        approvers=Approvers(
-            before=receipt.approvers if receipt else None, after=approval.approvers if approval.required else None
-        ),
-        objects=objects,
-        unchanged=len(facts.desired.objects.keys() - facts.changes.objects.keys()),
-    )
-
-
-def _approval_findings(stack: Stack, change: Change, verdict: Verdict) -> Iterator[Finding]:
-    if change.approvers.after == {}:
-        message = (
-            "Approval is required, and there is no approver. Add a .pub file's line under knative-stack:approval:\n"
-            "    approvers: {founder: ssh-ed25519 AAAA…}"
-        )
-    elif change.approvers.in_force is not None and not change.is_empty and not verdict.approved:
-        nearest = f"\n  The nearest record: {verdict.nearest}" if verdict.nearest else ""
-        message = f"Not approved. Next: knative-stack approve -s {shlex.quote(stack.name)} --key FILE{nearest}"
-    else:
-        return
-    yield Finding(level=Level.HOLD, message=message, check="approval")
-
-
 def _inventory(facts: Facts) -> Listing:
     ledger, desired = facts.live.ledger, facts.desired
     if not facts.changes.objects:
@@ -117,19 +77,20 @@ def _inventory(facts: Facts) -> Listing:
     )
 
 
-def _receipt(facts: Facts, change: Change, verdict: Verdict) -> Receipt:
+def _receipt(facts: Facts, decision: Decision) -> Receipt:
     """With nothing to change it stays as it is, so that the next preview is empty."""
-    last, changes = facts.live.receipt, facts.changes.objects.values()
+    change, last, changes = decision.change, facts.live.receipt, facts.changes.objects.values()
     adopted_from = last.adopted_from if last and last.version == change.version else None
     if change.installed != change.version and any(c.action == Action.ADOPT for c in changes):
         adopted_from = change.installed
     written = facts.stack.config.written()
     return Receipt(
         stack=change.stack,
-        change=verdict.approved or (last.change if last and change.is_empty else change.id),
+        change=decision.completed_id,
         version=change.version,
         approvers=change.approvers.after,
         objects=api_versions(facts.desired.objects),
         adopted_from=adopted_from,
         config={section: written[section] for section in _UNREADABLE_SECTIONS if section in written},
+        delegation=decision.delegation,
     )

@@ -1,15 +1,19 @@
 """Whether a signed record approves a change and, if none does, why not.
 
-A record is accepted when `_objection` has nothing against it. Read that function for the rules, which are in order.
+A record is accepted when neither `_mismatch` nor `signature_objection` has anything against it. Each of the two is a
+list of rules, in order.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum, auto
 from pathlib import Path
 
-from knative_stack.approval.records import Record
+from knative_stack.approval.records import Record, Role, Signer
+from knative_stack.approval.scopes import Need, beyond
 from knative_stack.changes import Action
-from knative_stack.changes.summary import Change
+from knative_stack.changes.summary import Approvers, Change
+from knative_stack.config.approval import Scope
 from knative_stack.errors import StackError
 
 _MOST_STEPS_SHOWN = 10
@@ -26,6 +30,7 @@ class Reason(IntEnum):
     OTHER_CONFIG = auto()
     UNLISTED_STEPS = auto()
     NOT_SIGNED = auto()
+    BEYOND_SCOPES = auto()
 
 
 @dataclass(frozen=True, order=True)
@@ -36,73 +41,139 @@ class Objection:
 
 @dataclass(frozen=True)
 class Verdict:
-    # The approved change that this one is, or is the rest of.
-    approved: str | None = None
-    approver: str | None = None
+    # The record of this change, or of a change that this one is the rest of, and who signed it.
+    record: Record | None = None
+    signer: Signer | None = None
     # Without one: why the nearest record does not do.
     nearest: str | None = None
 
+    @property
+    def approved(self) -> str | None:
+        """The id of the approved change."""
+        return self.record.change.id if self.record else None
 
-def judge(change: Change, folder: Path) -> Verdict:
-    """Return who approved the change or, failing that, what is wrong with the record that came nearest."""
-    objections = []
+    @property
+    def approver(self) -> str | None:
+        """The name of the approver or delegate who signed."""
+        return self.signer.name if self.signer else None
+
+    @property
+    def is_by_approver(self) -> bool:
+        return self.signer is not None and self.signer.role == Role.APPROVER
+
+    @property
+    def is_emergency(self) -> bool:
+        return self.record is not None and self.record.statement.emergency and not self.is_by_approver
+
+
+def judge(change: Change, folder: Path, needs: Sequence[Need] | None = None) -> Verdict:
+    """Return who approved the change or, failing that, what is wrong with the record that came nearest.
+
+    `needs` are the gate's own, from `needs_of`. Without them, no delegate's signature counts.
+    """
+    accepted, objections = [], []
     for path in sorted(folder.glob("*.yaml")):
-        if change.is_empty and change.desired.encode() not in path.read_bytes():
-            continue  # With nothing to approve there is nothing to explain, and years of records are slow to parse.
+        if not _may_concern(change, path):
+            continue
         try:
             record = Record.read(path)
         except StackError as error:
             objections.append(Objection(Reason.UNREADABLE, str(error)))
             continue
-        if objection := _objection(change, record):
+        if _is_of_a_past_change(change, record):
+            continue
+        objection = _mismatch(change, record)
+        signer = None if objection else record.signer(change.approvers)
+        if objection := objection or signature_objection(record, signer, change.approvers, needs):
             objections.append(Objection(objection.reason, f"{path.name} {objection.message}"))
         else:
-            return Verdict(record.change.id, record.signed_by(change.approvers.in_force or {}))
+            accepted.append(Verdict(record, signer))
+    if accepted:
+        return next((verdict for verdict in accepted if verdict.is_by_approver), accepted[0])
     return Verdict(nearest=max(objections).message if objections else None)
 
 
-def _objection(change: Change, record: Record) -> Objection | None:
-    """Return the first rule by which the record does not approve the change, or None if it does."""
+def _mismatch(change: Change, record: Record) -> Objection | None:
+    """Return the first way in which the record is not of this change, or None."""
     signed = record.change
+    is_in_receipt = signed.id == change.follows
     if signed.stack != change.stack:
         return Objection(Reason.OTHER_STACK, f"is for the stack {signed.stack}")
     if signed.cluster != change.cluster:
         return Objection(Reason.OTHER_CLUSTER, f"is for the cluster {signed.cluster}")
-    if signed.id == change.follows and not _only_deletions_remain(change):
+    if is_in_receipt and not _only_deletions_remain(change):
         return Objection(Reason.USED, "has been used")
-    if change.follows not in (signed.follows, signed.id):
+    if not is_in_receipt and signed.follows != change.follows:
         return Objection(Reason.OUTDATED, "was made before the last completed change")
-    if signed.desired != change.desired or not _has_same_approvers(change, signed):
+    approvers = signed.approvers.once_changed() if is_in_receipt else signed.approvers
+    if signed.desired != change.desired or approvers.plain() != change.approvers.plain():
         return Objection(Reason.OTHER_CONFIG, "was made for another config")
     if unlisted := _unlisted_steps(change, record):
-        lines = "".join(f"\n    {step}" for step in unlisted[:_MOST_STEPS_SHOWN])
-        return Objection(Reason.UNLISTED_STEPS, f"does not list, or lists with other values:{lines}")
-    if not record.signed_by(change.approvers.in_force or {}):
-        return Objection(Reason.NOT_SIGNED, "is not signed by a current approver, or was edited afterwards")
+        return Objection(Reason.UNLISTED_STEPS, f"does not list, or lists with other values:{_lines(unlisted)}")
     return None
 
 
+def signature_objection(
+    record: Record, signer: Signer | None, approvers: Approvers, needs: Sequence[Need] | None
+) -> Objection | None:
+    """Return the first reason why the signer's word is not enough for a change with these needs, or None."""
+    if signer is None:
+        who = "approver or delegate" if approvers.delegates_before else "approver"
+        return Objection(Reason.NOT_SIGNED, f"is not signed by a current {who}, or was edited afterwards")
+    if signer.role == Role.APPROVER:
+        return None
+    delegate, statement = approvers.delegates_before[signer.name], record.statement
+    signed = f"is signed by the delegate {signer.name} ({', '.join(delegate.may)})"
+    if needs is None:
+        return Objection(Reason.BEYOND_SCOPES, f"{signed}, and needs an approver")
+    if statement.emergency and Scope.EMERGENCY not in delegate.may:
+        return Objection(Reason.BEYOND_SCOPES, f"{signed}, who may not declare an emergency")
+    if statement.emergency and not (statement.reason or "").strip():
+        return Objection(Reason.BEYOND_SCOPES, f"{signed} as an emergency, with no reason")
+    if unmet := beyond(delegate, needs, emergency=statement.emergency):
+        steps = _lines([need.step for need in unmet])
+        return Objection(Reason.BEYOND_SCOPES, f"{signed}, and this needs an approver:{steps}")
+    return None
+
+
+def _may_concern(change: Change, path: Path) -> bool:
+    """Return whether the file names this config or the last change. Years of records would be slow to parse."""
+    text = path.read_bytes()
+    if change.desired.encode() in text:
+        return True
+    # A record of another config cannot approve. It is read only to explain why, if there is anything to approve.
+    return not change.is_empty and (change.follows or "").encode() in text
+
+
+def _is_of_a_past_change(change: Change, record: Record) -> bool:
+    """Return whether the record is plainly of another, earlier change, so that naming it would explain nothing."""
+    if record.change.follows == change.follows:
+        return False
+    return record.change.desired != change.desired or bool(_unlisted_steps(change, record))
+
+
 def _only_deletions_remain(change: Change) -> bool:
-    """Pulumi deletes after it has written the receipt, so a record that the receipt names may have deletions left."""
-    return all(entry.action == Action.DELETE for entry in change.objects)
-
-
-def _has_same_approvers(change: Change, signed: Change) -> bool:
-    """Return whether the change does to the approvers what was signed, or what is left of that."""
-    if signed.id == change.follows:
-        return change.approvers.before == change.approvers.after == signed.approvers.after
-    return change.approvers == signed.approvers
+    """Pulumi deletes after it has written the receipt, so the record that the receipt names may have deletions left."""
+    only_deletions = all(entry.action == Action.DELETE for entry in change.objects)
+    return only_deletions and not change.settings and not change.redeclared
 
 
 def _unlisted_steps(change: Change, record: Record) -> list[str]:
     """Return the steps that the signer did not see. Those of the record that are done already do not matter."""
     listed = {entry.object for entry in record.change.objects}
     unlisted = []
-    for name, path, what in sorted(change.steps() - record.change.steps()):
+    for step in sorted(change.steps() - record.change.steps()):
         # Writing an object with no change to any live value is the least that can remain of a listed change to it.
         # Format 1 did not list such writes, though its signature covers the declarations that they write.
-        is_rewrite = not path and what == Action.CHANGE
-        if is_rewrite and (name in listed or record.format == 1):
+        is_rewrite = not step.path and step.what == Action.CHANGE
+        if is_rewrite and (step.object in listed or record.statement.format == 1):
             continue
-        unlisted.append(f"{name} {path or what}")
+        unlisted.append(f"{step.object} {step.path or step.what}")
     return unlisted
+
+
+def _lines(steps: Sequence[str]) -> str:
+    shown = list(steps[:_MOST_STEPS_SHOWN])
+    if len(steps) > len(shown):
+        shown.append(f"and {len(steps) - len(shown)} more")
+    return "".join(f"\n    {step}" for step in shown)

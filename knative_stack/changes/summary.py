@@ -1,28 +1,49 @@
 """A change as plain data: what reports show, and what an approver signs. Its fields are a stored format."""
 
-from collections.abc import Sequence
-from typing import Annotated, Any
+from collections.abc import Callable, Sequence
+from enum import StrEnum
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, model_serializer
 from pydantic.alias_generators import to_camel
 
 from knative_stack.changes.changeset import Action, ChangeSet, ObjectChange
 from knative_stack.changes.deviations import Deviation, covers
+from knative_stack.config.approval import DelegateConfig
 from knative_stack.config.values import LABEL_VALUE, matching
+from knative_stack.desired import Desired
 from knative_stack.kube.display import masked, short_path
-from knative_stack.kube.objects import Obj, ObjectRef, digest
-from knative_stack.kube.paths import get
+from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, ObjectRef, digest
+from knative_stack.kube.paths import get, leaves
+from knative_stack.kube.traffic import TRAFFIC, describe_traffic_change
 from knative_stack.releases import Release
+
+# What stands in a step's place for an object when the step changes one of the gate's own settings.
+SETTINGS = "The setting"
 
 
 class Data(BaseModel):
     model_config = ConfigDict(frozen=True, alias_generator=to_camel, populate_by_name=True, defer_build=True)
 
+    # Fields that format 1 lacks. They are left out while they have their defaults, so that ids stay as they were.
+    optional: ClassVar[tuple[str, ...]] = ()
+
     def plain(self) -> Obj:
+        """Return the model as JSON data."""
         return self.model_dump(by_alias=True, mode="json")
+
+    @model_serializer(mode="wrap")
+    def _without_unused_fields(self, serialise: Callable[[Self], Obj]) -> Obj:
+        plain = serialise(self)
+        for name in self.optional:
+            if getattr(self, name) == type(self).model_fields[name].default:
+                plain.pop(to_camel(name), None)
+        return plain
 
 
 class FieldChange(Data):
+    optional = ("shipped", "in_words")
+
     path: str
     old: Any = None
     new: Any = None
@@ -30,30 +51,72 @@ class FieldChange(Data):
     set_by: str = ""
     # The two values are two releases' own.
     upstream: bool = False
+    # For an object that is created, and so has no old value: the value in the release's file.
+    shipped: Any = None
+    # The same change for a reader, such as "web-v1 100% → 90%, web-v2 0% → 10%".
+    in_words: str = ""
+
+    @property
+    def fingerprint(self) -> str:
+        """A digest of the two values. Format 1 kept a created object's shipped value in `old`."""
+        return digest([self.old if self.shipped is None else self.shipped, self.new, self.upstream])
 
 
 class ObjectSummary(Data):
+    optional = ("loses_data", "generated", "defaults")
+
     object: str
     action: Action
     # The object is one of the release's.
     upstream: bool = False
     restarts: int | None = None
     fields: list[FieldChange] = []
+    loses_data: bool = False
+    # The object is made from a setting, as a disruption budget is, so the user did not choose its labels.
+    generated: bool = False
+    # For an object that is created: what it declares although Kubernetes would fill in the same, by path.
+    defaults: Obj = {}
 
 
 class Approvers(Data):
-    """None where no approval is required."""
+    """Who may sign, before and after the change. The approvers are None where no approval is required."""
+
+    optional = ("delegates_before", "delegates_after")
 
     before: dict[str, str] | None = None
     after: dict[str, str] | None = None
+    # Those before are the delegates in force. Only a receipt has them, so only an approver can appoint one.
+    delegates_before: dict[str, DelegateConfig] = {}
+    delegates_after: dict[str, DelegateConfig] = {}
 
     @property
     def in_force(self) -> dict[str, str] | None:
-        """The receipt's, so that nobody can approve by adding their own key."""
+        """The approvers whose signatures count: the receipt's, so that nobody can approve by adding their own key."""
         return self.after if self.before is None else self.before
+
+    @property
+    def differ(self) -> bool:
+        """Whether the change alters who may sign, or what they may."""
+        return self.before != self.after or self.delegates_before != self.delegates_after
+
+    def once_changed(self) -> Self:
+        """Return them as a later run finds them, after this change has been written to the receipt."""
+        return self.model_copy(update={"before": self.after, "delegates_before": self.delegates_after})
+
+
+class Step(NamedTuple):
+    """One thing that a signature allows."""
+
+    object: str
+    # Empty for what is done to the object as a whole.
+    path: str
+    # The action, or the field's fingerprint.
+    what: str
 
 
 class Change(Data):
+    optional = ("settings", "redeclared")
+
     # It names a folder.
     stack: Annotated[str, matching(LABEL_VALUE, "a stack's name")]
     cluster: str
@@ -66,55 +129,120 @@ class Change(Data):
     approvers: Approvers
     objects: list[ObjectSummary]
     unchanged: int
+    # A delegate's rights are measured from the last completed change. So on a stack with delegates, these two need a
+    # signature even when no object changes: the gate's settings that differ from that change's, and whether the
+    # declared objects do.
+    settings: list[FieldChange] = []
+    redeclared: bool = False
 
     @property
     def id(self) -> str:
-        return digest(
-            [self.stack, self.cluster, self.follows, self.desired, self.approvers.plain(), sorted(self.steps())]
-        )[:8]
+        signed = [self.stack, self.cluster, self.follows, self.desired, self.approvers.plain(), sorted(self.steps())]
+        return digest(signed)[:8]
 
     @property
     def is_empty(self) -> bool:
-        return not self.objects and self.approvers.before == self.approvers.after
+        """Whether there is nothing to approve."""
+        return not (self.objects or self.approvers.differ or self.settings or self.redeclared)
 
     @property
     def has_differences(self) -> bool:
-        """An adoption that changes no field is none."""
+        """Whether any object is not as declared. One that is adopted as it is does not count."""
         return any(entry.fields or entry.action != Action.ADOPT for entry in self.objects)
 
-    def steps(self) -> set[tuple[str, str, str]]:
-        """What is done to each object and field. Pod counts and managers are left out: they move by themselves."""
-        steps: set[tuple[str, str, str]] = set()
+    def steps(self) -> set[Step]:
+        """Return what is done to each object and field, without pod counts and managers, which move by themselves."""
+        steps = {Step(SETTINGS, setting.path, setting.fingerprint) for setting in self.settings}
         for entry in self.objects:
             # A change of fields is told by its fields alone.
             if entry.action != Action.CHANGE or not entry.fields:
-                steps.add((entry.object, "", entry.action))
+                steps.add(Step(entry.object, "", entry.action))
             for field in entry.fields:
-                steps.add((entry.object, field.path, digest([field.old, field.new, field.upstream])))
+                steps.add(Step(entry.object, field.path, field.fingerprint))
         return steps
 
 
-def summarise(changes: ChangeSet, release: Release, earlier: Sequence[Release]) -> list[ObjectSummary]:
-    def field(change: ObjectChange, deviation: Deviation) -> FieldChange:
-        old, new = (masked(change.ref, deviation.path, value) for value in (deviation.live, deviation.wanted))
-        upstream = any(_between(older, release, change.ref, deviation) for older in earlier)
-        path = short_path(deviation.path) + " (order)" * deviation.reordered
-        return FieldChange(path=path, old=old, new=new, set_by=str(deviation.owner), upstream=upstream)
+class Notice(StrEnum):
+    """Whether the users of the cluster's apps will notice a change."""
 
-    return [
-        ObjectSummary(
+    UNLIKELY = "unlikely"
+    UNKNOWN = "unknown"
+    POSSIBLE = "possible"
+
+
+class Impact(Data):
+    """What a change means, for a reader who does not know Kubernetes."""
+
+    notice: Notice
+    # Whole sentences, the gravest first.
+    lines: list[str]
+
+
+def summarise(
+    changes: ChangeSet, desired: Desired, live: dict[ObjectRef, Obj], earlier: Sequence[Release] = ()
+) -> list[ObjectSummary]:
+    """Return each object's change as plain data, with secrets masked. `earlier` are the releases now installed."""
+    summaries = []
+    for ref, change in changes.objects.items():
+        fields = []
+        for deviation in change.fields:
+            field = _field(change, deviation, desired.release, earlier)
+            if ref.type == KNATIVE_SERVICE and deviation.path == TRAFFIC:
+                words = describe_traffic_change(live.get(ref), desired.objects[ref])
+                field = field.model_copy(update={"in_words": words})
+            fields.append(field)
+        summary = ObjectSummary(
             object=str(ref),
-            action=c.action,
-            upstream=ref in release.objects,
-            restarts=c.restarts,
-            fields=[field(c, f) for f in c.fields],
+            action=change.action,
+            upstream=ref in desired.release.objects,
+            restarts=change.restarts,
+            fields=fields,
+            loses_data=change.loses_data,
+            generated=ref in desired.causes and desired.causes[ref][0] not in ("manifests", "services"),
+            defaults=_declared_defaults(change, desired),
         )
-        for ref, c in changes.objects.items()
-    ]
+        summaries.append(summary)
+    return summaries
 
 
-def _between(older: Release, newer: Release, ref: ObjectRef, deviation: Deviation) -> bool:
-    old, new = (get(release.objects.get(ref), deviation.path) for release in (older, newer))
-    same_length = not isinstance(old, list) or len(old) == len(deviation.live or ())
-    as_shipped = deviation.live is None if old is None else covers(deviation.live, old) and same_length
-    return as_shipped and old != new and new == deviation.wanted
+def _field(change: ObjectChange, deviation: Deviation, release: Release, earlier: Sequence[Release]) -> FieldChange:
+    before = masked(change.ref, deviation.path, deviation.live)
+    is_new = change.action == Action.CREATE
+    return FieldChange(
+        path=short_path(deviation.path) + (" (order)" if deviation.reordered else ""),
+        old=None if is_new else before,
+        shipped=before if is_new else None,
+        new=masked(change.ref, deviation.path, deviation.wanted),
+        set_by=str(deviation.owner),
+        upstream=any(_is_upstreams_change(older, release, change.ref, deviation) for older in earlier),
+    )
+
+
+def _declared_defaults(change: ObjectChange, desired: Desired) -> Obj:
+    """Return what a new object declares and the differ passes over. It can be the object's whole meaning.
+
+    A NetworkPolicy that blocks all incoming traffic says so by `policyTypes: [Ingress]`, which is the default.
+    """
+    if change.action != Action.CREATE or change.ref in desired.release.objects:
+        return {}
+    listed = {field.path for field in change.fields}
+    defaults = {}
+    for path, value in leaves(desired.objects[change.ref]).items():
+        names_the_object = path[0] in ("apiVersion", "kind", "metadata")
+        is_listed = any(path[:end] in listed for end in range(1, len(path) + 1))
+        if not names_the_object and not is_listed:
+            defaults[short_path(path)] = masked(change.ref, path, value)
+    return defaults
+
+
+def _is_upstreams_change(older: Release, newer: Release, ref: ObjectRef, deviation: Deviation) -> bool:
+    """Return whether the field goes from the older release's own value to the newer one's."""
+    old = get(older.objects.get(ref), deviation.path)
+    new = get(newer.objects.get(ref), deviation.path)
+    if old == new or new != deviation.wanted:
+        return False
+    if old is None:
+        return deviation.live is None
+    if isinstance(old, list) and len(old) != len(deviation.live or ()):
+        return False
+    return covers(deviation.live, old)

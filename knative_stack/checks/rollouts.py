@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from knative_stack.changes.restarts import changes_template
@@ -37,6 +37,11 @@ class Outcome:
     after: dict[str, Amounts]
     # Those with a new pod that no node has room for.
     stuck: list[Rollout] = field(default_factory=list)
+
+    def growth(self, resource: str, nodes: Iterable[str] | None = None) -> int:
+        """Return how much more of the resource is requested afterwards, on these nodes or on all."""
+        names = list(self.after) if nodes is None else nodes
+        return sum(self.after[name][resource] - self.before[name][resource] for name in names)
 
 
 def requested(pods: list[Pod]) -> dict[str, Amounts]:

@@ -1,12 +1,32 @@
 """`knative-stack approve`."""
 
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from knative_stack.cli.diff import full_option, review_stack
+from knative_stack.cli.diff import full_option, review_stack, show_report
 from knative_stack.cli.shared import FILE, open_stack, say, stack_option
-from knative_stack.errors import StackError
+from knative_stack.errors import StackError, found
+
+if TYPE_CHECKING:
+    from knative_stack.approval.records import Record
+
+
+@dataclass(frozen=True)
+class _Request:
+    """The options that say how to sign."""
+
+    key: Path
+    reason: str | None
+    emergency: bool
+    yes: bool
+    full: bool
+
+    def confirm(self, question: str) -> None:
+        if not self.yes:
+            click.confirm(question, abort=True)
 
 
 @click.command()
@@ -17,32 +37,106 @@ from knative_stack.errors import StackError
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="An SSH private key, a hardware key's handle, or the .pub of a key in your agent.",
 )
-@click.option("--record", "saved", type=FILE, help="Sign this file from `diff --save`, without reading the cluster.")
+@click.option(
+    "--record",
+    "saved",
+    type=FILE,
+    help="Sign this file from `diff --save`, or countersign this emergency's record, without reading the cluster.",
+)
+@click.option("--reason", metavar="TEXT", help="Why the change is made. It is signed, and `log` shows it.")
+@click.option(
+    "--emergency", is_flag=True, help="As a delegate who may, sign a change outside your other scopes. Needs --reason."
+)
 @click.option("--yes", is_flag=True, help="Do not ask.")
 @full_option
-def approve(name: str | None, key: Path, saved: Path | None, yes: bool, full: bool) -> None:
-    """Show the change, and sign it into changes/STACK/ID.yaml."""
-    from knative_stack.approval.records import Record, records_folder
-    from knative_stack.checks.findings import Level, note
-    from knative_stack.report import Report, as_text
-
+def approve(
+    name: str | None, key: Path, saved: Path | None, reason: str | None, emergency: bool, yes: bool, full: bool
+) -> None:
+    """Show the change, and sign it into changes/STACK/ID.yaml. With nothing to change, countersign an emergency."""
+    reason = (reason or "").strip() or None
+    if emergency and not reason:
+        raise click.UsageError('--emergency needs a reason, such as --reason "checkout is down".')
+    request = _Request(key, reason, emergency, yes, full)
     if saved:
-        record = Record.read(saved)
-        if name and (label := open_stack(name).label) != record.change.stack:
-            raise StackError(f"{saved} is for the stack {record.change.stack}, not {label}. Nothing was signed.")
-        report = Report(change=record.change, findings=[note(line) for line in record.notes])
+        _approve_saved(saved, name, request)
     else:
-        report = review_stack(name).report
-        report = report.model_copy(update={"findings": [f for f in report.findings if f.level != Level.HOLD]})
-    say(as_text(report, full=full))
-    record, change = record if saved else report.record(), report.change
-    if change.is_empty:
-        return say("There is nothing to approve.")
-    if not change.approvers.in_force or change.approvers.after == {}:
-        lacking = "approval.required: true" if change.approvers.after is None else "a key under approval.approvers"
-        raise StackError(f"Nobody can sign for this stack until it has {lacking}. See docs/gate.md.")
-    if not yes:
-        click.confirm(f"Sign change {change.id} for the cluster {change.cluster}?", abort=True)
-    signed, path = record.signed_with(key), records_folder(Path(), change.stack) / f"{change.id}.yaml"
-    signed.write(path)
-    return say(f"Signed by {signed.approver} into {path}. Commit it, then run pulumi up.")
+        _approve_live(name, request)
+
+
+def _approve_saved(saved: Path, name: str | None, request: _Request) -> None:
+    from knative_stack.approval.records import Record
+    from knative_stack.report import report_of_record
+
+    record = Record.read(saved)
+    if name and (label := open_stack(name).label) != record.change.stack:
+        raise StackError(f"{saved} is for the stack {record.change.stack}, not {label}. Nothing was signed.")
+    if record.is_emergency(record.change.approvers):
+        _countersign(record, request)
+        return
+    show_report(report_of_record(record), full=request.full)
+    if record.change.is_empty:
+        say("There is nothing to approve.")
+    else:
+        _sign(record, request)
+
+
+def _approve_live(name: str | None, request: _Request) -> None:
+    from knative_stack.checks.findings import Level
+
+    plan = review_stack(name)
+    findings = [finding for finding in plan.report.findings if finding.level != Level.HOLD]
+    report = plan.report.model_copy(update={"findings": findings})
+    show_report(report, full=request.full)
+    decision, record = plan.decision, report.record()
+    unanswered = [emergency.record for emergency in decision.emergencies]
+    if decision.verdict.record and decision.verdict.is_emergency and not report.change.is_empty:
+        # The emergency's `up` has not been completed. Signing the change anew would overwrite its record.
+        _countersign(decision.verdict.record, request)
+    elif not report.change.is_empty:
+        _sign(record, request)
+    elif not unanswered:
+        say("There is nothing to approve.")
+    elif None in unanswered:
+        say("With no record to countersign, an approver signs the cluster as it is now.")
+        _sign(record, request, approver_only=True)
+    else:
+        for emergency in filter(None, unanswered):
+            _countersign(emergency, request)
+
+
+def _sign(record: "Record", request: _Request, *, approver_only: bool = False) -> None:
+    from knative_stack.approval.verdict import signature_objection
+
+    change, approvers = record.change, record.change.approvers
+    if not approvers.in_force or approvers.after == {}:
+        lacking = "approval.required: true" if approvers.after is None else "a key under approval.approvers"
+        raise StackError(f"Nobody can sign for this stack until it has {lacking}. See docs/approval.md.")
+    request.confirm(f"Sign change {change.id} for the cluster {change.cluster}?")
+    signed = record.signed_with(request.key, request.reason, emergency=request.emergency)
+    needs = None if approver_only else record.statement.needs
+    if objection := signature_objection(signed, signed.signer(approvers), approvers, needs):
+        raise StackError(f"Nothing was written. Change {change.id} {objection.message}")
+    path = _write(signed)
+    say(f"Signed by {signed.approver or signed.delegate} into {path}. Commit it, then run pulumi up.")
+    if signed.delegate and request.emergency:
+        say("This is an emergency: `knative-stack verify` fails until an approver countersigns it.")
+
+
+def _countersign(record: "Record", request: _Request) -> None:
+    from knative_stack.report import report_of_record
+
+    statement, signer = record.statement, record.signer(record.change.approvers)
+    say(f"{signer and signer.name} signed this as an emergency at {statement.signed_at}: {found(statement.reason)}")
+    show_report(report_of_record(record), full=request.full)
+    request.confirm(f"Countersign change {record.change.id} for the cluster {record.change.cluster}?")
+    signed = record.countersigned_with(request.key, request.reason)
+    say(f"Countersigned by {signed.countersigner(record.change.approvers)} in {_write(signed)}. Commit it.")
+
+
+def _write(record: "Record") -> Path:
+    """Write the record among those of its stack, and return where."""
+    from knative_stack.approval.records import record_path, records_folder
+
+    path = record_path(records_folder(Path(), record.change.stack), record.change.id)
+    record.write(path)
+    return path

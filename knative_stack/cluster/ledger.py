@@ -9,7 +9,11 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Self
 
+from pydantic import BaseModel, ConfigDict
+
+from knative_stack.cluster.baseline import Baseline
 from knative_stack.cluster.client import Client
+from knative_stack.config.approval import DelegateConfig
 from knative_stack.errors import StackError
 from knative_stack.kube.bookkeeping import INVENTORY, RECEIPT, RETAINED
 from knative_stack.kube.knative import SERVICE_API_VERSION
@@ -17,6 +21,8 @@ from knative_stack.kube.objects import Listing, Obj, ObjectRef
 from knative_stack.kube.paths import get
 
 FORMAT = 1
+# A receipt with delegates has a format of its own, so that a version which knows none asks to be upgraded.
+FORMAT_WITH_DELEGATES = 2
 
 # The gate always searches these kinds for the stack's label, so their objects need no line in the inventory.
 ALWAYS_SEARCHED = {
@@ -31,6 +37,17 @@ ALWAYS_SEARCHED = {
 
 _RECEIPT_KEY = "receipt.json"
 _INVENTORY_KEY = "objects"
+
+
+class Delegation(BaseModel):
+    """The part of a receipt that only a stack with delegates has."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    delegates: dict[str, DelegateConfig]
+    baseline: Baseline
+    # The ids of the emergencies since an approver last signed a change.
+    emergencies: list[str] = []
 
 
 @dataclass(frozen=True)
@@ -48,13 +65,19 @@ class Receipt:
     adopted_from: str | None = None
     # The sections of the config that cannot be read back from the objects.
     config: Obj = field(default_factory=dict)
+    delegation: Delegation | None = None
 
     @classmethod
     def of(cls, config_map: Obj) -> Self:
         try:
             stored = json.loads(config_map["data"][_RECEIPT_KEY])
-            if (found := stored.pop("format")) != FORMAT:
-                raise StackError(f"{RECEIPT} has format {found}, and this knative-stack reads {FORMAT}. Upgrade it.")
+            if (found := stored.pop("format")) not in (FORMAT, FORMAT_WITH_DELEGATES):
+                raise StackError(
+                    f"{RECEIPT} has format {found}, and this knative-stack reads up to {FORMAT_WITH_DELEGATES}. "
+                    "Upgrade it."
+                )
+            if "delegation" in stored:
+                stored["delegation"] = Delegation.model_validate(stored["delegation"])
             return cls(**stored | {"objects": _from_lines(stored["objects"])})
         except (ValueError, LookupError, TypeError, AttributeError):
             raise StackError(
@@ -64,6 +87,9 @@ class Receipt:
     def manifest(self) -> Obj:
         """The ConfigMap that stores it."""
         stored = {"format": FORMAT, **asdict(self), "objects": _as_lines(self.objects)}
+        del stored["delegation"]
+        if self.delegation:
+            stored |= {"format": FORMAT_WITH_DELEGATES, "delegation": self.delegation.model_dump(mode="json")}
         return _config_map(RECEIPT, {_RECEIPT_KEY: json.dumps(stored, indent=1, sort_keys=True)})
 
 

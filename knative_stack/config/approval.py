@@ -1,15 +1,16 @@
 """Who may sign changes."""
 
 import base64
-from typing import Annotated
+from enum import StrEnum
+from typing import Annotated, Self
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, BeforeValidator, model_validator
 
-from knative_stack.config.values import Model, Sorted, matching
+from knative_stack.config.values import Model, Sorted, listed, matching, one_of
 
 
 def _public_key(text: str) -> str:
-    """The type and the key, without the comment."""
+    """Return the type and the key, without the comment."""
     try:
         kind, blob = text.split()[:2]
         if base64.b64decode(blob, validate=True)[4:].startswith(kind.encode()):
@@ -20,14 +21,51 @@ def _public_key(text: str) -> str:
     raise ValueError("is not an SSH public key. Paste the one line of a .pub file, such as ssh-ed25519 AAAA…")
 
 
+class Scope(StrEnum):
+    """A kind of change that a delegate may sign."""
+
+    IMAGE = "image"
+    TRAFFIC = "traffic"
+    RESTORE = "restore"
+    EMERGENCY = "emergency"
+
+
+def _in_order(scopes: list[Scope]) -> list[Scope]:
+    """Return each scope once and in a fixed order, so that a list written another way needs no approval."""
+    if not scopes:
+        raise ValueError(f"is empty. List some of {', '.join(Scope)}, or remove the delegate.")
+    return [scope for scope in Scope if scope in scopes]
+
+
+SignerName = Annotated[str, matching(r"\w[-\w.@]*", "a name of letters, digits, -, _, . and @", 64)]
+PublicKey = Annotated[str, AfterValidator(_public_key)]
+
+
+class DelegateConfig(Model):
+    key: PublicKey
+    """The delegate's SSH public key."""
+    may: Annotated[list[Annotated[Scope, one_of(*Scope)]], BeforeValidator(listed), AfterValidator(_in_order)]
+    """What the delegate may sign: any of `image`, `traffic`, `restore` and `emergency`."""
+
+
 class ApprovalConfig(Model):
     required: bool = False
     """Whether `up` needs a signed change."""
-    approvers: Annotated[
-        dict[
-            Annotated[str, matching(r"\w[-\w.@]*", "a name of letters, digits, -, _, . and @", 64)],
-            Annotated[str, AfterValidator(_public_key)],
-        ],
-        Sorted,
-    ] = {}
-    """SSH public keys by name."""
+    approvers: Annotated[dict[SignerName, PublicKey], Sorted] = {}
+    """SSH public keys by name. An approver may sign any change."""
+    delegates: Annotated[dict[SignerName, DelegateConfig], Sorted] = {}
+    """People and programs, by name, who may sign only some kinds of change."""
+
+    @model_validator(mode="after")
+    def _one_role_each(self) -> Self:
+        """A signature is known by its key, so a key that is listed twice would have two sets of rights."""
+        holders = {key: f"the approver {name}" for name, key in self.approvers.items()}
+        for name, delegate in self.delegates.items():
+            if name in self.approvers:
+                raise ValueError(f"{name} is both an approver and a delegate. Keep one of the two.")
+            if holder := holders.get(delegate.key):
+                raise ValueError(f"the delegate {name} has the key of {holder}. Give each a key of its own.")
+            holders[delegate.key] = f"the delegate {name}"
+        if self.delegates and not self.approvers:
+            raise ValueError("has delegates, and no approver to appoint them. Add a key under approvers.")
+        return self

@@ -1,32 +1,50 @@
 """What a report holds."""
 
 from knative_stack.approval.records import Record
-from knative_stack.changes.summary import Change, Data
+from knative_stack.approval.scopes import Need
+from knative_stack.changes.summary import Change, Data, Impact
 from knative_stack.checks import Finding, Level
 from knative_stack.errors import StackError
 from knative_stack.kube.objects import Obj
 
 
 class Report(Data):
+    optional = ("signed_as", "needs")
+
     change: Change
     findings: list[Finding] = []
     approved_by: str | None = None
+    # None where there is no change, or the gate refuses to look at it.
+    impact: Impact | None = None
+    # "delegate" or "emergency", where `approved_by` is not an approver.
+    signed_as: str | None = None
+    # On a stack with delegates: the scopes that allow each part of the change.
+    needs: list[Need] = []
 
     def having(self, level: Level) -> list[Finding]:
         return [finding for finding in self.findings if finding.level == level]
 
     @property
     def exit_code(self) -> int:
-        approvers = self.change.approvers
+        """2 for a refusal, 1 for differences, and otherwise 0."""
+        if self.having(Level.REFUSE):
+            return 2
+        change = self.change
         # An install that has never had a receipt has no approvers to differ from.
-        policy_differs = self.change.follows is not None and approvers.before != approvers.after
-        return 2 if self.having(Level.REFUSE) else int(self.change.has_differences or policy_differs)
+        approvers_differ = change.follows is not None and change.approvers.differ
+        return 1 if change.has_differences or approvers_differ or change.settings or change.redeclared else 0
 
     def record(self) -> Record:
-        """With what an approver should know, and without what is only a step on the way to `up`."""
+        """Return the unsigned record: what an approver should know, without what is only a step on the way to `up`."""
         if self.having(Level.REFUSE):
             raise StackError("The gate refuses this change, so it was not recorded. Mend that first.")
-        return Record.of(self.change, [f.message for f in self.findings if f.level in (Level.NOTE, Level.WARN)])
+        return Record.of(
+            self.change,
+            notes=[finding.message for finding in self.having(Level.NOTE)],
+            warnings=[finding.message for finding in self.having(Level.WARN)],
+            impact=self.impact,
+            needs=self.needs,
+        )
 
     def as_json(self) -> Obj:
         return {"stack": self.change.stack, "id": self.change.id, "exitCode": self.exit_code, **self.plain()}

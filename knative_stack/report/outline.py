@@ -1,105 +1,194 @@
 """What the text and the Markdown both say: the headline, and which objects and fields are worth a line."""
 
-import difflib
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
 from knative_stack.changes import Action
-from knative_stack.changes.summary import Change, FieldChange, ObjectSummary
+from knative_stack.changes.summary import SETTINGS, Change, FieldChange, Notice, ObjectSummary
+from knative_stack.config.approval import DelegateConfig
 from knative_stack.errors import count
 from knative_stack.kube.bookkeeping import FIELD_MANAGER
 from knative_stack.kube.display import as_shown
 from knative_stack.kube.knative import QUEUE_IMAGE_KEY
 from knative_stack.kube.objects import to_yaml
+from knative_stack.report.linediff import line_diff
 
-# Up to this many objects with nothing to show are named; more are counted.
+VERDICTS = {
+    Notice.POSSIBLE: "Users may notice this change.",
+    Notice.UNKNOWN: "This report cannot tell whether users will notice this change.",
+    Notice.UNLIKELY: "Users should not notice this change.",
+}
+# What follows "Approved by NAME", by the report's `signed_as`.
+SIGNED_AS = {None: ".", "delegate": ", a delegate.", "emergency": ", a delegate, as an emergency."}
+
+_REWRITTEN = "written again, with no change to any live value"
+_DESTRUCTIVE = (Action.DELETE, Action.REPLACE)
+# Up to this many of the release's objects with nothing to show are named; more are counted.
 _FEW = 8
-_LINE = 160
+_COUNTED_AS = {Action.CREATE: "created as upstream has them", Action.ADOPT: "adopted", Action.CHANGE: _REWRITTEN}
+# A value that is longer than this is compared line by line.
+_LONGEST_LINE = 160
+_DIGEST_SHOWN = len("sha256:") + 12
+_KEY_SHOWN = 12
 
 
 def headline(change: Change) -> str:
+    """Return the report's first line: the stack, the version, the change's id, and the objects counted."""
     moving = change.installed not in (None, change.version)
     version = f"{change.installed} → {change.version}" if moving else change.version
     start = f"{change.stack} · Knative {version}"
     if change.is_empty:
         return f"{start}: no changes to {count(change.unchanged, 'object')}"
+    return f"{start} · change {change.id}: {tally(change)}"
+
+
+def tally(change: Change) -> str:
+    """Return the objects counted by what happens to them, such as "1 deleted, 2 objects change, 69 do not"."""
     actions = Counter(entry.action for entry in change.objects)
-    parts = [
-        f"{actions[action]} {action}" for action in (Action.DELETE, Action.CREATE, Action.ADOPT) if actions[action]
-    ]
-    if changed := sum(bool(e.fields) for e in change.objects if e.action in (Action.CHANGE, Action.ADOPT)):
-        parts.append(f"{count(changed, 'object')} change{'s' * (changed == 1)}")
+    counted = (Action.DELETE, Action.REPLACE, Action.CREATE, Action.ADOPT)
+    parts = [f"{actions[action]} {action}" for action in counted if actions[action]]
+    changed = actions[Action.CHANGE] + len([e for e in change.objects if e.action == Action.ADOPT and e.fields])
+    if changed:
+        parts.append("1 object changes" if changed == 1 else f"{changed} objects change")
     elif actions[Action.ADOPT] or not parts:
         parts.append("no field changes")
-    if change.unchanged:
-        parts.append(f"{change.unchanged} {'do' + 'es' * (change.unchanged == 1) + ' not' if changed else 'unchanged'}")
-    return f"{start} · change {change.id}: {', '.join(parts)}"
+    if change.unchanged and changed:
+        parts.append("1 does not" if change.unchanged == 1 else f"{change.unchanged} do not")
+    elif change.unchanged:
+        parts.append(f"{change.unchanged} unchanged")
+    return ", ".join(parts)
 
 
 def outline(change: Change, *, full: bool) -> tuple[list[ObjectSummary], list[str]]:
-    """The objects to show, and a line for each sort of thing that is left out."""
-    entries = change.objects if full else [e.model_copy(update={"fields": _worth_showing(e)}) for e in change.objects]
-    quiet = [
-        e for e in entries if e.upstream and not (full or e.fields or e.action == Action.DELETE) and e.restarts is None
-    ]
-    rest = []
-    for action, phrase in (
-        (Action.CREATE, "created as upstream has them"),
-        (Action.ADOPT, "adopted"),
-        (Action.CHANGE, ""),
-    ):
-        if len(group := [entry for entry in quiet if entry.action == action]) > _FEW:
-            names = {entry.object for entry in group}
-            entries = [entry for entry in entries if entry.object not in names]
-            kinds = Counter(name.partition("/")[0] for name in sorted(names)).most_common()
-            rest += [f"{len(group)} {phrase}: {', '.join(f'{n} {kind}' for kind, n in kinds)}"] if phrase else []
-    if hidden := sum(len(e.fields) for e in change.objects) - sum(len(e.fields) for e in entries):
-        rest.append(
-            f"{count(hidden, 'more field')} change as upstream changed them. To see all: knative-stack diff --full"
-        )
-    return entries, rest + list(_approvers(change))
+    """Return the objects to show, each with the fields to show, and a line for each other thing that is to be said."""
+    destructive = [entry for entry in change.objects if entry.action in _DESTRUCTIVE]
+    entries = destructive + [entry for entry in change.objects if entry.action not in _DESTRUCTIVE]
+    rest: list[str] = []
+    if not full:
+        entries, rest = _without_what_upstream_decides(entries)
+    shown = [entry.model_copy(update={"fields": _fields_to_show(entry, full=full)}) for entry in entries]
+    return shown, [*rest, *_beside_the_objects(change)]
 
 
 def action_of(entry: ObjectSummary) -> str:
-    return entry.action + ("" if entry.restarts is None else f", restarts {count(entry.restarts, 'pod')}")
+    """Return what happens to the object, such as "changed, restarts 1 pod"."""
+    parts = [str(entry.action)]
+    if entry.action == Action.REPLACE:
+        parts = ["replaced (deleted, then made anew)"]
+    elif entry.action == Action.CHANGE and not entry.fields and entry.restarts is None:
+        parts = [_REWRITTEN]
+    if entry.loses_data:
+        parts.append("its data is lost")
+    if entry.restarts is not None:
+        parts.append(f"restarts {count(entry.restarts, 'pod')}")
+    return ", ".join(parts)
 
 
 def setter_of(field: FieldChange) -> str:
-    """Our own earlier values need no remark."""
+    """Return who set the old value, or nothing if that is not worth a remark, as for our own earlier values."""
     return "" if field.set_by == FIELD_MANAGER or field.old is None else field.set_by
 
 
 def values_of(field: FieldChange) -> tuple[str, str] | list[str]:
-    """The old and the new value or, where they are too long for a line, the lines in which they differ."""
+    """Return the old and the new value or, where they are too long for a line, the lines in which they differ."""
     old, new = as_shown(field.old), as_shown(field.new)
-    if (
-        field.upstream
-        and all("@sha256:" in side for side in (old, new))
-        and old.partition("@")[0] == new.partition("@")[0]
-    ):
-        return old[: old.index("@") + 20], new[new.index("@") :][:20]
-    if not any(len(as_shown(raw)) > _LINE and len(_lines(raw)) > 1 for raw in (field.old, field.new)):
-        return old, new
-    lines = difflib.unified_diff(_lines(field.old), _lines(field.new), n=1, lineterm="")
-    return ["…" if line.startswith("@@") else f"{line[0]} {line[1:]}" for line in list(lines)[3:]]
+    old_name, _, old_digest = old.partition("@")
+    new_name, _, new_digest = new.partition("@")
+    has_two_digests = old_digest.startswith("sha256:") and new_digest.startswith("sha256:")
+    if field.upstream and has_two_digests and old_name == new_name:
+        return f"{old_name}@{old_digest[:_DIGEST_SHOWN]}", f"@{new_digest[:_DIGEST_SHOWN]}"
+    if _needs_several_lines(field.old) or _needs_several_lines(field.new):
+        # A text and a mapping can differ and yet have the same lines.
+        return line_diff(_lines(field.old), _lines(field.new)) or (old, new)
+    return old, new
 
 
-def _worth_showing(entry: ObjectSummary) -> list[FieldChange]:
-    return [f for f in entry.fields if not f.upstream or f.path.endswith((".image", QUEUE_IMAGE_KEY))]
+def sole_value_of(field: FieldChange, action: Action) -> str | None:
+    """Return the one thing to show where "old → new" would mislead or say less, and otherwise None."""
+    if field.in_words:
+        return field.in_words
+    if action != Action.CREATE or _needs_several_lines(field.new):
+        return None
+    return "(left out)" if field.new is None else as_shown(field.new)
+
+
+def _without_what_upstream_decides(entries: list[ObjectSummary]) -> tuple[list[ObjectSummary], list[str]]:
+    """Return the entries without what is just as the release has it, and lines that count what was taken out."""
+    kept: list[ObjectSummary] = []
+    quiet: dict[Action, list[str]] = {}
+    hidden_fields = 0
+    for entry in entries:
+        fields = [field for field in entry.fields if not field.upstream or _is_image(field)]
+        hidden_fields += len(entry.fields) - len(fields)
+        is_quiet = entry.upstream and not fields and entry.restarts is None and entry.action not in _DESTRUCTIVE
+        if is_quiet and entry.action == Action.CHANGE and entry.fields:
+            continue  # All its fields are counted below.
+        if is_quiet:
+            quiet.setdefault(entry.action, []).append(entry.object)
+        kept.append(entry.model_copy(update={"fields": fields}))
+    rest = []
+    for action, names in quiet.items():
+        if len(names) <= _FEW:
+            continue
+        counted = set(names)
+        kept = [entry for entry in kept if entry.object not in counted]
+        kinds = Counter(name.partition("/")[0] for name in sorted(names)).most_common()
+        rest.append(f"{len(names)} {_COUNTED_AS[action]}: {', '.join(f'{n} {kind}' for kind, n in kinds)}")
+    if hidden_fields:
+        hidden = "1 more field changes" if hidden_fields == 1 else f"{hidden_fields} more fields change"
+        rest.append(f"{hidden} as upstream changed them. To see all: knative-stack diff --full")
+    return kept, rest
+
+
+def _fields_to_show(entry: ObjectSummary, *, full: bool) -> list[FieldChange]:
+    fields = entry.fields
+    if full:
+        fields = [field.model_copy(update={"in_words": ""}) for field in fields]
+    if entry.action != Action.CREATE:
+        return fields
+    if entry.generated and not full:
+        fields = [field for field in fields if not field.path.startswith("metadata.labels")]
+    # A record of format 1 has the release's value as the old one, which the cluster never had.
+    declared = [field.model_copy(update={"old": None}) for field in fields]
+    return declared + [FieldChange(path=path, new=value) for path, value in entry.defaults.items()]
+
+
+def _is_image(field: FieldChange) -> bool:
+    return field.path.endswith((".image", QUEUE_IMAGE_KEY))
+
+
+def _needs_several_lines(value: Any) -> bool:
+    return len(as_shown(value)) > _LONGEST_LINE and len(_lines(value)) > 1
 
 
 def _lines(value: Any) -> list[str]:
-    return [] if value is None else (value if isinstance(value, str) else to_yaml(value).rstrip("\n")).split("\n")
+    if value is None:
+        return []
+    text = value if isinstance(value, str) else to_yaml(value).rstrip("\n")
+    return text.split("\n")
 
 
-def _approvers(change: Change) -> Iterator[str]:
-    before, after = change.approvers.before, change.approvers.after
-    if before != after:
-        old, new = (
-            "not required"
-            if side is None
-            else ", ".join(f"{name} (…{key[-12:]})" for name, key in side.items()) or "nobody"
-            for side in (before, after)
-        )
-        yield f"Approvers: {old} → {new}"
+def _beside_the_objects(change: Change) -> Iterator[str]:
+    """Yield a line for each thing that the change alters in the receipt alone."""
+    approvers = change.approvers
+    if approvers.before != approvers.after:
+        yield f"Approvers: {_approvers(approvers.before)} → {_approvers(approvers.after)}"
+    for name in sorted(approvers.delegates_before | approvers.delegates_after):
+        before, after = approvers.delegates_before.get(name), approvers.delegates_after.get(name)
+        if before != after:
+            yield f"Delegate {name}: {_delegate(before)} → {_delegate(after)}"
+    for setting in change.settings:
+        yield f"{SETTINGS} {setting.path}: {as_shown(setting.old)} → {as_shown(setting.new)}"
+    if change.redeclared and not change.objects:
+        yield "The cluster is as declared already, but the last completed change declared something else."
+
+
+def _approvers(keys: dict[str, str] | None) -> str:
+    if keys is None:
+        return "not required"
+    return ", ".join(f"{name} (…{key[-_KEY_SHOWN:]})" for name, key in keys.items()) or "nobody"
+
+
+def _delegate(delegate: DelegateConfig | None) -> str:
+    return f"may sign {', '.join(delegate.may)} (…{delegate.key[-_KEY_SHOWN:]})" if delegate else "(none)"

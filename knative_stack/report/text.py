@@ -1,39 +1,90 @@
 """The report for a terminal."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
+
+import click
 
 from knative_stack.changes import Action
-from knative_stack.changes.summary import FieldChange
+from knative_stack.changes.summary import FieldChange, Notice
 from knative_stack.checks import Level
 from knative_stack.errors import printable
 from knative_stack.report.model import Report
-from knative_stack.report.outline import action_of, headline, outline, setter_of, values_of
+from knative_stack.report.outline import (
+    SIGNED_AS,
+    VERDICTS,
+    action_of,
+    headline,
+    outline,
+    setter_of,
+    sole_value_of,
+    values_of,
+)
 
-_LEADS = {Level.NOTE: "", Level.WARN: "Warning: ", Level.HOLD: "", Level.REFUSE: "Refused: "}
+_LABELS = {Level.REFUSE: "Refused", Level.HOLD: "Held", Level.WARN: "Warning", Level.NOTE: "Note"}
+_LEVEL_COLOURS = {Level.REFUSE: "red", Level.HOLD: "yellow", Level.WARN: "yellow"}
+_NOTICE_COLOURS = {Notice.POSSIBLE: "yellow", Notice.UNKNOWN: "yellow", Notice.UNLIKELY: "green"}
+_ACTION_COLOURS = {Action.DELETE: "red", Action.REPLACE: "red", Action.CREATE: "green"}
+_DIFF_COLOURS = {"-": "red", "+": "green"}
+_NAME_WIDTH = 56
+# An old value up to this long is repeated beside the name of who set it.
+_SHORT_VALUE = 16
 
 
-def as_text(report: Report, *, full: bool = False) -> str:
+class Line(NamedTuple):
+    text: str
+    colour: str | None = None
+    bold: bool = False
+
+
+def as_text(report: Report, *, full: bool = False, colour: bool = False) -> str:
+    """Return the report. It has no control characters but line ends and, with `colour`, our own colour codes."""
+    shown = []
+    for line in lines_of(report, full=full):
+        text = printable(line.text).replace("\n", "\\n")
+        is_styled = colour and (line.colour or line.bold)
+        shown.append(click.style(text, fg=line.colour, bold=line.bold or None) if is_styled else text)
+    return "\n".join(shown)
+
+
+def lines_of(report: Report, *, full: bool = False) -> Iterator[Line]:
+    """Yield the headline, the impact, what stops or endangers the change, the objects, the notes and the approval."""
+    yield Line(headline(report.change), bold=True)
+    if impact := report.impact:
+        yield Line(f"  {VERDICTS[impact.notice]}", _NOTICE_COLOURS[impact.notice], bold=True)
+        yield from (Line(f"  - {sentence}") for sentence in impact.lines)
+    for level in (Level.REFUSE, Level.HOLD, Level.WARN):
+        yield from _findings(report, level)
     entries, rest = outline(report.change, full=full)
-    lines = []
     for entry in entries:
-        lines.append(f"{entry.object:<56} {action_of(entry)}")
-        lines += [f"  {line}" for field in entry.fields for line in _field(field, entry.action)]
-    lines += rest
-    for level, lead in _LEADS.items():
-        lines += [line for finding in report.having(level) for line in f"{lead}{finding.message}".split("\n")]
+        yield Line(f"  {entry.object:<{_NAME_WIDTH}} {action_of(entry)}", _ACTION_COLOURS.get(entry.action, "cyan"))
+        for field in entry.fields:
+            yield from _field(field, entry.action)
+    yield from (Line(f"  {text}") for text in rest)
+    yield from _findings(report, Level.NOTE)
     if report.approved_by:
-        lines.append(f"Approved by {report.approved_by}.")
-    return "\n".join(
-        printable(line).replace("\n", "\\n") for line in [headline(report.change), *(f"  {line}" for line in lines)]
-    )
+        yield Line(f"  Approved by {report.approved_by}{SIGNED_AS[report.signed_as]}", "green")
 
 
-def _field(field: FieldChange, action: Action) -> Iterator[str]:
-    values, setter = values_of(field), setter_of(field)
+def _findings(report: Report, level: Level) -> Iterator[Line]:
+    for finding in report.having(level):
+        first, *others = finding.message.split("\n")
+        yield Line(f"  {_LABELS[level]}: {first}", _LEVEL_COLOURS.get(level))
+        yield from (Line(f"  {text}") for text in others)
+
+
+def _field(field: FieldChange, action: Action) -> Iterator[Line]:
+    setter = setter_of(field)
+    set_by = f"   (set by {setter})" if setter else ""
+    if (value := sole_value_of(field, action)) is not None:
+        yield Line(f"    {field.path}   {value}{set_by}")
+        return
+    values = values_of(field)
     if isinstance(values, list):
-        yield field.path + (f"   (set by {setter})" if setter else "")
-        yield from (f"  {line}" for line in values)
-    else:
-        change = values[1] if action == Action.CREATE and field.old is None else " → ".join(values)
-        subject = f"{values[0]} was " if len(values[0]) <= 16 else ""
-        yield f"{field.path}   {change}" + (f"   ({subject}set by {setter})" if setter and not field.upstream else "")
+        yield Line(f"    {field.path}{set_by}")
+        yield from (Line(f"      {text}", _DIFF_COLOURS.get(text[0])) for text in values)
+        return
+    old, new = values
+    if setter and len(old) <= _SHORT_VALUE:
+        set_by = f"   ({old} was set by {setter})"
+    yield Line(f"    {field.path}   {old} → {new}{'' if field.upstream else set_by}")
