@@ -19,12 +19,11 @@ from knative_stack.desired import Desired
 from knative_stack.kube.display import short_path
 from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, ObjectRef
 from knative_stack.kube.paths import POD_METADATA, POD_SPEC, Path, get, put, within
-from knative_stack.kube.traffic import TRAFFIC
+from knative_stack.kube.traffic import REVISION_NAME, TRAFFIC
 
 # The settings that can loosen a check, or change what `up` does, while every object stays as it is.
 GATE_SETTINGS = ("capacity.reserve", "discard", "gateway.probe", "kubernetesMinVersion", "restartOnChange")
 
-_REVISION_NAME: Path = (*POD_METADATA, "name")
 _CONTAINER_LISTS: tuple[Path, ...] = ((*POD_SPEC, "containers"), (*POD_SPEC, "initContainers"))
 _TRAFFIC_FIELDS = {"latestRevision", "percent", "revisionName", "tag"}
 
@@ -42,7 +41,7 @@ def baseline_of(config: StackConfig, desired: Desired) -> Baseline:
     for ref, obj in desired.objects.items():
         if ref.type == KNATIVE_SERVICE:
             services[ref.key] = ServiceBaseline(
-                images=_images(obj), revision=get(obj, _REVISION_NAME), traffic=get(obj, TRAFFIC) or []
+                images=_images(obj), revision=get(obj, REVISION_NAME), traffic=get(obj, TRAFFIC) or []
             )
             rest[ref] = _without_delegated_parts(obj)
     written = config.written()
@@ -132,7 +131,7 @@ def _scopes_of_field(change: ObjectChange, field: Deviation) -> list[Scope]:
         return []
     if within(field.path, TRAFFIC):
         return [Scope.TRAFFIC]
-    goes_with_an_image = field.path == _REVISION_NAME and any(map(_is_another_tag, change.fields))
+    goes_with_an_image = field.path == REVISION_NAME and any(map(_is_another_tag, change.fields))
     return [Scope.IMAGE] if _is_another_tag(field) or goes_with_an_image else []
 
 
@@ -158,7 +157,7 @@ def _images(service: Obj) -> list[str]:
 
 def _without_delegated_parts(service: Obj) -> Obj:
     """Return the Service without its traffic, its revision's name, and its images' tags and digests."""
-    service = put(put(service, TRAFFIC, None), _REVISION_NAME, None)
+    service = put(put(service, TRAFFIC, None), REVISION_NAME, None)
     if not get(service, POD_METADATA):
         service = put(service, POD_METADATA, None)
     for path in _CONTAINER_LISTS:

@@ -11,7 +11,7 @@ _NAMESPACE = ("-n", "knative-stack")
 
 
 def sign(message: bytes, key: Path) -> str:
-    """`key` is a private key, a hardware key's handle, or the public half of a key that the agent holds."""
+    """Return the signature. `key` is a private key, a hardware key's handle, or the .pub of a key in the agent."""
     # Standard error stays the user's: a hardware key asks for its touch there.
     done = _ssh_keygen(["sign", "-q", "-f", str(key), *_NAMESPACE], message, stderr=None)
     if done.returncode:
@@ -23,7 +23,7 @@ def sign(message: bytes, key: Path) -> str:
 
 
 def signer(message: bytes, signature: str, keys: Mapping[str, str]) -> str | None:
-    """The name of the key that signed exactly this message."""
+    """Return the name of the key that signed exactly this message, or None."""
     with tempfile.TemporaryDirectory() as folder:
         allowed, signed = Path(folder, "allowed"), Path(folder, "signature")
         signed.write_bytes(signature.encode())

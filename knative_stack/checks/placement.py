@@ -12,23 +12,31 @@ from knative_stack.kube.paths import POD_SPEC, get
 from knative_stack.kube.scheduling import eligible, label_objections, objections
 from knative_stack.transforms.placement import merged, pod_fields
 
+_MOST_NAMED = 20
+
 
 def predict_nodes(facts: Facts) -> Iterator[Finding]:
-    """By labels, taints and cordons. Room is the capacity check's matter, and pod affinity is not predicted."""
-    nodes, alike = facts.live.nodes, dict[str, list[str]]()
+    """Yield a warning for a changed workload that no node takes, and a note of the Services that only some take.
+
+    It goes by labels, taints and cordons. Room is the capacity check's matter, and pod affinity is not predicted.
+    """
+    nodes = facts.live.nodes
+    services_by_nodes: dict[str, list[str]] = {}
     for ref, obj in facts.desired.objects.items():
         if ref.type not in (KNATIVE_SERVICE, DEPLOYMENT) or not facts.changes.alters(ref):
             continue
         spec = get(obj, POD_SPEC) or {}
-        if not (allowed := eligible(spec, nodes)):
+        allowed = eligible(spec, nodes)
+        if not allowed:
             yield warn(f"{ref} can run on no node.{_reasons({node.name: objections(spec, node) for node in nodes})}")
-        elif ref.type == KNATIVE_SERVICE:
-            where = "every node" if len(allowed) == len(nodes) else some((node.name for node in allowed), 20)
-            alike.setdefault(where, []).append(ref.key)
-    yield from (note(f"{some(services, 20)} can run on {where}.") for where, services in alike.items())
+        elif ref.type == KNATIVE_SERVICE and len(allowed) < len(nodes):
+            services_by_nodes.setdefault(some((node.name for node in allowed), _MOST_NAMED), []).append(ref.key)
+    for where, services in services_by_nodes.items():
+        yield note(f"{some(services, _MOST_NAMED)} can run on {where}.")
 
 
 def check_enforcement(facts: Facts) -> Iterator[Finding]:
+    """Yield a refusal if the cluster lacks what the chosen way of enforcing the placement needs."""
     placement, live = facts.stack.config.placement, facts.live
     fields = pod_fields(placement)
     if placement.enforce == "admissionPolicy":
@@ -46,23 +54,30 @@ def check_enforcement(facts: Facts) -> Iterator[Finding]:
 
 
 def warn_of_misplaced(facts: Facts) -> Iterator[Finding]:
-    placement, live = facts.stack.config.placement, facts.live
+    """Yield warnings of what the placement does to Services that this change does not deploy."""
+    placement = facts.stack.config.placement
     fields = pod_fields(placement)
-    excluded = {node.name: rules for node in live.nodes if (rules := list(label_objections(fields, node)))}
+    # The placement's rules that each node breaks.
+    excluded = {node.name: rules for node in facts.live.nodes if (rules := list(label_objections(fields, node)))}
     stranded = dict(_stranded(facts, fields, excluded)) if placement.enforce else {}
     for key, reasons in stranded.items():
         yield warn(
             f"Under the enforced placement, new pods of Service/{key} can run on no node.{reasons}\n"
             "  Change that Service's own rules, or the placement. Do not delete its running pods."
         )
-    moving = {
+    every_pod_moves = placement.enforce and facts.changes.restarting_settings()
+    if every_pod_moves:
+        return
+    redeployed = {
         ref.key
         for ref, change in facts.changes.objects.items()
         if ref.type == KNATIVE_SERVICE and change.action != Action.ADOPT
     }
-    others = (pods for key, pods in live.service_pods.items() if key not in moving and key not in stranded)
-    misplaced = [pod for pods in others for pod in pods if pod.node in excluded]
-    if misplaced and not (placement.enforce and facts.changes.restarting_settings()):
+    misplaced = []
+    for key, pods in facts.live.service_pods.items():
+        if key not in redeployed and key not in stranded:
+            misplaced += [pod for pod in pods if pod.node in excluded]
+    if misplaced:
         remedy = (
             "Delete them, and their successors obey." if placement.enforce else "Set placement.enforce to cover them."
         )
@@ -71,18 +86,23 @@ def warn_of_misplaced(facts: Facts) -> Iterator[Finding]:
 
 
 def _stranded(facts: Facts, fields: Obj, excluded: Mapping[str, list[str]]) -> Iterator[tuple[str, str]]:
-    """Others' Services that the placement leaves no node, each with the reasons."""
-    nodes, by_class = facts.live.nodes, facts.stack.config.placement.enforce == "runtimeClass"
+    """Yield each Service of someone else's that the enforced placement leaves no node, with the reasons."""
+    nodes = facts.live.nodes
+    by_runtime_class = facts.stack.config.placement.enforce == "runtimeClass"
     for ref, service in facts.live.services.items():
         spec = get(service, POD_SPEC) or {}
-        if ref in facts.live.objects or (by_class and spec.get("runtimeClassName")):
+        is_exempt = by_runtime_class and spec.get("runtimeClassName")
+        if ref in facts.live.objects or is_exempt:
             continue
-        own = merged(spec, {"tolerations": fields.get("tolerations", [])})
-        if (allowed := eligible(own, nodes)) and all(node.name in excluded for node in allowed):
-            yield ref.key, _reasons({n.name: [*objections(own, n), *excluded.get(n.name, ())] for n in nodes})
+        own_rules = merged(spec, {"tolerations": fields.get("tolerations", [])})
+        allowed = eligible(own_rules, nodes)
+        if allowed and all(node.name in excluded for node in allowed):
+            broken = {node.name: [*objections(own_rules, node), *excluded.get(node.name, ())] for node in nodes}
+            yield ref.key, _reasons(broken)
 
 
 def _no_policy(config: StackConfig, served: list[str]) -> str:
+    """Return what is wrong and what to do, given the API versions in which the cluster serves the policy."""
     lacks = f"the cluster does not serve {POLICY} in {config.placement.policy_api_version}."
     if served:
         return f"{lacks} Set placement.policyApiVersion: {served[0]}"
@@ -96,10 +116,11 @@ def _no_policy(config: StackConfig, served: list[str]) -> str:
 
 
 def _reasons(rules_by_node: Mapping[str, Iterable[str]]) -> str:
+    """Return the end of a message: a line for each rule, with the nodes that it excludes."""
     excluding: dict[str, list[str]] = {}
     for node, rules in rules_by_node.items():
         for rule in dict.fromkeys(rules):
             excluding.setdefault(rule, []).append(node)
-    return (
-        "".join(f"\n  {rule} excludes {some(names)}" for rule, names in excluding.items()) or " The cluster has none."
-    )
+    if not excluding:
+        return " The cluster has none."
+    return "".join(f"\n  {rule} excludes {some(names)}" for rule, names in excluding.items())

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+from knative_stack.changes import Action
 from knative_stack.changes.restarts import changes_template
 from knative_stack.checks.findings import Facts
 from knative_stack.cluster.pods import Pod, pods_of
@@ -17,10 +18,14 @@ from knative_stack.transforms.scale import MAX_REPLICAS, MIN_REPLICAS
 from knative_stack.transforms.transform import Objects
 
 _RESOURCES = ("cpu", "memory", "ephemeral-storage")
+# What Knative gives the queue-proxy unless `config-deployment` says otherwise.
+_QUEUE_PROXY_MILLICORES = 25
 
 
 @dataclass
 class Rollout:
+    """What is left of replacing one workload's pods."""
+
     ref: ObjectRef
     # The pods that go, and the number that come.
     old: list[Pod]
@@ -33,6 +38,8 @@ class Rollout:
 
 @dataclass
 class Outcome:
+    """What is requested on each node, by its name."""
+
     before: dict[str, Amounts]
     after: dict[str, Amounts]
     # Those with a new pod that no node has room for.
@@ -45,6 +52,7 @@ class Outcome:
 
 
 def requested(pods: list[Pod]) -> dict[str, Amounts]:
+    """Return what the pods request on each node. Those that have no node yet are under the empty name."""
     used: dict[str, Amounts] = defaultdict(Counter)
     for pod in pods:
         used[pod.node or ""].update(pod.requests)
@@ -52,14 +60,20 @@ def requested(pods: list[Pod]) -> dict[str, Amounts]:
 
 
 def play(facts: Facts) -> Outcome:
-    """A new pod is put where its predecessor ran if it can be, and else where there is most CPU free."""
+    """Return what is requested before and after the change, and the rollouts that find no room."""
     outcome = Outcome(requested(facts.live.pods), requested(facts.live.pods))
     used, waiting = outcome.after, list(_rollouts(facts))
     _resize_sidecars(facts, used, {rollout.ref.key for rollout in waiting if rollout.ref.type == KNATIVE_SERVICE})
-    # One rollout may free the room that another waits for.
-    while sum(_advance(rollout, used) for rollout in waiting):
+    # One rollout may free the room that another waits for, so all are tried until none gets any further.
+    advanced = True
+    while advanced:
+        advanced = False
+        for rollout in waiting:
+            if _advance(rollout, used):
+                advanced = True
         waiting = [rollout for rollout in waiting if rollout.new]
     outcome.stuck = [rollout for rollout in waiting if rollout.new and rollout.nodes]
+    # Their pods are counted all the same, so that the figures show what the change asks for.
     for rollout in outcome.stuck:
         while rollout.new:
             _replace(rollout, _preferred(rollout, rollout.nodes, used), used)
@@ -67,6 +81,7 @@ def play(facts: Facts) -> Outcome:
 
 
 def _advance(rollout: Rollout, used: dict[str, Amounts]) -> bool:
+    """Take the rollout as far as the room allows, and return whether any pod came or went."""
     began = rollout.new, len(rollout.old)
     while len(rollout.old) > rollout.new:
         _remove(rollout, used)
@@ -81,6 +96,7 @@ def _advance(rollout: Rollout, used: dict[str, Amounts]) -> bool:
 
 
 def _preferred(rollout: Rollout, nodes: list[Node], used: dict[str, Amounts]) -> Node:
+    """Return the node of the pod that is replaced if it is among these, and else the one with most CPU free."""
     previous = rollout.old[-1].node if rollout.old else None
     return max(nodes, key=lambda node: (node.name == previous, node.allocatable["cpu"] - used[node.name]["cpu"]))
 
@@ -98,49 +114,74 @@ def _remove(rollout: Rollout, used: dict[str, Amounts]) -> None:
 
 
 def _rollouts(facts: Facts) -> Iterator[Rollout]:
-    live, desired, changes = facts.live, facts.desired.objects, facts.changes
+    """Yield a rollout for each workload that the change alters, or whose HPA it alters."""
+    desired, changes = facts.desired.objects, facts.changes
     scaled = autoscalers(desired)
-    for ref in desired | live.objects:
+    for ref in desired | facts.live.objects:
         hpa = scaled.get(ref)
-        if ref.type not in (DEPLOYMENT, KNATIVE_SERVICE) or not (changes.alters(ref) or (hpa and changes.alters(hpa))):
+        is_altered = changes.alters(ref) or (hpa is not None and changes.alters(hpa))
+        if ref.type not in (DEPLOYMENT, KNATIVE_SERVICE) or not is_altered:
             continue
-        current, wanted = live.objects.get(ref), desired.get(ref)
-        if ref.type == KNATIVE_SERVICE:
-            old = list(live.service_pods.get(ref.key, []))
-        else:
-            old = pods_of(current, live.pods) if current else []
-        if not wanted:
-            yield Rollout(ref, old)
+        running = _running_pods(facts, ref)
+        if ref not in desired:
+            yield Rollout(ref, running)
             continue
+        wanted = desired[ref]
         spec = get(wanted, POD_SPEC) or {}
-        rolls = changes_template(f.path for f in changes.fields(ref)) or not current
+        replaces_pods = _replaces_pods(facts, ref)
         if ref.type == KNATIVE_SERVICE:
             # Those above the minimum come and go with the traffic, so as many are counted as run now.
-            floor = get(wanted, (*POD_METADATA, "annotations", MIN_SCALE)) or settings(
-                desired, "config-autoscaler"
-            ).get("min-scale")
-            number = max(int(str(floor)) if str(floor).isdecimal() else 0, len(old)) if rolls else len(old)
+            number = max(_min_scale(wanted, desired), len(running)) if replaces_pods else len(running)
             requests, surges = _revision_requests(spec, desired), True
         else:
             number = _replicas(facts, ref, wanted, desired[hpa] if hpa else None)
             requests, surges = pod_requests(spec), _surges(wanted, number)
-        staying = 0 if rolls else min(number, len(old))
-        yield Rollout(ref, old[staying:], number - staying, requests, eligible(spec, live.nodes), surges)
+        staying = 0 if replaces_pods else min(number, len(running))
+        yield Rollout(ref, running[staying:], number - staying, requests, eligible(spec, facts.live.nodes), surges)
+
+
+def _running_pods(facts: Facts, ref: ObjectRef) -> list[Pod]:
+    if ref.type == KNATIVE_SERVICE:
+        return list(facts.live.service_pods.get(ref.key, []))
+    return pods_of(facts.live.objects[ref], facts.live.pods) if ref in facts.live.objects else []
+
+
+def _replaces_pods(facts: Facts, ref: ObjectRef) -> bool:
+    """Return whether all the workload's pods are new afterwards."""
+    change = facts.changes.objects.get(ref)
+    if change and change.action in (Action.CREATE, Action.REPLACE):
+        return True
+    return changes_template(field.path for field in facts.changes.fields(ref))
+
+
+def _min_scale(service: Obj, objects: Objects) -> int:
+    """Return the fewest pods that Knative keeps of the Service."""
+    own = get(service, (*POD_METADATA, "annotations", MIN_SCALE))
+    text = str(own or settings(objects, "config-autoscaler").get("min-scale"))
+    return int(text) if text.isdecimal() else 0
 
 
 def _replicas(facts: Facts, ref: ObjectRef, wanted: Obj, hpa: Obj | None) -> int:
-    declared, running = get(wanted, REPLICAS), get(facts.live.objects.get(ref), REPLICAS)
-    reset = running is None or any(f.path == REPLICAS for f in facts.changes.fields(ref))
-    number = declared if declared is not None else 1 if reset else running
-    return int(min(max(number, get(hpa, MIN_REPLICAS) or 1), get(hpa, MAX_REPLICAS)) if hpa else number)
+    """Return how many pods the Deployment has afterwards."""
+    number = get(wanted, REPLICAS)
+    if number is None:
+        running = get(facts.live.objects.get(ref), REPLICAS)
+        goes_back_to_default = any(field.path == REPLICAS for field in facts.changes.fields(ref))
+        number = 1 if running is None or goes_back_to_default else running
+    if hpa:
+        number = min(max(number, get(hpa, MIN_REPLICAS) or 1), get(hpa, MAX_REPLICAS))
+    return int(number)
 
 
 def _surges(deployment: Obj, replicas: int) -> bool:
+    """Return whether a new pod must run before an old one may go."""
     strategy = get(deployment, ("spec", "strategy")) or {}
     bounds = {"maxUnavailable": "25%", "maxSurge": "25%"} | (strategy.get("rollingUpdate") or {})
+    if strategy.get("type") == "Recreate" or bounds["maxSurge"] in (0, "0%"):
+        return False
     given = str(bounds["maxUnavailable"])
     unavailable = math.floor(int(given[:-1]) * replicas / 100) if given.endswith("%") else int(given)
-    return strategy.get("type") != "Recreate" and not unavailable and bounds["maxSurge"] not in (0, "0%")
+    return unavailable == 0
 
 
 def _setting_requests(objects: Objects, name: str, prefix: str) -> Amounts:
@@ -149,19 +190,23 @@ def _setting_requests(objects: Objects, name: str, prefix: str) -> Amounts:
 
 
 def _sidecar(objects: Objects) -> Amounts:
-    return Counter({"cpu": 25, **_setting_requests(objects, "config-deployment", "queue-sidecar")})
+    """Return what the queue-proxy requests in each pod of a Knative Service."""
+    return Counter({"cpu": _QUEUE_PROXY_MILLICORES, **_setting_requests(objects, "config-deployment", "queue-sidecar")})
 
 
 def _revision_requests(spec: Obj, objects: Objects) -> Amounts:
+    """Return what one pod of a Knative Service requests, with the queue-proxy and the defaults of `config-defaults`."""
     own = {name for container in spec.get("containers", []) for name in container_requests(container)}
     defaults = {k: v for k, v in _setting_requests(objects, "config-defaults", "revision").items() if k not in own}
     return pod_requests(spec) + _sidecar(objects) + Counter(defaults)
 
 
 def _resize_sidecars(facts: Facts, used: dict[str, Amounts], rolling: set[str]) -> None:
-    """Every running revision gets the queue-proxy's new requests."""
+    """Give the queue-proxy's new requests to the running pods of every Service that has no rollout of its own."""
     if any(key.startswith("queue-sidecar-") for key in facts.changes.restarting_settings()):
         growth = _sidecar(facts.desired.objects)
         growth.subtract(_sidecar(facts.live.objects))
-        for pod in (pod for key, pods in facts.live.service_pods.items() if key not in rolling for pod in pods):
-            used[pod.node or ""].update(growth)
+        for key, pods in facts.live.service_pods.items():
+            if key not in rolling:
+                for pod in pods:
+                    used[pod.node or ""].update(growth)

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-from knative_stack.changes import Action
-from knative_stack.changes.restarts import changes_template
 from knative_stack.checks.findings import Facts, Finding, note, some, warn
 from knative_stack.errors import count
 from knative_stack.kube.knative import VISIBILITY_LABEL, settings
@@ -11,26 +9,22 @@ from knative_stack.kube.objects import KNATIVE_SERVICE, labels
 
 
 def note_restarts(facts: Facts) -> Iterator[Finding]:
+    """Yield a warning if a changed setting is one that Knative writes into the pods of every Service."""
+    now, later = facts.changes.restarting_settings(), facts.changes.restarting_settings(later=True)
+    if not (now or later) or not facts.live.services:
+        return
     running = facts.live.service_pods
-    now, later = (facts.changes.restarting_settings(later=when) for when in (False, True))
-    if (now or later) and facts.live.services:
-        pods = count(sum(map(len, running.values())), "running pod") + (f", of {some(running)}" if running else "")
-        delay = "\n  Each restarts when Knative next looks at its revision: within ten hours, or at another change."
-        yield warn(
-            f"Changing {some(now + later)} restarts the pods of every Knative Service: {pods}.{delay * (not now)}"
-        )
-    revised = [
-        ref.key
-        for ref, change in facts.changes.objects.items()
-        if ref.type == KNATIVE_SERVICE
-        and change.action != Action.CREATE
-        and changes_template(f.path for f in change.fields)
-    ]
-    if revised:
-        yield note(f"A new revision, with new pods, is made of {some(revised)}.")
+    pods = count(sum(len(pods) for pods in running.values()), "running pod")
+    if running:
+        pods += f", of {some(running)}"
+    message = f"Changing {some(now + later)} restarts the pods of every Knative Service: {pods}."
+    if not now:
+        message += "\n  Each restarts when Knative next looks at its revision: within ten hours, or at another change."
+    yield warn(message)
 
 
 def note_domain(facts: Facts) -> Iterator[Finding]:
+    """Yield a note if Services are meant to be public, and Knative has no domain to publish them under."""
     public = [
         ref.key
         for ref, obj in facts.desired.objects.items()

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from knative_stack.cli import approve, capture, diff, offline, outdated, project, releases, sandbox, verify
+from knative_stack.cli import approve, capture, diff, log, offline, outdated, project, releases, sandbox, verify
 from knative_stack.cli.shared import describe, say
 from knative_stack.errors import StackError
 
@@ -33,7 +33,7 @@ def main() -> None:
 
 for _command in (
     *(offline.check, offline.render, offline.images),
-    *(diff.diff, verify.verify, capture.capture, approve.approve),
+    *(diff.diff, verify.verify, capture.capture, approve.approve, log.log),
     *(project.init, project.schema, releases.releases, sandbox.sandbox),
 ):
     main.add_command(_command)

@@ -17,6 +17,7 @@ INTEGER = re.compile(r"[+-]?\d{1,18}", re.ASCII)
 
 _CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
 
+# By resource: CPU in thousandths of a core, and anything else in whole units.
 Amounts = Counter[str]
 
 
@@ -42,34 +43,46 @@ class Node:
 
 
 def amounts(quantities: Mapping[str, object] | None) -> Amounts:
+    """Return the quantities as numbers, without any that is not one."""
     return Counter({name: amount(name, text) for name, text in (quantities or {}).items() if is_quantity(text)})
 
 
 def container_requests(container: Obj) -> Amounts:
-    """A limit without a request is the request too."""
+    """Return the container's requests. A limit without a request is the request too."""
     resources = container.get("resources") or {}
     return amounts({**(resources.get("limits") or {}), **(resources.get("requests") or {})})
 
 
 def pod_requests(spec: Obj) -> Amounts:
-    """Sidecars run beside everything after them; other init containers run one at a time, before the rest."""
+    """Return the most that the pod needs at one time.
+
+    Sidecars run beside everything after them. Other init containers run one at a time, before the rest.
+    """
     sidecars: Amounts = Counter()
-    start: Amounts = Counter()
+    at_start: Amounts = Counter()
     for container in spec.get("initContainers") or []:
         if container.get("restartPolicy") == "Always":
             sidecars += container_requests(container)
         else:
-            start |= sidecars + container_requests(container)
-    total = sum(map(container_requests, spec.get("containers") or []), sidecars) | start
+            at_start = _larger(at_start, sidecars + container_requests(container))
+    running = sum(map(container_requests, spec.get("containers") or []), sidecars)
+    total = _larger(running, at_start)
     whole_pod = amounts(get(spec, ("resources", "requests")))
     return Counter({**total, **whole_pod}) + amounts(spec.get("overhead")) + Counter(pods=1)
 
 
+def _larger(one: Amounts, other: Amounts) -> Amounts:
+    """Return the larger amount of each resource."""
+    return one | other
+
+
 def fits(requests: Amounts, node: Node, used: Amounts) -> bool:
+    """Return whether the node has room for the requests beside what is `used` on it."""
     return all(used[name] + wanted <= node.allocatable[name] for name, wanted in requests.items() if wanted)
 
 
 def holds(expression: Obj, values: Mapping[str, str]) -> bool:
+    """Return whether the labels meet one expression of a selector."""
     value, listed = values.get(expression["key"]), expression.get("values") or []
     match expression["operator"]:
         case "In":
@@ -87,6 +100,7 @@ def holds(expression: Obj, values: Mapping[str, str]) -> bool:
 
 
 def selects(selector: Obj, values: Mapping[str, str]) -> bool:
+    """Return whether the labels meet the whole of a label selector."""
     wanted = selector.get("matchLabels") or {}
     return wanted.items() <= values.items() and all(holds(e, values) for e in selector.get("matchExpressions") or [])
 
@@ -105,31 +119,35 @@ def show_expression(expression: Obj) -> str:
 
 
 def label_objections(spec: Obj, node: Node) -> Iterator[str]:
-    """Each rule of the pod's selector and required node affinity that the node breaks."""
+    """Yield each rule of the pod's selector and required node affinity that the node breaks."""
     for key, value in (spec.get("nodeSelector") or {}).items():
         if node.labels.get(key) != value:
             yield f"nodeSelector {key}={value}"
     broken = [_broken(term, node) for term in get(spec, REQUIRED_TERMS) or []]
+    # The terms are alternatives, so the node is excluded only if it breaks every one.
     if broken and all(broken):
         yield from dict.fromkeys(f"nodeAffinity {rule}" for rules in broken for rule in rules)
 
 
 def objections(spec: Obj, node: Node) -> Iterator[str]:
-    """Each reason, room aside, why the pod cannot be scheduled on the node."""
+    """Yield each reason, room aside, why the pod cannot be scheduled on the node."""
     yield from label_objections(spec, node)
     for taint in node.taints:
-        if taint["effect"] != "PreferNoSchedule" and not any(
-            tolerates(t, taint) for t in spec.get("tolerations") or []
-        ):
+        is_tolerated = any(tolerates(toleration, taint) for toleration in spec.get("tolerations") or [])
+        if taint["effect"] != "PreferNoSchedule" and not is_tolerated:
             name = f"{taint['key']}={taint.get('value', '')}".removesuffix("=")
             yield "a cordon" if taint == _CORDON else f"the taint {name}:{taint['effect']}"
 
 
 def eligible(spec: Obj, nodes: list[Node]) -> list[Node]:
+    """Return the nodes on which the pod may run, room aside."""
     return [node for node in nodes if next(objections(spec, node), None) is None]
 
 
 def _broken(term: Obj, node: Node) -> list[str]:
+    """Return the expressions of one node selector term that the node breaks. An empty term matches no node."""
     rules = [(e, node.labels) for e in term.get("matchExpressions") or []]
     rules += [(e, {"metadata.name": node.name}) for e in term.get("matchFields") or []]
-    return [show_expression(e) for e, values in rules if not holds(e, values)] if rules else ["with an empty term"]
+    if not rules:
+        return ["with an empty term"]
+    return [show_expression(expression) for expression, values in rules if not holds(expression, values)]

@@ -14,7 +14,7 @@ from knative_stack.checks import Facts
 from knative_stack.checks.findings import some
 from knative_stack.checks.rollouts import play
 from knative_stack.errors import count
-from knative_stack.kube.knative import GATEWAY, SERVING_NAMESPACE, VISIBILITY_LABEL, config_map
+from knative_stack.kube.knative import SERVING_NAMESPACE, VISIBILITY_LABEL, config_map
 from knative_stack.kube.objects import DEPLOYMENT, HPA, KNATIVE_SERVICE, PDB, SERVICE, ObjectRef
 from knative_stack.kube.paths import get, within
 from knative_stack.kube.traffic import LATEST, REVISION_NAME, TRAFFIC, describe_traffic_change, shares
@@ -134,7 +134,7 @@ def _restarts(facts: Facts) -> Iterator[Effect]:
     for change in facts.changes.objects.values():
         if not change.restarts or change.action == Action.REPLACE:
             continue
-        if _carries_requests(change.ref):
+        if _carries_requests(facts, change.ref):
             in_path.append(change)
         elif change.ref in facts.desired.release.objects:
             beside.append(change)
@@ -187,6 +187,8 @@ def _additions(facts: Facts) -> Iterator[Effect]:
     apps = [f"the app {ref.key}" for ref in created if ref.type == KNATIVE_SERVICE and ref not in missing]
     if apps:
         yield Effect(Notice.UNLIKELY, f"Adds {some(apps, _FEW)}.")
+    if jobs := [ref.name for ref in created if ref in facts.desired.jobs]:
+        yield Effect(Notice.UNLIKELY, f"Runs a one-off task of Knative's own: {some(jobs, _FEW)}.")
 
 
 def _not_judged(facts: Facts, summary: Change) -> Iterator[Effect]:
@@ -241,8 +243,10 @@ def _is_address(ref: ObjectRef, field: Deviation) -> bool:
     return ref == config_map("config-network") and field.path[-1] in ("domain-template", "tag-template")
 
 
-def _carries_requests(deployment: ObjectRef) -> bool:
-    return deployment in (_ACTIVATOR, GATEWAY)
+def _carries_requests(facts: Facts, deployment: ObjectRef) -> bool:
+    """Return whether it is the activator, or the gateway by which an ingress is recognised."""
+    gateways = [part.landmark for part in facts.desired.parts if part.ingress_class]
+    return deployment == _ACTIVATOR or deployment in gateways
 
 
 def _has_gone_missing(facts: Facts, ref: ObjectRef) -> bool:

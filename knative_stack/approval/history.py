@@ -1,0 +1,198 @@
+"""A stack's history, pieced together from its records.
+
+Each record names the change that it follows, so the completed changes form a chain. The receipt names its end.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+from knative_stack.approval.records import Record, Role, Signer
+from knative_stack.cluster.ledger import Receipt
+from knative_stack.errors import StackError
+from knative_stack.kube.bookkeeping import RECEIPT
+
+
+class Outcome(StrEnum):
+    COMPLETED = "completed"
+    PENDING = "pending"
+    # Another change was completed in its place. Its own `up` may have done part of it.
+    OVERTAKEN = "overtaken"
+    # No later record follows it, and no receipt tells.
+    UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """What the cluster adds to the records."""
+
+    uid: str
+    receipt: Receipt | None
+
+
+@dataclass(frozen=True)
+class Entry:
+    record: Record
+    # None if the signature is missing or does not hold.
+    signer: Signer | None
+    countersigner: str | None
+    outcome: Outcome
+    # For an emergency: the later completed change that an approver signed.
+    answered_by: str | None = None
+
+    @property
+    def is_emergency(self) -> bool:
+        return self.record.statement.emergency and self.signer is not None and self.signer.role == Role.DELEGATE
+
+
+@dataclass(frozen=True)
+class History:
+    stack: str
+    # The oldest first.
+    entries: list[Entry]
+    # A sentence for each break in the chain, and for each file that is no sound record.
+    gaps: list[str]
+
+
+def read_history(folder: Path, stack: str, cluster: Cluster | None) -> History:
+    """Return the history that the records in the folder tell. `cluster` is None if it could not be read."""
+    records, gaps = _read_records(folder, stack)
+    signers = {change_id: record.signer(record.change.approvers) for change_id, record in records.items()}
+    signed = {change_id: record for change_id, record in records.items() if signers[change_id]}
+    # What an unsigned file says of other changes is not believed.
+    completed = {record.change.follows for record in signed.values() if record.change.follows}
+    if cluster and cluster.receipt:
+        completed.add(cluster.receipt.change)
+    answers = _answers(signed, signers, completed)
+    succeeded = {_place(records[change_id]) for change_id in completed if change_id in records}
+    entries = []
+    for change_id in _in_order(records):
+        record = records[change_id]
+        outcome = _outcome(record, completed, succeeded, cluster)
+        countersigner = record.countersigner(record.change.approvers)
+        entries.append(Entry(record, signers[change_id], countersigner, outcome, answers.get(change_id)))
+        gaps += _gaps_before(entries[-1], records)
+    if cluster:
+        gaps += _gaps_at_the_end(records, cluster, completed)
+    return History(stack, entries, list(dict.fromkeys(gaps)))
+
+
+def _read_records(folder: Path, stack: str) -> tuple[dict[str, Record], list[str]]:
+    """Return the stack's records by id, and a sentence for each other file."""
+    records, problems = {}, []
+    for path in sorted(folder.glob("*.yaml")):
+        try:
+            record = Record.read(path)
+        except StackError as error:
+            problems.append(str(error))
+            continue
+        if record.change.stack == stack:
+            records[record.change.id] = record
+        else:
+            problems.append(f"{path} is for the stack {record.change.stack}.")
+    return records, problems
+
+
+def _place(record: Record) -> tuple[str, str | None, bool]:
+    """Return where in a chain the record would go. Of the records for one place, at most one is completed."""
+    change = record.change
+    return change.cluster, change.follows, _follows_a_lost_receipt(record)
+
+
+def _outcome(
+    record: Record, completed: set[str], succeeded: set[tuple[str, str | None, bool]], cluster: Cluster | None
+) -> Outcome:
+    change = record.change
+    if change.id in completed:
+        return Outcome.COMPLETED
+    if _place(record) in succeeded:
+        return Outcome.OVERTAKEN
+    if cluster is None or cluster.uid != change.cluster:
+        return Outcome.UNKNOWN
+    last = cluster.receipt.change if cluster.receipt else None
+    # Otherwise the chain is broken after it, by a missing record or receipt, and it may have been completed.
+    is_next = change.follows == last
+    return Outcome.PENDING if is_next else Outcome.UNKNOWN
+
+
+def _in_order(records: dict[str, Record]) -> list[str]:
+    """Return the ids so that each comes after the one that it follows, and otherwise by time.
+
+    The chain comes first because clocks differ, and records of format 1 have no time.
+    """
+    depth: dict[str, int] = {}
+    root: dict[str, str] = {}
+    for start in records:
+        # Walk back to a record that is placed already, or that follows none of these.
+        unplaced = []
+        at: str | None = start
+        while at is not None and at in records and at not in depth:
+            unplaced.append(at)
+            depth[at] = 0
+            at = records[at].change.follows
+        for change_id in reversed(unplaced):
+            previous = records[change_id].change.follows or ""
+            depth[change_id] = depth[previous] + 1 if previous in root else 0
+            root[change_id] = root.get(previous, change_id)
+    followed = {record.change.follows for record in records.values()}
+
+    def position(change_id: str) -> tuple[str, bool, str, int, str, bool]:
+        first = records[root[change_id]]
+        began, signed_at = first.statement.signed_at or "", records[change_id].statement.signed_at or ""
+        is_a_later_piece = first.change.follows is not None or _follows_a_lost_receipt(first)
+        return began, is_a_later_piece, root[change_id], depth[change_id], signed_at, change_id in followed
+
+    return sorted(records, key=position)
+
+
+def _answers(signed: dict[str, Record], signers: dict[str, Signer | None], completed: set[str]) -> dict[str, str]:
+    """Return, for each delegate's change, the next completed change that an approver signed."""
+    by_delegates = {change_id for change_id, who in signers.items() if who and who.role == Role.DELEGATE}
+    answers: dict[str, str] = {}
+    for change_id in (signed.keys() - by_delegates) & completed:
+        earlier = signed[change_id].change.follows
+        while earlier is not None and earlier in by_delegates and earlier not in answers:
+            answers[earlier] = change_id
+            earlier = signed[earlier].change.follows
+    return answers
+
+
+def _gaps_before(entry: Entry, records: dict[str, Record]) -> Iterator[str]:
+    change = entry.record.change
+    if entry.signer is None:
+        yield f"{change.id} is not signed by an approver or delegate, or was edited afterwards."
+    elif _follows_a_lost_receipt(entry.record):
+        yield (
+            f"{change.id} follows no change, though the stack was on the cluster already. "
+            "The receipt had been deleted, or no `up` had ever been completed."
+        )
+    elif change.follows in records:
+        left = records[change.follows].change.approvers.once_changed()
+        found = change.approvers
+        if found.before is not None and (found.before, found.delegates_before) != (left.before, left.delegates_before):
+            yield f"{change.id} was signed under other approvers or delegates than {change.follows} left."
+    # Until approval is turned on, changes are completed with no record.
+    elif change.follows and change.approvers.before is not None:
+        yield _missing(change.follows, f"{change.id} follows")
+
+
+def _gaps_at_the_end(records: dict[str, Record], cluster: Cluster, completed: set[str]) -> Iterator[str]:
+    if cluster.receipt is None:
+        if any(change_id in completed and r.change.cluster == cluster.uid for change_id, r in records.items()):
+            yield f"The cluster has no receipt, though changes were completed on it. {RECEIPT} has been deleted."
+    elif cluster.receipt.change not in records and cluster.receipt.approvers is not None:
+        yield _missing(cluster.receipt.change, "The cluster's last completed change is")
+
+
+def _follows_a_lost_receipt(record: Record) -> bool:
+    """Return whether the change found no receipt, and yet objects that the stack had written."""
+    change = record.change
+    return change.follows is None and change.unchanged > 0
+
+
+def _missing(change_id: str, lead: str) -> str:
+    return (
+        f"{lead} {change_id}, which has no record here. It was removed, as by `git revert`, or never committed.\n"
+        f"  To look for it: git log --all -- '*/{change_id}.yaml'"
+    )
