@@ -1,4 +1,3 @@
-import os
 import subprocess
 
 import pytest
@@ -7,7 +6,7 @@ from knative_stack.approval.records import Record
 from knative_stack.approval.verdict import judge
 from knative_stack.changes.summary import Approvers, Change, FieldChange, ObjectSummary
 from knative_stack.errors import StackError
-from knative_stack.sandbox.tools import Tools
+from tests.unit.team_model import make_keys
 
 CPU = FieldChange(path="cpu", old="300m", new="50m", set_by="kubectl-set")
 ACTIVATOR = ObjectSummary(object="Deployment/n/activator", action="changed", restarts=1, fields=[CPU])
@@ -17,10 +16,7 @@ GONE = ObjectSummary(object="Service/n/old", action="deleted")
 @pytest.fixture
 def keys(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PATH", str(Tools().program("ssh-keygen").parent), prepend=os.pathsep)
-    for name in ("founder", "stranger"):
-        subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", name], check=True)
-    return {name: " ".join((tmp_path / f"{name}.pub").read_text().split()[:2]) for name in ("founder", "stranger")}
+    return make_keys(tmp_path, monkeypatch, "founder", "stranger")
 
 
 @pytest.fixture

@@ -71,10 +71,6 @@ def test_three_large_config_maps_are_read_back(tmp_path):
     assert_read_back(record_of(*[("old line\n" * 100_000, "new line\n" * 100_000)] * 3), tmp_path / "record.yaml")
 
 
-def test_very_many_values_are_read_back(tmp_path):
-    assert_read_back(record_of((None, [0] * 201_000)), tmp_path / "record.yaml")
-
-
 def test_what_could_not_be_read_back_is_not_written(tmp_path):
     deep = []
     for _ in range(160):

@@ -34,10 +34,10 @@ def test_the_text_of_one_change():
     one = report(changed(path="cpu", old="300m", new="50m", set_by="kubectl-set"), findings=[warn("Mind.\n  This.")])
     assert as_text(one).splitlines() == [
         f"prod · Knative v1.22.0 · change {one.change.id}: 1 object changes, 71 do not",
-        "  Deployment/n/d                                           changed, restarts 1 pod",
-        "    cpu   300m → 50m   (300m was set by kubectl-set)",
         "  Warning: Mind.",
         "    This.",
+        "  Deployment/n/d                                           changed, restarts 1 pod",
+        "    cpu   300m → 50m   (300m was set by kubectl-set)",
     ]
 
 
@@ -53,7 +53,8 @@ def test_users_text_stays_text(value):
     assert not {"\x1b", "\u202e"} & set(as_text(hostile) + as_markdown(hostile))
     html = MarkdownIt().render(as_markdown(hostile))
     assert "&lt;img src=x&gt;" in html
-    assert not any(tag in html for tag in ("<img", "<a ", "</details>"))
+    assert not any(tag in html for tag in ("<img", "<a "))
+    assert html.count("</details>") == 1
 
 
 def test_the_exit_code():
@@ -64,7 +65,7 @@ def test_the_exit_code():
 
 def test_the_json_has_these_fields():
     plain = report(changed(path="a"), findings=[warn("")]).as_json()
-    assert list(plain) == ["stack", "id", "exitCode", "change", "findings", "approvedBy"]
+    assert list(plain) == ["stack", "id", "exitCode", "change", "findings", "approvedBy", "impact"]
     assert " ".join(plain["change"]) == "stack cluster follows desired version installed approvers objects unchanged"
     assert list(plain["change"]["objects"][0]) == ["object", "action", "upstream", "restarts", "fields"]
     assert list(plain["change"]["objects"][0]["fields"][0]) == ["path", "old", "new", "setBy", "upstream"]
@@ -88,7 +89,8 @@ def test_a_secret_is_masked_and_a_schema_is_one_line(folder, stack_of, release):
     live, crd = cluster(stack, release), ObjectRef(*CRD, "", "services.serving.knative.dev")
     live.objects[crd] = put(live.objects[crd], ("spec", "versions"), [{"name": "v1"}])
     (folder / "s.yaml").write_text((folder / "s.yaml").read_text().replace("b2xk", "bmV3"))
-    shown = report(*summarise(facts(stack, release, live).changes, release, []))
+    known = facts(stack, release, live)
+    shown = report(*summarise(known.changes, known.desired, live.objects))
     assert "data.p   (secret) → (secret)" in as_text(shown)
     assert not any(secret in str(shown.as_json()) for secret in ("b2xk", "bmV3"))
     assert "spec.versions   (schema v1: 0 fields" in as_text(shown)
