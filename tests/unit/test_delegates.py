@@ -254,6 +254,13 @@ def test_ci_can_follow_its_own_failed_image_with_another(team):
     assert team.live.receipt.delegation.baseline.services["default/web-admin"].images[0].endswith(":v3")
 
 
+def test_restore_deletes_no_data(team):
+    secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s", "namespace": "default"}}
+    team.live.objects[ObjectRef.of(secret)] = secret | {"data": {"k": "eA=="}}
+    team.sign("oncall")
+    assert "Secret/default/s is deleted, and its data is lost" in team.review().decision.verdict.nearest
+
+
 @pytest.fixture
 def emergency(team, cli):
     """The id of a completed emergency."""

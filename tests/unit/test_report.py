@@ -1,4 +1,12 @@
+import os
+import subprocess
+import sys
+from collections import Counter
+
+import click
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from knative_stack.changes.summary import Approvers, Change, FieldChange, ObjectSummary, summarise
@@ -6,6 +14,7 @@ from knative_stack.checks.findings import refuse, warn
 from knative_stack.kube.objects import CRD, ObjectRef
 from knative_stack.kube.paths import put
 from knative_stack.report import Report, as_markdown, as_text
+from knative_stack.report.linediff import hunks, line_diff
 from tests.unit.cluster_model import cluster, facts
 
 HOSTILE = "```\n</details><img src=x> [a](b) @all \x1b[2J\u202e`"
@@ -95,3 +104,80 @@ def test_a_secret_is_masked_and_a_schema_is_one_line(folder, stack_of, release):
     assert not any(secret in str(shown.as_json()) for secret in ("b2xk", "bmV3"))
     assert "spec.versions   (schema v1: 0 fields" in as_text(shown)
     assert len(as_text(shown).splitlines()) == 5
+
+
+def test_what_is_deleted_or_replaced_comes_first_and_a_write_with_no_field_says_so():
+    entries = [
+        ObjectSummary(object="ConfigMap/n/c", action="changed", upstream=True),
+        ObjectSummary(object="Secret/n/s", action="replaced", loses_data=True),
+    ]
+    headline, *lines = as_text(report(*entries)).splitlines()
+    assert headline.endswith(": 1 replaced, 1 object changes, 71 do not")
+    assert [line.split(maxsplit=1) for line in lines] == [
+        ["Secret/n/s", "replaced (deleted, then made anew), its data is lost"],
+        ["ConfigMap/n/c", "written again, with no change to any live value"],
+    ]
+
+
+def test_colour_adds_nothing_but_our_own_codes():
+    hostile = report(changed(path=HOSTILE, old=HOSTILE * 9, new="x"), findings=[refuse(HOSTILE)])
+    coloured = as_text(hostile, colour=True)
+    assert "\x1b[31m  Refused: " in coloured
+    assert "\x1b[2J" not in coloured
+    assert click.unstyle(coloured) == as_text(hostile)
+
+
+@pytest.mark.parametrize(
+    ("terminal", "no_color", "coloured"), [(True, "", True), (True, "1", False), (False, "", False)]
+)
+def test_only_a_terminal_gets_colour_and_not_with_no_color(tmp_path, terminal, no_color, coloured):
+    report().record().write(tmp_path / "saved.yaml")
+    reader, writer = os.openpty() if terminal else os.pipe()
+    arguments = ["approve", "--record", "saved.yaml", "--key", "saved.yaml"]
+    command = [sys.executable, "-c", "from knative_stack.cli import main; main()", *arguments]
+    env = os.environ | {"NO_COLOR": no_color, "TERM": "xterm"}
+    subprocess.run(command, stdout=writer, cwd=tmp_path, env=env, check=True)
+    output = os.read(reader, 4096)
+    os.close(reader)
+    os.close(writer)
+    assert b"no changes to 71 objects" in output
+    assert (b"\x1b[" in output) == coloured
+
+
+@given(st.lists(st.sampled_from("abc")), st.lists(st.sampled_from("abc")))
+def test_the_lines_shown_turn_the_old_text_into_the_new(old, new):
+    edited = list(old)
+    for hunk in reversed(hunks(old, new)):
+        edited[hunk.old.start : hunk.old.stop] = new[hunk.new.start : hunk.new.stop]
+    assert edited == new
+    signs = Counter(line[0] for line in line_diff(old, new))
+    assert signs["+"] - signs["-"] == len(new) - len(old)
+
+
+class CountedLine(str):
+    __slots__ = ()
+    uses = 0
+
+    def __eq__(self, other):
+        CountedLine.uses += 1
+        return str.__eq__(self, other)
+
+    def __hash__(self):
+        CountedLine.uses += 1
+        return str.__hash__(self)
+
+
+@pytest.mark.parametrize("every", [2, 7, 1000])
+def test_the_work_on_a_repetitive_text_grows_linearly(every):
+    for size in (2000, 16000):
+        old = [CountedLine(f"line {number % 150}") for number in range(size)]
+        new = [CountedLine("other" if number % every == 0 else line) for number, line in enumerate(old)]
+        CountedLine.uses = 0
+        assert "+ other" in line_diff(old, new)
+        assert CountedLine.uses < 20 * size
+
+
+def test_a_block_that_is_put_into_a_long_text_is_all_that_is_shown():
+    old = [f"line {number % 150}" for number in range(8000)]
+    new = ["first", *old[:4000], *(f"more {number}" for number in range(500)), *old[4000:], "last"]
+    assert Counter(line[0] for line in line_diff(old, new)) == {"+": 502, " ": 4, "…": 2}

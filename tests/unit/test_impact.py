@@ -1,0 +1,158 @@
+"""The report's first lines, which must tell a reader who does not know Kubernetes whether users may notice."""
+
+import copy
+
+import pytest
+
+from knative_stack.approval.decision import decide
+from knative_stack.approval.records import Record
+from knative_stack.checks import run_checks
+from knative_stack.cluster.ledger import Ledger, Receipt
+from knative_stack.cluster.snapshot import api_versions
+from knative_stack.kube.knative import SERVICE_LABEL
+from knative_stack.kube.objects import KNATIVE_SERVICE
+from knative_stack.parts.kourier import GATEWAY_SERVICE
+from knative_stack.releases import Store, load_release
+from knative_stack.report import as_markdown, as_text, report_of, report_of_record
+from tests.unit.cluster_model import cluster, facts, pod
+
+WEB = {"image": "dev.local/web:v1", "revision": "web-v1"}
+RUNNING = {"services": {"default/web": WEB}, "configMaps": {"config-domain": {"example.com": ""}}}
+MAY_NOTICE, SHOULD_NOT = "Users may notice this change.", "Users should not notice this change."
+
+
+@pytest.fixture
+def report_on(real, stack_of, release, folder):
+    """Gives the report of a change to the config, on a cluster where two pods of the app `web` run."""
+
+    def report(*, before=(), installed=release, missing=(), **after):
+        running = RUNNING | dict(before)
+        live = cluster(stack_of(**running, version=installed.version), installed)
+        live.services = {ref: obj for ref, obj in live.objects.items() if ref.type == KNATIVE_SERVICE}
+        live.pods += [pod(f"web-{number}", 25, labels={SERVICE_LABEL: "web"}) for number in range(2)]
+        live.ledger = Ledger(Receipt("test", "00000001", installed.version, None, api_versions(live.objects)))
+        live.namespaced |= {("networking.k8s.io/v1", "NetworkPolicy"): True}
+        for ref in missing:
+            del live.objects[ref]
+        earlier = [] if installed is release else [installed]
+        known = facts(stack_of(**copy.deepcopy(running | after)), release, live, earlier)
+        return report_of(known, run_checks(known), decide(known.stack, known.desired, live, known.changes, earlier))
+
+    return report
+
+
+def impact(report):
+    """The lines of the text after the headline, as far as the impact goes."""
+    lines = as_text(report).splitlines()[1 : 2 + len(report.impact.lines)]
+    return [line.strip() for line in lines]
+
+
+def test_an_upgrade(report_on, folder):
+    assert impact(report_on(installed=load_release("v1.21.1", Store(folder))))[:4] == [
+        MAY_NOTICE,
+        "- Moves Knative, the platform that runs the apps, from v1.21.1 to v1.22.0.",
+        "- Restarts every app (2 running copies). Slow requests may be cut off.",
+        "- Restarts the part of Knative that requests pass through (activator, 3scale-kourier-gateway). "
+        "Slow requests may be cut off.",
+    ]
+
+
+def test_a_canary(report_on):
+    split = [{"revision": "web-v1", "percent": 90}, {"revision": "web-v2", "percent": 10}]
+    report = report_on(services={"default/web": {"image": "dev.local/web:v2", "revision": "web-v2", "traffic": split}})
+    assert impact(report) == [
+        MAY_NOTICE,
+        "- Starts a new version of the app default/web. Once ready, it gets 10% of the requests.",
+        "- Moves requests between versions of the app default/web: web-v1 100% → 90%, web-v2 0% → 10%.",
+    ]
+    assert "    spec.traffic   web-v1 100% → 90%, web-v2 0% → 10%\n" in as_text(report) + "\n"
+    assert '"revisionName": "web-v2"' in as_text(report, full=True)
+
+
+def test_a_deletion(report_on):
+    assert impact(report_on(services={})) == [
+        MAY_NOTICE,
+        "- Deletes the app default/web. Requests sent there will fail.",
+    ]
+
+
+def test_a_changed_request(report_on):
+    assert impact(report_on(workloads={"controller": {"requests": {"cpu": "350m"}}})) == [
+        SHOULD_NOT,
+        "- Restarts a part of Knative that no request passes through (controller).",
+        "- Takes more room on the cluster's machines: 0.25 of a CPU core.",
+    ]
+    assert impact(report_on(workloads={"activator": {"requests": {"cpu": "50m"}}})) == [
+        MAY_NOTICE,
+        "- Restarts the part of Knative that requests pass through (activator). Slow requests may be cut off.",
+    ]
+
+
+def test_a_change_with_none_of_these_says_so_and_leaves_out_a_generated_objects_labels(report_on):
+    report = report_on(workloads={"controller": {"disruptionBudget": {"maxUnavailable": 1}}})
+    assert impact(report) == [
+        SHOULD_NOT,
+        "- Nothing is deleted or replaced, no traffic moves, nothing restarts, and no address or room is given up.",
+    ]
+    assert "metadata.labels" not in as_text(report)
+    assert "metadata.labels" in as_text(report, full=True)
+
+
+def test_what_cannot_be_judged_is_not_called_harmless_and_a_new_object_is_shown_whole(report_on, folder):
+    (folder / "deny.yaml").write_text(
+        "apiVersion: networking.k8s.io/v1\nkind: NetworkPolicy\nmetadata: {name: deny, namespace: default}\n"
+        "spec: {podSelector: {}, policyTypes: [Ingress]}"
+    )
+    report = report_on(manifests=["deny.yaml"])
+    assert report.impact.notice == "unknown"
+    assert '    spec.podSelector   {}\n    spec.policyTypes   ["Ingress"]' in as_text(report)
+
+
+def test_a_setting_is_not_called_harmless(report_on):
+    assert impact(report_on(configMaps=RUNNING["configMaps"] | {"config-autoscaler": {"max-scale": "1"}}))[:2] == [
+        "This report cannot tell whether users will notice this change.",
+        "- Changes settings whose effect on users this report cannot judge: "
+        "ConfigMap/knative-serving/config-autoscaler.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("after", "line"),
+    [
+        ({"gateway": {"serviceType": "ClusterIP"}}, "Gives up an address or port at which Service/kourier-system/"),
+        ({"configMaps": {"config-domain": {"example.org": ""}}}, "Changes how the apps' addresses are made."),
+        ({"services": {"default/web": WEB | {"visibility": "cluster-local"}}}, "Gives up the public address of the"),
+    ],
+)
+def test_an_address_that_is_given_up(report_on, after, line):
+    verdict, first, *_ = impact(report_on(**after))
+    assert verdict == MAY_NOTICE
+    assert first.startswith(f"- {line}")
+
+
+def test_a_service_that_is_made_again_has_no_old_values(report_on):
+    report = report_on(before={"gateway": {"serviceType": "ClusterIP"}}, missing=[GATEWAY_SERVICE])
+    assert impact(report)[1] == "- Puts back what has gone missing from the cluster: Service/kourier-system/kourier."
+    assert "spec.type   ClusterIP" in as_text(report)
+    assert "LoadBalancer" not in as_text(report, full=True) + as_markdown(report)
+    assert report.as_json()["change"]["objects"][0]["fields"][0]["old"] is None
+
+
+def test_what_tells_nothing_is_left_out(report_on):
+    services = RUNNING["services"] | {"default/new": {"image": "dev.local/new"}}
+    text = as_text(report_on(services=services, workloads={"activator": {"autoscaling": {"maxReplicas": 5}}}))
+    assert "At activator's maximum of 5 pods it requests 1500m." in text
+    assert "can run on" not in text
+    assert "(it was" not in text
+
+
+def test_every_form_and_a_saved_record_put_the_impact_first(report_on, folder):
+    report = report_on(services={}, gateway={"serviceType": "ClusterIP"})
+    sentence = "Deletes the app default/web. Requests sent there will fail."
+    markdown = as_markdown(report)
+    places = [markdown.index(part) for part in (MAY_NOTICE, sentence, "**Warnings**", "<details>", "spec.type")]
+    assert places == sorted(places)
+    assert report.as_json()["impact"]["notice"] == "possible"
+    assert report.as_json()["impact"]["lines"][0] == sentence
+    report.record().write(folder / "saved.yaml")
+    assert as_text(report_of_record(Record.read(folder / "saved.yaml"))) == as_text(report)
