@@ -11,6 +11,8 @@ from knative_stack.approval.records import record_path, records_folder
 from knative_stack.cluster.ledger import Ledger, Receipt
 from knative_stack.cluster.snapshot import api_versions
 from knative_stack.kube.objects import KNATIVE_SERVICE, ObjectRef
+from knative_stack.kube.paths import get, put_all
+from knative_stack.kube.service_defaults import service_defaults
 from knative_stack.report import report_of
 from knative_stack.sandbox.tools import Tools
 from tests.unit.cluster_model import cluster, facts
@@ -29,6 +31,16 @@ def make_keys(folder, monkeypatch, *names):
     for name in names:
         subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / name], check=True)
     return {name: " ".join((folder / f"{name}.pub").read_text().split()[:2]) for name in names}
+
+
+def running_cluster(stack, release):
+    """A cluster with the stack installed, whose Services have the defaults that Knative's webhook gives them."""
+    live = cluster(stack, release)
+    for ref, obj in live.objects.items():
+        if ref.type == KNATIVE_SERVICE:
+            missing = {path: value for path, value in service_defaults(obj, live.objects).items() if not get(obj, path)}
+            live.objects[ref] = live.services[ref] = put_all(obj, missing)
+    return live
 
 
 class Team:
@@ -69,8 +81,7 @@ class Team:
         plan, ledger = self.review(), self.live.ledger
         change = plan.decision.change
         assert change.is_empty or plan.decision.verdict.approved, plan.decision.verdict.nearest
-        self.live = cluster(self.stack, self.release)
-        self.live.services = {ref: obj for ref, obj in self.live.objects.items() if ref.type == KNATIVE_SERVICE}
+        self.live = running_cluster(self.stack, self.release)
         receipt = Receipt(
             stack=change.stack,
             change=plan.decision.completed_id,

@@ -7,14 +7,15 @@ import pytest
 from knative_stack.approval.decision import decide
 from knative_stack.approval.records import Record
 from knative_stack.checks import run_checks
+from knative_stack.checks.findings import note, warn
 from knative_stack.cluster.ledger import Ledger, Receipt
 from knative_stack.cluster.snapshot import api_versions
 from knative_stack.kube.knative import SERVICE_LABEL
-from knative_stack.kube.objects import KNATIVE_SERVICE
 from knative_stack.parts.kourier import GATEWAY_SERVICE
 from knative_stack.releases import Store, load_release
 from knative_stack.report import as_markdown, as_text, report_of, report_of_record
-from tests.unit.cluster_model import cluster, facts, pod
+from tests.unit.cluster_model import facts, pod
+from tests.unit.team_model import running_cluster
 
 WEB = {"image": "dev.local/web:v1", "revision": "web-v1"}
 RUNNING = {"services": {"default/web": WEB}, "configMaps": {"config-domain": {"example.com": ""}}}
@@ -27,8 +28,7 @@ def report_on(real, stack_of, release, folder):
 
     def report(*, before=(), installed=release, missing=(), **after):
         running = RUNNING | dict(before)
-        live = cluster(stack_of(**running, version=installed.version), installed)
-        live.services = {ref: obj for ref, obj in live.objects.items() if ref.type == KNATIVE_SERVICE}
+        live = running_cluster(stack_of(**running, version=installed.version), installed)
         live.pods += [pod(f"web-{number}", 25, labels={SERVICE_LABEL: "web"}) for number in range(2)]
         live.ledger = Ledger(Receipt("test", "00000001", installed.version, None, api_versions(live.objects)))
         live.namespaced |= {("networking.k8s.io/v1", "NetworkPolicy"): True}
@@ -140,7 +140,7 @@ def test_a_service_that_is_made_again_has_no_old_values(report_on):
 
 def test_what_tells_nothing_is_left_out(report_on):
     services = RUNNING["services"] | {"default/new": {"image": "dev.local/new"}}
-    text = as_text(report_on(services=services, workloads={"activator": {"autoscaling": {"maxReplicas": 5}}}))
+    text = as_text(report_on(services=services, workloads={"activator": {"maxReplicas": 5}}))
     assert "At activator's maximum of 5 pods it requests 1500m." in text
     assert "can run on" not in text
     assert "(it was" not in text
@@ -148,6 +148,7 @@ def test_what_tells_nothing_is_left_out(report_on):
 
 def test_every_form_and_a_saved_record_put_the_impact_first(report_on, folder):
     report = report_on(services={}, gateway={"serviceType": "ClusterIP"})
+    report = report.model_copy(update={"findings": [warn("Mind this."), note("And this.")]})
     sentence = "Deletes the app default/web. Requests sent there will fail."
     markdown = as_markdown(report)
     places = [markdown.index(part) for part in (MAY_NOTICE, sentence, "**Warnings**", "<details>", "spec.type")]
