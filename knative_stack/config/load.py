@@ -34,8 +34,10 @@ class Stack:
     config: StackConfig
     folder: Path
     project: str = NAMESPACE
-    source: Written = field(default_factory=Written, repr=False, compare=False)
+    # The stack's file. It is None for a config that a program gave, whose problems have no location.
+    file: YamlFile | None = field(default=None, repr=False)
     problems: tuple[Problem, ...] = ()
+    source: Written = field(default_factory=Written, repr=False, compare=False)
 
     @property
     def label(self) -> str:
@@ -43,15 +45,16 @@ class Stack:
         label = self.name if self.project == NAMESPACE else f"{self.project}.{self.name}"
         if not re.fullmatch(LABEL_VALUE, label, re.ASCII):
             raise StackError(
-                f"The stack's name becomes the label value {found(label)}, which may have at most 63 characters and "
-                "must start and end with a letter or digit. Rename the stack."
+                f"The stack's name becomes the label value {found(label)}, which may have at most 63 letters, "
+                "digits, -, _ and ., and must start and end with a letter or digit. Rename the stack or the project."
             )
         return label
 
     def locate(self, problems: Iterable[Problem]) -> list[Problem]:
         """Return the problems as they are shown: each with its file and line, and with no Secret's value."""
         patches = {"patches": [{"target": patch.target} for patch in self.config.patches]}
-        return _locate((_concealed(problem, patches) for problem in problems), self.source)
+        concealed = [_concealed(problem, patches) for problem in problems]
+        return _locate(concealed, self.source) if self.file else concealed
 
 
 def find_stacks(folder: Path) -> dict[str, Path]:
@@ -95,7 +98,7 @@ def read_stack(
     problems += [problem for problem in invalid if not _is_explained(problem, problems)]
     if config is None:
         raise ConfigError(_locate(problems, written))
-    return Stack(name, config, folder, project.name, written, tuple(problems))
+    return Stack(name, config, folder, project.name, file, tuple(problems), written)
 
 
 def stack_file_text(values: Mapping[str, Any], comments: Iterable[str] = (), schema: str = "stack.schema.json") -> str:

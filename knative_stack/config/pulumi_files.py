@@ -24,13 +24,19 @@ class Project:
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        for extension in _EXTENSIONS:
-            if (path := folder / f"Pulumi{extension}").is_file():
-                return cls(folder, read_yaml(path))
-        return cls(folder)
+        """Return the project in the folder. Raise if its file names no project, as Pulumi does."""
+        candidates = [folder / f"Pulumi{extension}" for extension in _EXTENSIONS]
+        path = next(filter(Path.is_file, candidates), None)
+        if not path:
+            return cls(folder)
+        project = cls(folder, read_yaml(path))
+        if not project.settings.get("name"):
+            raise ConfigError([Problem((), f"needs the project's name, such as name: {NAMESPACE}", path.name)])
+        return project
 
     @property
     def settings(self) -> dict[str, Any]:
+        """The content of Pulumi.yaml."""
         first = self.file.documents[0] if self.file and self.file.documents else None
         return first if isinstance(first, dict) else {}
 

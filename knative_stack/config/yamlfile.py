@@ -61,12 +61,21 @@ def read_yaml(path: Path, resolve: Resolver = as_pulumi_reads, name: str | None 
         # libyaml's own sentences are fixed, and have nothing of the file in them.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         began = f" ({error.context}, from line {error.context_mark.line + 1})" if error.context_mark else ""
-        advice = "Indent with spaces, not tabs, and quote text that has a colon or starts with a symbol."
-        if "Unicode character escape" in str(error.problem):
-            advice = r"Write the character itself, or one escape such as \U0001F600."
+        advice = _syntax_advice(str(error.problem), content.splitlines()[max(line - 2, 0) : line])
         raise _unreadable(f"{name}:{line}", f"is not YAML: {error.problem}{began}. {advice}") from None
     except yaml.reader.ReaderError as error:
         raise _unreadable(name, f"is not text at byte {error.position}: {error.reason}. Save it as UTF-8.") from None
+
+
+def _syntax_advice(problem: str, lines: list[bytes]) -> str:
+    """Return what to do about a syntax error, by the likeliest cause in its line and the one before."""
+    if "Unicode character escape" in problem:
+        return r"Write the character itself, or one escape such as \U0001F600."
+    if any(line.startswith(b"```") for line in lines):
+        return "Remove the ``` lines, which are Markdown's."
+    if any("\xa0".encode() in line for line in lines):
+        return "This line or the one before has a no-break space, as text copied from a web page does. Type a space."
+    return "Indent with spaces, not tabs, and quote text that has a colon or starts with a symbol."
 
 
 def _content(path: Path, name: str) -> bytes:

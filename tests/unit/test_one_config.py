@@ -181,3 +181,9 @@ def test_the_program_warns_when_pulumi_read_another_file(tmp_path):
     (problem,) = read_stack(tmp_path, "prod", given).problems
     assert isinstance(problem, Advice)
     assert "other values for version than Pulumi.prod.yaml" in problem.message
+
+
+@pytest.mark.parametrize("project", ["", "name:\nruntime: python\n"])
+def test_a_project_file_that_names_no_project_is_refused(folder, cli, pulumi, project):
+    assert pulumi(write(folder, project=project), "config", "-s", "prod") is None
+    assert "Pulumi.yaml: needs the project's name" in cli("check", "-s", "prod", expect=2)

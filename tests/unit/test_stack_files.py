@@ -80,6 +80,8 @@ def test_each_form_gives_the_config_of_the_clean_file(tmp_path, form):
         (f"# café\n{CLEAN}".encode("latin-1"), "Save it as UTF-8"),
         (CLEAN.replace("50m", "!!python/name:os.system x", 1), "is not supported"),
         (CLEAN.replace("context: ", "context:\xa0"), "Pulumi.prod.yaml:3: cluster: has a no-break space"),
+        (f"```yaml\n{CLEAN}```\n", "Remove the ``` lines"),
+        (CLEAN.replace("version: ", "version:\xa0"), "has a no-break space"),
         ("", "needs a config: mapping"),
         ("- a\n", "needs a config: mapping"),
         ("#" * 5_000_001, "larger than the limit"),
