@@ -7,8 +7,9 @@ from typing import Any
 from harness import ROOT
 from harness.project import Project
 from knative_stack.config import read_stack
-from knative_stack.kube.knative import GATEWAY, GATEWAY_CONTAINER, INGRESS_CLASS, is_knative_webhook
 from knative_stack.kube.objects import WEBHOOK_KINDS, ObjectRef
+from knative_stack.parts import is_webhook_configuration
+from knative_stack.parts.kourier import GATEWAY, GATEWAY_CONTAINER, INGRESS_CLASS
 from knative_stack.releases import release_paths
 
 _OWNERS = read_stack(ROOT, "railiance01").config.written()
@@ -40,7 +41,9 @@ def wait_for_webhook(project: Project) -> None:
     """The sample has no webhook, so its certificate is written for it."""
     client = project.sandbox.client()
     for kind in WEBHOOK_KINDS:
-        for ref in filter(is_knative_webhook, map(ObjectRef.of, client.each("admissionregistration.k8s.io/v1", kind))):
+        for ref in filter(
+            is_webhook_configuration, map(ObjectRef.of, client.each("admissionregistration.k8s.io/v1", kind))
+        ):
             if not project.source.is_real:
                 rule = {
                     "apiGroups": ["sample.example"],

@@ -8,7 +8,7 @@ from knative_stack.errors import Problem, choose_from
 from knative_stack.kube.knative import CONTROLLER, QUEUE_IMAGE, QUEUE_IMAGE_KEY, config_map
 from knative_stack.kube.objects import ObjectRef
 from knative_stack.kube.paths import POD_SPEC, Item, Path, containers, get
-from knative_stack.parts.part import JOB
+from knative_stack.kube.status import JOB
 from knative_stack.transforms.transform import Declared, Objects, declare
 from knative_stack.transforms.workloads import deployments, first_container, pod_owners
 

@@ -8,7 +8,7 @@ from knative_stack.errors import Key, Problem, choose_from
 from knative_stack.kube.knative import MIN_VERSION_VARIABLE
 from knative_stack.kube.objects import DEPLOYMENT, Obj, ObjectRef
 from knative_stack.kube.paths import POD_METADATA, POD_SPEC, Item, Path, container, containers, get
-from knative_stack.parts.part import JOB
+from knative_stack.kube.status import JOB
 from knative_stack.transforms.names import config_names
 from knative_stack.transforms.placement import place_workload
 from knative_stack.transforms.scale import set_budget, set_scale

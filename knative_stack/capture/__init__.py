@@ -78,7 +78,7 @@ def _is_restart_mark(path: FieldPath) -> bool:
 
 
 def _open_gaps(draft: Draft) -> Gaps:
-    return {gap: value for gap, value in draft.gaps().items() if not gateway.is_moving_tag(gap, value)}
+    return {gap: value for gap, value in draft.gaps().items() if not gateway.is_not_for_a_patch(gap, value)}
 
 
 def _unexpressed(draft: Draft) -> Iterator[str]:

@@ -18,6 +18,8 @@ _GUESSED = ("gateway", "kubernetesMinVersion", "registry", "tls", "workloads")
 _RETRIED = (*_GUESSED, "configMaps")
 # Without these there is no config.
 _ESSENTIAL = ("cluster", "version")
+# A message that starts with one of these has its key for a subject.
+_VERBS = ("is ", "has ", "needs ", "repeats ", "contradicts ")
 
 
 class Draft:
@@ -90,9 +92,13 @@ class Draft:
         reason = problem.message.splitlines()[0]
         if key[0] == "patches":
             target = self.values["patches"][key[1]]["target"]
-            return f"Left out: a patch of {target} would be refused, with: {reason}"
-        dropped = dotted(_existing(self.values, self._whole(key)))
-        return f"Left out: {dropped} would be refused, with: {problem.location or dotted(key)}: {reason}"
+            return f"Left out: a patch of {target}, because the stack would refuse it: {reason}"
+        dropped, subject = dotted(_existing(self.values, key)), problem.location or dotted(key)
+        if reason.startswith(_VERBS):
+            return f"Left out: {dropped}, because {subject} {reason}"
+        return (
+            f"Left out: {dropped}, because the stack would refuse {'it' if subject == dropped else subject}: {reason}"
+        )
 
     def _drop(self, key: Key) -> None:
         self.values = _without(self.values, _existing(self.values, self._whole(key)))

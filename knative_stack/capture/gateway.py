@@ -9,9 +9,10 @@ from knative_stack.cluster.pods import pods_of, running_digests
 from knative_stack.errors import count
 from knative_stack.kube.objects import Obj, without_empty
 from knative_stack.kube.paths import get
-from knative_stack.parts.kourier import GATEWAY, GATEWAY_CONTAINER, GATEWAY_IMAGE, GATEWAY_SERVICE
+from knative_stack.parts.kourier import GATEWAY, GATEWAY_CONTAINER, GATEWAY_IMAGE, GATEWAY_SERVICE, INGRESS_SETTINGS
 from knative_stack.transforms.gateway import ADDRESS, NODE_PORTS, SERVICE_TYPE
 from knative_stack.transforms.registry import Mention, mirrored
+from knative_stack.transforms.tls import CERTIFICATE_MARK
 from knative_stack.transforms.transform import Objects
 
 
@@ -36,9 +37,10 @@ def has_own_setting(mention: Mention, image: str, mirror: str | None) -> bool:
     return mention.ref == GATEWAY and (not mirror or mirrored(image, mirror) == image)
 
 
-def is_moving_tag(gap: Gap, value: Any) -> bool:
-    """Whether this is an Envoy image without a digest. No patch may set one, so it is left to `pin_running_image`."""
-    return gap == Gap(GATEWAY, GATEWAY_IMAGE) and "@" not in str(value)
+def is_not_for_a_patch(gap: Gap, value: Any) -> bool:
+    """Whether this is a moving tag, which `pin_running_image` deals with, or a mark that `tls` works out itself."""
+    is_moving_tag = gap == Gap(GATEWAY, GATEWAY_IMAGE) and "@" not in str(value)
+    return is_moving_tag or gap == Gap(INGRESS_SETTINGS, CERTIFICATE_MARK)
 
 
 def pin_running_image(draft: Draft) -> Iterator[str]:

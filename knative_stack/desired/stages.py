@@ -11,7 +11,7 @@ from knative_stack.kube.objects import (
     WEBHOOK_KINDS,
     ObjectRef,
 )
-from knative_stack.parts.part import JOB
+from knative_stack.kube.status import JOB
 from knative_stack.releases import Release
 
 

@@ -3,13 +3,11 @@
 import re
 from functools import cache
 
-from knative_stack.kube.objects import CONFIG_MAP, DEPLOYMENT, SERVICE, WEBHOOK_KINDS, Obj, ObjectRef
-from knative_stack.kube.paths import Item, Path, get
+from knative_stack.kube.objects import CONFIG_MAP, DEPLOYMENT, Obj, ObjectRef
+from knative_stack.kube.paths import get
 
 SERVING_NAMESPACE = "knative-serving"
-GATEWAY_NAMESPACE = "kourier-system"
 SERVICE_API_VERSION = "serving.knative.dev/v1"
-INGRESS_CLASS = "kourier.ingress.networking.knative.dev"
 
 VERSION_LABEL = "app.kubernetes.io/version"
 SERVICE_LABEL = "serving.knative.dev/service"
@@ -23,15 +21,11 @@ USER_CONTAINER = "user-container"
 
 CONTROLLER = ObjectRef(*DEPLOYMENT, SERVING_NAMESPACE, "controller")
 WEBHOOK = ObjectRef(*DEPLOYMENT, SERVING_NAMESPACE, "webhook")
-GATEWAY = ObjectRef(*DEPLOYMENT, GATEWAY_NAMESPACE, "3scale-kourier-gateway")
-GATEWAY_SERVICE = ObjectRef(*SERVICE, GATEWAY_NAMESPACE, "kourier")
-GATEWAY_BOOTSTRAP = ObjectRef(*CONFIG_MAP, GATEWAY_NAMESPACE, "kourier-bootstrap")
-GATEWAY_CONTAINER = "kourier-gateway"
-GATEWAY_IMAGE: Path = ("spec", "template", "spec", "containers", Item("name", GATEWAY_CONTAINER), "image")
 QUEUE_IMAGE = ObjectRef("caching.internal.knative.dev", "Image", SERVING_NAMESPACE, "queue-proxy")
 
 
 def config_map(name: str) -> ObjectRef:
+    """One of the ConfigMaps in Serving's namespace."""
     return ObjectRef(*CONFIG_MAP, SERVING_NAMESPACE, name)
 
 
@@ -42,17 +36,13 @@ def settings(objects: dict[ObjectRef, Obj], name: str) -> dict[str, str]:
 
 
 def version_of(obj: Obj | None) -> str | None:
-    """The release that an object's label names."""
+    """The release that an object's label names, such as `v1.22.0`, or None if it names none."""
     version = get(obj, ("metadata", "labels", VERSION_LABEL))
     return f"v{version}" if re.fullmatch(r"\d+\.\d+\.\d+", str(version)) else None
 
 
-def is_knative_webhook(ref: ObjectRef) -> bool:
-    return ref.kind in WEBHOOK_KINDS and ref.name.endswith("webhook.serving.knative.dev")
-
-
 def has_rules(configuration: Obj) -> bool:
-    """Upstream's skeleton has rules too; only the running webhook adds its certificate."""
+    """Whether a running webhook has registered itself. Upstream's skeleton has rules too, but no certificate."""
     return all(hook.get("rules") and hook["clientConfig"].get("caBundle") for hook in configuration["webhooks"])
 
 

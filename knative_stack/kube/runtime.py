@@ -1,6 +1,5 @@
 """Fields that controllers write at run time. They are never declared, and never drift."""
 
-from knative_stack.kube.knative import is_knative_webhook
 from knative_stack.kube.objects import DEPLOYMENT, HPA, SERVICE, Obj, ObjectRef
 from knative_stack.kube.paths import POD_METADATA, Item, Path, get
 
@@ -19,19 +18,10 @@ SERVER_FIELDS: list[Path] = [
 
 
 def runtime_fields(obj: Obj) -> list[Path]:
+    """The fields that Kubernetes itself writes. `parts.runtime_fields` adds those that Knative's controllers write."""
     ref = ObjectRef.of(obj)
     fields: list[Path] = []
-    if is_knative_webhook(ref):
-        written = (
-            ("rules",),
-            ("namespaceSelector",),
-            ("clientConfig", "caBundle"),
-            ("clientConfig", "service", "path"),
-        )
-        fields = [("webhooks", Item("name", ref.name), *path) for path in written]
-    elif ref.kind == "Secret" and ref.name == "webhook-certs":
-        fields = [("data",)]
-    elif ref.kind == "ClusterRole" and obj.get("aggregationRule"):
+    if ref.kind == "ClusterRole" and obj.get("aggregationRule"):
         fields = [("rules",)]
     elif ref.type == SERVICE and get(obj, CLUSTER_IP) != "None":
         fields = [CLUSTER_IP, ("spec", "clusterIPs"), ("spec", "ipFamilies")]

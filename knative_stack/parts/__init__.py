@@ -63,4 +63,4 @@ def runtime_fields(obj: Obj) -> list[Path]:
         for webhook in part.webhooks:
             if webhook.configuration == ref:
                 fields += webhook.runtime_fields
-    return list(dict.fromkeys(fields))
+    return fields

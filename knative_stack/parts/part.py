@@ -7,8 +7,6 @@ from fnmatch import fnmatchcase
 from knative_stack.kube.objects import Obj, ObjectRef
 from knative_stack.kube.paths import Item, Path
 
-JOB = ("batch", "Job")
-
 
 @dataclass(frozen=True)
 class Webhook:

@@ -2,7 +2,8 @@
 
 from knative_stack.kube.knative import CONTROLLER, SERVING_NAMESPACE, WEBHOOK, config_map
 from knative_stack.kube.objects import CRD, DEPLOYMENT, SECRET, ObjectRef
-from knative_stack.parts.part import JOB, Part, StartupSetting, Webhook
+from knative_stack.kube.status import JOB
+from knative_stack.parts.part import Part, StartupSetting, Webhook
 
 ACTIVATOR = ObjectRef(*DEPLOYMENT, SERVING_NAMESPACE, "activator")
 AUTOSCALER = ObjectRef(*DEPLOYMENT, SERVING_NAMESPACE, "autoscaler")

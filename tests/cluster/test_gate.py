@@ -8,7 +8,7 @@ import yaml
 
 from harness import ROOT, sample, story
 from knative_stack.cluster import client
-from knative_stack.kube.knative import GATEWAY
+from knative_stack.parts.kourier import GATEWAY
 from knative_stack.releases import Store
 from knative_stack.releases.add import lock_release
 

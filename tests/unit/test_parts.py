@@ -1,0 +1,117 @@
+"""A new part needs one value and its lock entry. tests/e2e/test_addons.py installs the same one with Pulumi."""
+
+import re
+
+import pytest
+import yaml
+
+from harness import ROOT
+from knative_stack.capture import describe
+from knative_stack.desired import load_desired
+from knative_stack.desired.stages import Stage
+from knative_stack.parts import PARTS
+from knative_stack.releases import Store
+from tests import made_up_part
+from tests.made_up_part import CONFIGURATION, CONTROLLER, LANTERN, SETTINGS
+from tests.unit.cluster_model import cluster
+
+
+@pytest.fixture
+def store(folder, source, monkeypatch, cli):
+    """The store of a project that has locked the made-up part."""
+    made_up_part.write_mirror(folder / "mirror", Store(folder), source.version)
+    monkeypatch.setenv("KNATIVE_STACK_MIRROR", str(folder / "mirror"))
+    monkeypatch.setenv("KNATIVE_STACK_CACHE", str(folder / "store"))
+    PARTS.append(LANTERN)
+    try:
+        cli("releases", "lock", source.version)
+        yield Store(folder)
+    finally:
+        PARTS.remove(LANTERN)
+
+
+@pytest.fixture
+def desired_with(store, stack_of):
+    return lambda **values: load_desired(stack_of(addons=["lantern"], **values), store)
+
+
+def main_container(desired, namespace):
+    return desired.objects[CONTROLLER._replace(namespace=namespace)]["spec"]["template"]["spec"]["containers"][0]
+
+
+def test_it_is_locked_and_changes_nothing_until_it_is_selected(store, source, cli, stack_of, release):
+    assert cli("releases", "paths", source.version, "--addon", "lantern").splitlines()[3].endswith("6-lantern.yaml")
+    assert len(cli("releases", "paths", source.version).splitlines()) == 3
+    assert load_desired(stack_of(), store).objects.keys() == release.objects.keys()
+
+
+def test_its_objects_are_its_own_and_come_in_order(desired_with):
+    desired = desired_with()
+    stages = [(ref.kind, desired.stage(ref)) for ref in desired.objects if desired.part(ref) == "lantern"]
+    assert stages == [
+        ("Namespace", Stage.NAMESPACES),
+        ("ConfigMap", Stage.FOUNDATION),
+        ("Deployment", Stage.WORKLOADS),
+        ("ValidatingWebhookConfiguration", Stage.WEBHOOKS),
+    ]
+
+
+def test_what_it_writes_at_run_time_is_not_declared(desired_with):
+    objects = desired_with().objects
+    assert "rules" not in objects[CONFIGURATION]["webhooks"][0]
+    assert objects[SETTINGS]["data"] == {"colour": "white"}
+
+
+def test_a_bare_name_still_means_servings_object(desired_with):
+    desired = desired_with(
+        workloads={"controller": {"requests": {"cpu": "31m"}}, "lantern/controller": {"requests": {"cpu": "32m"}}},
+        configMaps={"config-gc": {"min-non-active-revisions": "5"}, "lantern/config-gc": {"colour": "red"}},
+        registry={"mirror": "mirror.example", "overrides": {"controller": "own.example/controller:2"}},
+    )
+    serving, lantern = main_container(desired, "knative-serving"), main_container(desired, "lantern")
+    assert (serving["resources"]["requests"]["cpu"], serving["image"]) == ("31m", "own.example/controller:2")
+    assert (lantern["resources"]["requests"]["cpu"], lantern["image"]) == ("32m", "mirror.example/lantern/controller:1")
+    assert desired.objects[SETTINGS]["data"] == {"colour": "red"}
+
+
+def test_it_is_captured(store, stack_of, folder):
+    values = {
+        "addons": ["lantern"],
+        "workloads": {"lantern/controller": {"requests": {"cpu": "32m"}}},
+        "configMaps": {"lantern/config-gc": {"colour": "red"}},
+        "restartOnChange": True,
+        "registry": {"mirror": "mirror.example"},
+    }
+    stack = stack_of(**values)
+    live = cluster(stack, load_desired(stack, store).release)
+    config = yaml.safe_load(describe(stack.config.version, live, store, folder))["config"]
+    captured = {key.removeprefix("knative-stack:"): value for key, value in config.items()}
+    assert captured == stack.config.written()
+
+
+MAY_NAME_KOURIER = [
+    # Its part, and the list of parts.
+    "parts/(kourier|__init__)",
+    # Its settings: `gateway` with its probe, `tls`, `config-kourier` and `releases lock --kourier`.
+    "config/(stack|routing)",
+    "transforms/(gateway|tls)",
+    "capture/(gateway|domains)",
+    "cluster/probe",
+    "kube/settings/(kourier|__init__)",
+    "cli/releases",
+    # The checks of those settings.
+    "checks/(gateway|tls|references|health)",
+]
+
+
+def test_kourier_is_named_only_in_its_part_its_settings_and_their_checks():
+    package = ROOT / "knative_stack"
+    files = [*package.glob("*.py"), *package.glob("*/*.py"), *package.glob("*/*/*.py")]
+    naming = [path.relative_to(package).with_suffix("").as_posix() for path in files if names_kourier(path)]
+    assert "parts/kourier" in naming
+    assert [name for name in naming if not re.fullmatch("|".join(MAY_NAME_KOURIER), name)] == []
+
+
+def names_kourier(path):
+    """A module's first line may say what the product is for."""
+    return "kourier" in path.read_text().partition("\n")[2].lower()
