@@ -73,8 +73,10 @@ def is_secret_holder(value: object) -> bool:
     """Whether the value is a Secret, a patch aimed at one, or the part of either that has `stringData`."""
     if not isinstance(value, dict):
         return False
-    is_patch = str(value.get("target")).lower().startswith("secret")
-    return is_patch or str(value.get("kind")).lower() == "secret" or "stringData" in value
+    is_patch = str(value.get("target")).lower().startswith("secret/")
+    # A mere reference to a Secret has that kind too.
+    is_secret = str(value.get("kind")).lower() == "secret" and "data" in value
+    return is_patch or is_secret or "stringData" in value
 
 
 def _contains_secret(value: object) -> bool:

@@ -97,8 +97,10 @@ def _own_entries(written: Written, file: YamlFile, project: str) -> list[tuple[s
     if not isinstance(section, dict):
         raise needs_config(file)
     written.problems += [problem for problem in file.problems if problem.key == ("config",)]
+    # Pulumi.yaml may have keys of its own at the top, such as version.
+    bare_names = StackConfig.key_names() if file is written.stack_file else []
     for key in document:
-        if key.startswith(f"{NAMESPACE}:") or key in StackConfig.key_names():
+        if key.startswith(f"{NAMESPACE}:") or key in bare_names:
             message = f"{key} is outside config:, where Pulumi ignores it. Indent it."
             written.problems.append(Problem((), message, file.where((0, key))))
     entries = []

@@ -70,7 +70,8 @@ def pulumi(tmp_path_factory):
 
     for name in ("knative-stack", "shop"):
         (home / name).mkdir()
-        assert run(write(home / name, project=PROJECT.replace("knative-stack", name)), "stack", "init", "prod")
+        write(home / name, project=PROJECT.replace("knative-stack", name))
+        assert run(home / name, "stack", "init", "prod") is not None
     return run
 
 
@@ -187,3 +188,9 @@ def test_the_program_warns_when_pulumi_read_another_file(tmp_path):
 def test_a_project_file_that_names_no_project_is_refused(folder, cli, pulumi, project):
     assert pulumi(write(folder, project=project), "config", "-s", "prod") is None
     assert "Pulumi.yaml: needs the project's name" in cli("check", "-s", "prod", expect=2)
+
+
+def test_the_project_file_may_have_other_keys_but_none_of_ours_outside_config(tmp_path, pulumi):
+    assert agree(pulumi, write(tmp_path, project=f"{PROJECT}version: '2'\n")).problems == ()
+    (problem,) = read_stack(write(tmp_path, project=f"{PROJECT}knative-stack:addons: [hpa]\n"), "prod").problems
+    assert str(problem).startswith("Pulumi.yaml:3: knative-stack:addons is outside config:")
