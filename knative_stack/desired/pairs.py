@@ -75,7 +75,7 @@ def _pairs_of_service(service: Obj) -> list[Pair]:
         ("spec", "ipFamilyPolicy"): _WITH_ADDRESS,
     }
     for port in get(service, ("spec", "ports")) or []:
-        types_by_field["spec", "ports", Item("port", port["port"]), "nodePort"] = _ON_NODES
+        types_by_field["spec", "ports", Item("port", port["port"]), "nodePort"] = (*_ON_NODES, "ExternalName")
     return [
         *(Pair(field, _TYPE, "ClusterIP", types) for field, types in types_by_field.items()),
         Pair(("spec", "healthCheckNodePort"), _TRAFFIC_POLICY, "Cluster", ("Local",)),
