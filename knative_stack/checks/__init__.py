@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from knative_stack.checks import (
     addons,
     capacity,
+    defaults,
     domains,
     flags,
     gateway,
@@ -60,6 +61,7 @@ _ROUNDS: tuple[dict[str, tuple[Check, ...]], ...] = (
         "gateway": (gateway.check_gateway,),
         "restarts": (restarts.check_restarts,),
         "services": (flags.check_flags, limits.check_limits, services.note_restarts, services.note_domain),
+        "defaults": (defaults.warn_of_new_defaults,),
         "traffic": (traffic.check_traffic,),
         "tls": (tls.check_tls,),
         "domains": (domains.check_domains,),

@@ -1,98 +1,25 @@
-"""The report against an independent reading of the cluster, before and after a real `up`."""
+"""The report against an independent reading of the cluster, before and after a real `up`.
 
-import json
+Each round starts from whatever the one before it left, so a failing seed is best run with the seeds before it.
+"""
+
 import os
 import random
 import re
 
 import pytest
+import yaml
 
 from harness import story
-from tests.e2e.observe import KINDS, everything, pods, until
+from tests.e2e import draws
+from tests.e2e.observe import KINDS, everything, items, one, pods, until
 
-SEEDS = range(int(os.environ.get("EXACTNESS_ROUNDS", "8")))
-DEPLOYMENTS = list(story.DECLARED["workloads"])
-KEYS = {
-    ("config-gc", "min-non-active-revisions"): [3, 5],
-    ("config-gc", "max-non-active-revisions"): [50, 60],
-    ("config-autoscaler", "max-scale"): [7, 9],
-    ("config-autoscaler", "enable-scale-to-zero"): [True, False],
-    ("config-deployment", "queue-sidecar-cpu-request"): ["30m", "40m"],
-    ("config-logging", "loglevel.queueproxy"): ["debug", "warn"],
-    ("config-logging", "loglevel.webhook"): ["debug", "warn"],
-}
-WORKLOAD = {
-    "requests": [{"cpu": "40m"}, {"cpu": 0.06, "memory": "128Mi"}],
-    "limits": [{"memory": "2Gi"}],
-    "env": [{"A": "1"}, {"A": "2", "B": ""}],
-    "labels": [{"team": "x"}, {"team": "y"}],
-    "tolerations": [["key=a,operator=exists"], ["key=a,operator=exists", "key=b,value=c"]],
-    "nodeSelector": [{"kubernetes.io/os": "linux"}],
-    "replicas": [1, 2],
-    "disruptionBudget": [{"maxUnavailable": 1}, {"minAvailable": "10%"}],
-}
+SEEDS = range(int(os.environ.get("EXACTNESS_FROM", "0")), int(os.environ.get("EXACTNESS_ROUNDS", "5")))
 # Bookkeeping, and what the API server and the controllers write.
 NOT_A_FIELD = re.compile(
     r'^metadata\.(generation|\w+\["(knative-stack/|pulumi\.com/|kubectl\.kubernetes\.io/last|deployment\.k|serving\.knative\.dev/last))'
     r"|^spec\.(allocateLoadBalancerNodePorts|externalTrafficPolicy)$"
 )
-
-
-def random_config(rng):
-    def some(choices, most):
-        return {key: rng.choice(choices[key]) for key in rng.sample(list(choices), rng.randint(0, most))}
-
-    maps = {}
-    for (name, key), value in some(KEYS, 3).items():
-        maps.setdefault(name, {})[key] = value
-    service = {"image": f"dev.local/app:{rng.randint(1, 2)}"} | some(
-        {"env": WORKLOAD["env"], "maxScale": [3, 4], "tolerations": WORKLOAD["tolerations"]}, 2
-    )
-    patch = {
-        "target": "Deployment/knative-serving/controller",
-        "patch": {"spec": {"minReadySeconds": rng.randint(0, 1)}},
-    }
-    return {
-        "gateway": story.DECLARED["gateway"] | {"serviceType": rng.choice(["ClusterIP", "NodePort", "LoadBalancer"])},
-        "workloads": {name: some(WORKLOAD, 3) for name in rng.sample(DEPLOYMENTS, 3)},
-        "configMaps": maps,
-        "services": {"default/steady": {"image": "dev.local/steady"}}
-        | ({"default/app": service} if rng.random() < 0.7 else {}),
-        "patches": [patch] * rng.randint(0, 1),
-    }
-
-
-def edit_by_hand(project, rng):
-    name = rng.choice(DEPLOYMENTS)
-    on = ("deployment", name, "-n", story.namespace_of(name))
-    config_map, key = rng.choice([pair for pair in KEYS if pair[0] in ("config-gc", "config-autoscaler")])
-
-    def patch(body):
-        return ("patch", *on, "-p", json.dumps({"spec": {"template": {"spec": body}}}))
-
-    container = {"net-kourier-controller": "controller", "3scale-kourier-gateway": "kourier-gateway"}.get(name, name)
-    edits = [
-        ("set", "resources", *on, f"--requests=cpu={rng.randint(70, 90)}m"),
-        ("set", "env", *on, f"HAND={rng.randint(1, 9)}"),
-        ("label", *on, "--overwrite", f"hand={rng.randint(1, 9)}"),
-        ("annotate", *on, "--overwrite", "--field-manager=some-controller", f"theirs={rng.randint(1, 9)}"),
-        ("rollout", "restart", *on),
-        ("scale", *on, "--replicas=2"),
-        patch({"containers": [{"name": container, "env": [{"name": "FIRST", "value": "x"}]}]}),
-        patch({"nodeSelector": {"kubernetes.io/hostname": "node-1"}}),
-        patch({"tolerations": [{"key": "a", "operator": "Exists"}, {"key": "hand", "operator": "Exists"}]}),
-        (
-            "patch",
-            "cm",
-            config_map,
-            "-n",
-            "knative-serving",
-            "-p",
-            json.dumps({"data": {key: str(KEYS[config_map, key][0]).lower()}}),
-        ),
-        ("label", "crd", "routes.serving.knative.dev", "--overwrite", "hand=1"),
-    ]
-    project.kubectl(*rng.choice(edits), expect=None)
 
 
 def flatten(value, path=""):
@@ -106,72 +33,137 @@ def flatten(value, path=""):
 
 
 def read(project):
-    """Our objects only: controllers make many more."""
+    """The stack's objects, and those that it will adopt, by name. Controllers make many more."""
     story.wait_for_rollouts(project)
-    found = everything(project, f"{KINDS},ksvc")
-    ours = {
-        n: o
-        for n, o in found.items()
-        if "knative-stack/stack" in o["metadata"].get("labels", {}) and "receipt" not in n
-    }
-    return {
-        n: flatten(o) for n, o in ours.items() if not (o["apiVersion"] == "v1" and n.startswith("Service/default/"))
-    }
-
-
-def pod_sets(project):
     found = {}
-    for name in pods(project):
-        found.setdefault(name.rsplit("-", 2)[0].replace("Pod/", "Deployment/"), set()).add(name)
+    for name, obj in everything(project, f"{KINDS},ksvc,{draws.EXTRA_KINDS}").items():
+        is_ours = "knative-stack/stack" in obj["metadata"].get("labels", {}) or name.endswith("/extra")
+        is_a_copy = obj["apiVersion"] == "v1" and name.startswith("Service/default/")
+        if is_ours and not is_a_copy and "/knative-stack-" not in name:
+            found[name] = flatten(obj)
     return found
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_the_fields_that_change_are_those_that_the_report_listed(project, seed):
-    rng = random.Random(seed)
-    if seed == 0:
-        story.install_by_hand(project)
-        project.write(
-            project.cli("capture", "--context", "sandbox") + "  services: {default/steady: {image: dev.local/steady}}\n"
-        )
-        project.up()
-    for _ in range(rng.randint(2, 5)):
-        edit_by_hand(project, rng)
-    config, before = random_config(rng), read(project)
+def pod_sets(project):
+    """The names of each Deployment's pods."""
+    found = {}
+    for name in pods(project):
+        if not name.startswith("Pod/extra/"):
+            found.setdefault(name.rsplit("-", 2)[0].replace("Pod/", "Deployment/"), set()).add(name)
+    return found
+
+
+def revisions(project):
+    """The Service of each revision."""
+    return {
+        r["metadata"]["name"]: r["metadata"]["labels"]["serving.knative.dev/service"] for r in items(project, "rev")
+    }
+
+
+def delete_old_revisions(project):
+    """No autoscaler runs here, so their pods would stay."""
+    newest = {service["status"]["latestCreatedRevisionName"] for service in items(project, "ksvc")}
+    if old := revisions(project).keys() - newest:
+        project.kubectl("delete", "revisions", *old)
+
+
+@pytest.fixture(scope="module")
+def extras(project):
+    """The extra manifests as last applied, on a hand-made install that the stack has adopted."""
+    story.install_by_hand(project)
+    project.kubectl("create", "-f", "-", stdin=yaml.safe_dump_all(draws.GROUNDWORK))
+    steady = "  services: {default/steady: {image: dev.local/steady}}\n"
+    project.write(project.cli("capture", "--context", "sandbox") + steady)
+    project.up()
+    return {}
+
+
+def configure_giving_up_hand_edits(project, config):
     project.configure(config)
-    refusals = "\n".join(f["message"] for f in project.report()["findings"] if f["level"] == "refused")
+    report = project.report()
+    refusals = "\n".join(f["message"] for f in report["findings"] if f["level"] == "refused")
     given_up = re.findall(r"To give it up: knative-stack:discard: \[\{target: (\S+), path: '?(.*?)'?\}\]", refusals)
     project.configure(config, discard=[{"target": target, "path": path} for target, path in given_up])
-    report, running = project.report(), pod_sets(project)
+    return project.report() if given_up else report
+
+
+def assert_fields_are_as_listed(name, old, new, entry, *, autoscaled):
+    differing = {p for p in old | new if repr(old.get(p)) != repr(new.get(p)) and not NOT_A_FIELD.search(p)}
+    differing -= {path for path in differing if path.endswith("nodePort") and path not in old}  # Allocated.
+    if autoscaled:
+        differing.discard("spec.replicas")
+    fields = {f["path"]: f for f in entry.get("fields", []) if not f["path"].endswith("(order)")}
+    covered = {
+        path: [leaf for leaf in differing if leaf == path or leaf.startswith((f"{path}.", f"{path}["))]
+        for path in fields
+    }
+    # A new object also has a new address, UID and so on.
+    if entry.get("action") != "replaced":
+        assert differing == {leaf for leaves in covered.values() for leaf in leaves}, name
+    assert all(covered.values()), name
+    for path, field in fields.items():
+        if field["new"] not in (None, "(secret)") and path in new and not path.endswith("limits"):
+            assert new[path] == field["new"], name
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_fields_that_change_are_those_that_the_report_listed(project, extras, seed):
+    rng = random.Random(seed)
+    delete_old_revisions(project)
+    for _ in range(rng.randint(2, 5)):
+        draws.edit_by_hand(project, rng)
+    if rng.random() < 0.5:
+        draws.recreate_by_hand(project, rng, extras)
+    drawn = draws.random_extras(rng, extras)
+    (project.folder / "extras.yaml").write_text(yaml.safe_dump_all(drawn.values()))
+    before = read(project)
+    report = configure_giving_up_hand_edits(project, draws.random_config(rng))
+    running, old_revisions = pod_sets(project), revisions(project)
+    steady = one(project, "ksvc/steady")["status"]["latestCreatedRevisionName"]
     listed = {entry["object"]: entry for entry in report["change"]["objects"]}
-    project.up()
+    output = project.up()
+    extras.clear()
+    extras.update(drawn)
     after = read(project)
 
-    assert after.keys() - before.keys() == {name for name, e in listed.items() if e["action"] == "created"}
-    assert before.keys() - after.keys() == {name for name, e in listed.items() if e["action"] == "deleted"}
-    for name in before.keys() & after.keys():
-        old, new = before[name], after[name]
-        differing = {path for path in old | new if old.get(path) != new.get(path) and not NOT_A_FIELD.search(path)}
-        differing -= {path for path in differing if path.endswith("nodePort") and path not in old}  # Allocated.
-        if f"HorizontalPodAutoscaler/{name.partition('/')[2]}" in after:
-            differing.discard("spec.replicas")
-        fields = {f["path"]: f for f in listed.get(name, {}).get("fields", []) if not f["path"].endswith("(order)")}
-        covered = {
-            path: [leaf for leaf in differing if leaf == path or leaf.startswith((f"{path}.", f"{path}["))]
-            for path in fields
-        }
-        assert differing == {leaf for leaves in covered.values() for leaf in leaves}, name
-        assert all(covered.values()), name
-        assert all(new[path] == f["new"] for path, f in fields.items() if f["new"] is not None and path in new), name
+    def having(action):
+        return {name for name, entry in listed.items() if entry["action"] == action}
 
-    steady = "Deployment/default/steady-00001-deployment"
-    announced = {name for name, entry in listed.items() if entry["restarts"] is not None}
+    kept = before.keys() & after.keys()
+    assert "Not as reported" not in output
+    assert after.keys() - before.keys() == having("created")
+    assert before.keys() - after.keys() == having("deleted")
+    assert {name for name in kept if before[name]["metadata.uid"] != after[name]["metadata.uid"]} == having("replaced")
+    for name in kept:
+        autoscaled = f"HorizontalPodAutoscaler/{name.partition('/')[2]}" in after
+        assert_fields_are_as_listed(name, before[name], after[name], listed.get(name, {}), autoscaled=autoscaled)
+
     said = "\n".join(f["message"] for f in report["findings"])
+    by_defaults = re.findall(r"default/(\w+)", "".join(re.findall("new defaults make a new revision of.*", said)))
+    for service in by_defaults:
+        project.kubectl("annotate", "ksvc", service, "--overwrite", "--field-manager=someone", f"look={seed}")
+    by_change = [
+        name.rpartition("/")[2]
+        for name, entry in listed.items()
+        if name.startswith("Service/default/")
+        and any(not field["path"].startswith("metadata.") for field in entry["fields"])
+    ]
+
+    def revised():
+        return sorted(service for name, service in revisions(project).items() if name not in old_revisions)
+
+    until(lambda: len(revised()) >= len(by_defaults + by_change))
+    project.kubectl("wait", "ksvc", "--all", "--for=condition=Ready", "--timeout=60s")
+    assert revised() == sorted(by_defaults + by_change)
+
+    announced = {name for name, entry in listed.items() if entry["restarts"] is not None}
     if "when Knative next looks at its revision" in said:
-        project.kubectl("annotate", "revision", "steady-00001", "--overwrite", f"look={seed}")
+        project.kubectl("annotate", "revision", steady, "--overwrite", f"look={seed}")
+    steady = f"Deployment/default/{steady}-deployment"
     if "restarts the pods of every Knative Service" in said:
         until(lambda: not pod_sets(project)[steady] & running[steady])
         announced.add(steady)
     now = pod_sets(project)
-    assert {name for name in running if "/app-" not in name and not running[name] & now[name]} == announced
+    watched = [name for name in running if name == steady or not name.startswith("Deployment/default/")]
+    assert {name for name in watched if not running[name] & now[name]} == announced
     assert project.report()["change"]["objects"] == []

@@ -9,9 +9,10 @@ from knative_stack.cluster.pods import Pod
 from knative_stack.cluster.snapshot import Snapshot
 from knative_stack.desired import build
 from knative_stack.kube.bookkeeping import FIELD_MANAGER, stamp
-from knative_stack.kube.objects import DEPLOYMENT
-from knative_stack.kube.paths import POD_METADATA, POD_SPEC, Item, get, leaves, put
+from knative_stack.kube.objects import DEPLOYMENT, KNATIVE_SERVICE
+from knative_stack.kube.paths import POD_METADATA, POD_SPEC, Item, get, leaves, put, put_all
 from knative_stack.kube.scheduling import Node, pod_requests
+from knative_stack.kube.service_defaults import service_defaults
 
 
 def fields_v1(paths):
@@ -56,6 +57,10 @@ def cluster(stack, release, by=FIELD_MANAGER):
     live.namespaced = {(obj["apiVersion"], ref.kind): bool(ref.namespace) for ref, obj in objects.items()}
     for ref, obj in objects.items() if by else ():
         live.objects[ref] = owned(stamp(obj, stack.label) if by == FIELD_MANAGER else obj, by)
+        if ref.type == KNATIVE_SERVICE:
+            # As Knative's webhook fills them in, with no manager.
+            defaults = {path: value for path, value in service_defaults(obj, {}).items() if get(obj, path) is None}
+            live.objects[ref] = put_all(live.objects[ref], defaults)
         if ref.type == DEPLOYMENT:
             labels = get(obj, (*POD_METADATA, "labels"))
             live.pods.append(Pod(ref.namespace, ref.name, labels, "node-1", pod_requests(get(obj, POD_SPEC))))

@@ -1,0 +1,81 @@
+"""The config that keeps a hand edit. It is offered only after the pipeline has shown that it does."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import replace
+
+from knative_stack.changes.deviations import Deviation, covers
+from knative_stack.checks.findings import Facts
+from knative_stack.config import validate
+from knative_stack.desired import build
+from knative_stack.errors import ConfigError, dotted
+from knative_stack.kube.display import MASK, masked
+from knative_stack.kube.objects import CONFIG_MAP, KNATIVE_SERVICE, Obj, ObjectRef, to_yaml
+from knative_stack.kube.paths import containers, get, put, within
+from knative_stack.transforms.names import config_names
+
+HandEdit = tuple[ObjectRef, Deviation]
+
+
+def config_that_keeps(facts: Facts, edits: Sequence[HandEdit]) -> str | None:
+    """Lines for the stack file that declare all of these edits, or None if no such lines would work."""
+    if any(
+        masked(ref, edit.path, edit.live) != edit.live or _renames_container(facts, ref, edit) for ref, edit in edits
+    ):
+        return None
+    sections = _sections(facts, edits)
+    try:
+        objects = build(replace(facts.stack, config=validate(_merged(facts, sections))), facts.desired.release).objects
+    except ConfigError:
+        return None
+    if not all(covers(get(objects.get(ref), edit.path), edit.live) for ref, edit in edits):
+        return None
+    return "\n  ".join(config_line(facts, section, value) for section, value in sections.items())
+
+
+def other_way_to_keep(facts: Facts, ref: ObjectRef, edit: Deviation) -> str:
+    """What to do in words, for an edit that no line can keep."""
+    source = dotted(facts.desired.cause(ref, edit.path))
+    if masked(ref, edit.path, edit.live) == MASK:
+        return f"add it to the Secret, in {source or 'its manifest'}"
+    if ref.type == KNATIVE_SERVICE:
+        command = shlex.join(["knative-stack", "capture", "--context", facts.live.context, "--service", ref.key])
+        return f"declare the Service under manifests, as `{command}` prints it"
+    if source:
+        return f"add it to {source}, which declares that field"
+    return "that is not possible, since `knative-stack check` would refuse this value"
+
+
+def config_line(facts: Facts, section: str, value: object) -> str:
+    """One section of the stack file, on one line."""
+    line = f"knative-stack:{section}: {to_yaml(value, inline=True).strip()}"
+    is_there = bool(facts.stack.config.written().get(section))
+    return f"{line}   # Merge this into the section that you have." if is_there else line
+
+
+def _renames_container(facts: Facts, ref: ObjectRef, edit: Deviation) -> bool:
+    """Whether the "added" container is a declared one under another name. A patch would add it as a second."""
+    live, wanted = containers(facts.live.objects[ref]), containers(facts.desired.objects[ref])
+    return edit.path in live and not wanted.keys() <= live.keys()
+
+
+def _sections(facts: Facts, edits: Sequence[HandEdit]) -> Obj:
+    names = {ref: name for name, ref in config_names(facts.desired.release.objects, CONFIG_MAP).items()}
+    config_maps: Obj = {}
+    patches: dict[ObjectRef, Obj] = {}
+    for ref, edit in edits:
+        if ref in names and within(edit.path, ("data",)):
+            config_maps.setdefault(names[ref], {})[edit.path[-1]] = edit.live
+        else:
+            patches[ref] = put(patches.get(ref, {}), edit.path, edit.live)
+    sections = {"configMaps": config_maps, "patches": [{"target": str(ref), "patch": p} for ref, p in patches.items()]}
+    return {section: value for section, value in sections.items() if value}
+
+
+def _merged(facts: Facts, sections: Obj) -> Obj:
+    """The stack's config with these sections merged in."""
+    config = facts.stack.config.written()
+    config_maps = config.get("configMaps", {})
+    for name, keys in sections.get("configMaps", {}).items():
+        config_maps[name] = config_maps.get(name, {}) | keys
+    return config | {"configMaps": config_maps, "patches": config.get("patches", []) + sections.get("patches", [])}

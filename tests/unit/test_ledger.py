@@ -1,0 +1,70 @@
+import json
+
+import pytest
+
+from knative_stack.cluster.ledger import Ledger, Receipt
+from knative_stack.errors import StackError
+from knative_stack.kube.bookkeeping import INVENTORY, RECEIPT
+from knative_stack.kube.objects import DEPLOYMENT, KNATIVE_SERVICE, NAMESPACE, SECRET, ObjectRef
+
+TOKEN = ObjectRef(*SECRET, "default", "token")
+OWN = ObjectRef(*DEPLOYMENT, "knative-serving", "controller")
+ROLE = ObjectRef("rbac.authorization.k8s.io", "ClusterRole", "", "a role")
+LISTING = {TOKEN: "v1", OWN: "apps/v1", ROLE: "rbac.authorization.k8s.io/v1"}
+LINES = [
+    "apps/v1 Deployment knative-serving controller",
+    "rbac.authorization.k8s.io/v1 ClusterRole  a role",
+    "v1 Secret default token",
+]
+FORMAT_1 = {
+    "adopted_from": None,
+    "approvers": None,
+    "change": "0123abcd",
+    "config": {},
+    "format": 1,
+    "objects": LINES,
+    "stack": "prod",
+    "version": "v1.22.0",
+}
+
+
+class Stored:
+    """Stands for a client."""
+
+    def __init__(self, receipt=None, inventory=None):
+        self.data = {RECEIPT: receipt and {"receipt.json": receipt}, INVENTORY: inventory and {"objects": inventory}}
+
+    def get(self, _, ref):
+        return self.data[ref] and {"data": self.data[ref]}
+
+
+def test_format_1_is_read_whole_and_written_back_byte_for_byte():
+    text = json.dumps(FORMAT_1, indent=1)
+    ledger = Ledger.read(Stored(text, "\n".join(LINES)))
+    assert ledger.objects_of("prod") == ledger.inventory == LISTING
+    assert ledger.objects_of("another") == {}
+    assert ledger.receipt.manifest()["data"] == {"receipt.json": text}
+    assert ledger.inventory_manifest()["data"] == {"objects": "\n".join(LINES)}
+
+
+@pytest.mark.parametrize(
+    ("stored", "message"),
+    [
+        (Stored("{"), "receipt is damaged"),
+        (Stored(json.dumps(FORMAT_1 | {"format": 99})), "Upgrade it"),
+        (Stored(inventory="v1 Secret"), "inventory is damaged"),
+    ],
+)
+def test_a_ledger_that_cannot_be_read_is_named(stored, message):
+    with pytest.raises(StackError, match=message):
+        Ledger.read(stored)
+
+
+def test_the_inventory_lists_what_no_later_run_would_look_for():
+    ledger = Ledger(Receipt("prod", "0123abcd", "v1.22.0", None, {OWN: "apps/v1"}))
+    found_anyway = {
+        ObjectRef(*KNATIVE_SERVICE, "default", "web"): "serving.knative.dev/v1",
+        ObjectRef(*NAMESPACE, "", "shop"): "v1",
+    }
+    assert set(ledger.inventory_for({OWN: "apps/v1"}, LISTING | found_anyway, upstream={OWN, ROLE})) == {TOKEN, ROLE}
+    assert set(ledger.inventory_for({OWN: "apps/v1"}, {}, upstream={OWN})) == {OWN}

@@ -1,0 +1,116 @@
+"""What the differ predicts of fixed fields, of other owners and of Knative's defaults."""
+
+import dataclasses
+
+import pytest
+import yaml
+
+from knative_stack.changes import Action
+from knative_stack.kube.objects import KNATIVE_SERVICE, ObjectRef
+from knative_stack.kube.paths import POD_SPEC, put
+from tests.unit.cluster_model import cluster, edited, facts, findings
+
+WEB = ObjectRef(*KNATIVE_SERVICE, "default", "web")
+CONTAINERS = (*POD_SPEC, "containers")
+
+
+def thing(kind, **body):
+    return {"apiVersion": "v1", "kind": kind, "metadata": {"name": "a", "namespace": "default"}, **body}
+
+
+@pytest.fixture
+def stack_with(stack_of, tmp_path):
+    def stack(obj):
+        (tmp_path / "a.yaml").write_text(yaml.safe_dump(obj))
+        return dataclasses.replace(stack_of(manifests="a.yaml"), folder=tmp_path)
+
+    return stack
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "action", "pinned"),
+    [
+        (thing("Secret"), thing("Secret", type="Opaque"), Action.CHANGE, [("type",)]),
+        (thing("Secret", type="Opaque"), thing("Secret"), Action.CHANGE, [("type",)]),
+        (thing("Secret"), thing("Secret", type="a/b"), Action.REPLACE, None),
+        (thing("ConfigMap", data={"a": "1"}), thing("ConfigMap", data={"a": "2"}), Action.CHANGE, []),
+        (
+            thing("ConfigMap", data={"a": "1"}),
+            thing("ConfigMap", data={"a": "2"}, immutable=True),
+            Action.REPLACE,
+            None,
+        ),
+        (thing("ConfigMap", immutable=True), thing("ConfigMap"), Action.REPLACE, None),
+        (
+            thing("ConfigMap", data={"a": "1"}),
+            thing("ConfigMap", data={"a": "1"}, immutable=True),
+            Action.CHANGE,
+            [("data",)],
+        ),
+    ],
+)
+def test_a_fixed_field_replaces_the_object_only_if_its_value_changes(stack_with, release, old, new, action, pinned):
+    live = cluster(stack_with(old), release)
+    changes, ref = facts(stack_with(new), release, live).changes, ObjectRef.of(new)
+    assert {ref: change.action for ref, change in changes.objects.items()} == {ref: action}
+    assert changes.pinned.get(ref) == pinned
+    assert changes.objects[ref].loses_data == (action == Action.REPLACE and ref.kind == "Secret")
+
+
+def test_an_adoption_that_needs_a_replacement_is_refused(stack_with, release):
+    live = cluster(stack_with(thing("Secret")), release, by="kubectl")
+    assert "an adoption cannot replace one" in findings(stack_with(thing("Secret", type="a/b")), release, live)
+
+
+@pytest.mark.parametrize(
+    ("mark", "owner"),
+    [
+        (("labels", "kustomize.toolkit.fluxcd.io/name"), "Flux's Kustomization x"),
+        (("annotations", "objectset.rio.cattle.io/owner-gvk"), "K3s's auto-deploy controller"),
+    ],
+)
+def test_what_another_tool_took_over_is_neither_written_nor_deleted(stack_with, stack_of, release, mark, owner):
+    stack, ref = stack_with(thing("Secret")), ObjectRef.of(thing("Secret"))
+    live = cluster(stack, release)
+    live.objects[ref] = edited(live.objects[ref], ("metadata", *mark), "x", "a-controller")
+    assert f"refused: {owner}" in findings(stack, release, live)
+    assert "and this change would delete it" in findings(stack_of(), release, live)
+    live.objects[ref] = put(live.objects[ref], ("metadata", "labels", "knative-stack/stack"), None)
+    assert facts(stack_of(), release, live).changes.objects == {}
+
+
+def service_changes(stack_of, release, old, new, defaults, filled_in=()):
+    def stack(service):
+        services = {"default/web": {"image": "dev.local/web"} | service}
+        return stack_of(services=services, configMaps={"config-defaults": defaults})
+
+    live = cluster(stack(old), release)
+    for path, value in dict(filled_in).items():
+        live.objects[WEB] = put(live.objects[WEB], path, value)
+    changes = facts(stack(new), release, live).changes
+    assert changes.undeclared == []
+    return {field.path[-1]: (field.live, field.wanted) for field in changes.fields(WEB)}, changes.pinned[WEB]
+
+
+@pytest.mark.parametrize(("default", "expected"), [(300, {}), (100, {"timeoutSeconds": (300, 100)})])
+def test_a_value_that_is_no_longer_declared_becomes_the_configured_default(stack_of, release, default, expected):
+    defaults = {"revision-timeout-seconds": default}
+    filled_in = {(*POD_SPEC, "responseStartTimeoutSeconds"): 100} if default < 300 else {}
+    assert service_changes(stack_of, release, {"timeoutSeconds": 300}, {}, defaults, filled_in)[0] == expected
+
+
+@pytest.mark.parametrize(("named", "expected"), [({}, {"cpu": (None, "20m")}), ({"revision": "web-v1"}, {})])
+def test_a_write_fills_in_a_new_default_unless_the_revision_keeps_its_name(stack_of, release, named, expected):
+    new = named | {"traffic": [{"percent": 100, "tag": "a"}]}
+    fields, pinned = service_changes(stack_of, release, named, new, {"revision-cpu-request": "20m"})
+    assert fields.keys() - expected.keys() == {"traffic"}
+    assert fields.get("cpu") == expected.get("cpu")
+    assert (CONTAINERS in pinned) == bool(named)
+
+
+def test_a_new_default_is_said_to_make_a_revision_of_the_services_that_lack_the_field(stack_of, release):
+    services = {"default/web": {"image": "dev.local/web"}, "default/own": {"image": "a", "requests": {"cpu": 1}}}
+    live = cluster(stack_of(services=services), release)
+    live.services = {ref: obj for ref, obj in live.objects.items() if ref.type == KNATIVE_SERVICE}
+    stack = stack_of(services=services, configMaps={"config-defaults": {"revision-cpu-request": "20m"}})
+    assert "The new defaults make a new revision of default/web.\n" in findings(stack, release, live)
