@@ -12,11 +12,12 @@ from knative_stack.cluster.snapshot import Snapshot, api_versions, look_up, read
 from knative_stack.config import Stack
 from knative_stack.desired import Desired, load_desired
 from knative_stack.kube.knative import version_of
-from knative_stack.kube.objects import Listing
+from knative_stack.kube.objects import Listing, ObjectRef
 from knative_stack.releases import Release, Store, load_installed_release
 from knative_stack.report import Report, report_of
 
-_UNREADABLE_SECTIONS = ("capacity", "domains", "manifests", "placement", "tls")
+# `capture` cannot work these sections of the config out from the objects, so the receipt keeps them.
+_SECTIONS_IN_RECEIPT = ("capacity", "domains", "manifests", "placement", "tls")
 
 
 @dataclass(frozen=True)
@@ -36,61 +37,79 @@ class Plan:
 
     @property
     def context(self) -> str:
+        """The kubeconfig context that the gate read, and so the only one to write to."""
         return self.client.context
 
 
 def review(stack: Stack, store: Store) -> Plan:
+    """The plan for one stack: read the cluster once, compare, check, and look for the approval."""
     desired = load_desired(stack, store)
     client = Client(stack.config.cluster.context)
+    live = _read_cluster(client, stack, desired)
+    earlier = _earlier_releases(desired, live, store)
+    changes = compare(desired, live, stack.label, earlier)
+    facts = Facts(stack, desired, live, changes, _leftovers(client, desired, live, earlier))
+    decision = decide(stack, desired, live, changes, earlier)
+    report = report_of(facts, run_checks(facts), decision)
+    return Plan(facts, report, _next_inventory(facts), _next_receipt(facts, decision), client, decision)
+
+
+def _read_cluster(client: Client, stack: Stack, desired: Desired) -> Snapshot:
     schemas = {desired.objects[ref]["apiVersion"] for ref in desired.free_form}
     live = read_snapshot(client, stack.label, api_versions(desired.objects), schemas)
     live.others, live.forbidden = look_up(client, lookups(stack, desired))
-    earlier = _earlier_releases(desired, live, store)
-    gone = {ref: obj for release in earlier for ref, obj in release.objects.items() if ref not in desired.sources}
-    strays = [ref for ref in read_objects(client, api_versions(gone)) if ref not in live.objects]
-    facts = Facts(stack, desired, live, compare(desired, live, stack.label, earlier), strays)
-    decision = decide(stack, desired, live, facts.changes, earlier)
-    report = report_of(facts, run_checks(facts), decision)
-    return Plan(facts, report, _inventory(facts), _receipt(facts, decision), client, decision)
+    return live
 
 
 def _earlier_releases(desired: Desired, live: Snapshot, store: Store) -> list[Release]:
-    versions = {
-        version
-        for ref, obj in desired.release.objects.items()
-        if (version := version_of(live.objects.get(ref))) != version_of(obj)
-    }
-    versions |= {live.receipt.adopted_from} if live.receipt else set()
-    return [
-        load_installed_release(v, store, live.objects)
-        for v in store.lock.versions
-        if v in versions and v != desired.release.version
-    ]
+    """The other locked releases that live objects come from. Their values are upstream's, and no hand edits."""
+    versions = {live.receipt.adopted_from} if live.receipt else set()
+    for ref, shipped in desired.release.objects.items():
+        installed = version_of(live.objects.get(ref))
+        if installed != version_of(shipped):
+            versions.add(installed)
+    versions.discard(desired.release.version)
+    return [load_installed_release(v, store, live.objects) for v in store.lock.versions if v in versions]
 
 
-def _inventory(facts: Facts) -> Listing:
+def _leftovers(client: Client, desired: Desired, live: Snapshot, earlier: list[Release]) -> list[ObjectRef]:
+    """The live objects that only an earlier release had, and that the stack never owned."""
+    dropped: Listing = {}
+    for release in earlier:
+        for ref, obj in release.objects.items():
+            if ref not in desired.sources and ref not in live.objects:
+                dropped[ref] = obj["apiVersion"]
+    return list(read_objects(client, dropped))
+
+
+def _next_inventory(facts: Facts) -> Listing:
+    """The inventory that this `up` writes. With nothing to change it stays as it is, so that the preview is empty."""
     ledger, desired = facts.live.ledger, facts.desired
     if not facts.changes.objects:
         return ledger.inventory
-    return ledger.inventory_for(
-        api_versions(facts.live.objects), api_versions(desired.objects), desired.release.objects
-    )
+    live, wanted = api_versions(facts.live.objects), api_versions(desired.objects)
+    return ledger.inventory_for(live, wanted, desired.release.objects)
 
 
-def _receipt(facts: Facts, decision: Decision) -> Receipt:
-    """With nothing to change it stays as it is, so that the next preview is empty."""
-    change, last, changes = decision.change, facts.live.receipt, facts.changes.objects.values()
-    adopted_from = last.adopted_from if last and last.version == change.version else None
-    if change.installed != change.version and any(c.action == Action.ADOPT for c in changes):
-        adopted_from = change.installed
-    written = facts.stack.config.written()
+def _next_receipt(facts: Facts, decision: Decision) -> Receipt:
+    """The receipt that this `up` writes. With nothing to change it equals the last one."""
+    change, config = decision.change, facts.stack.config.written()
     return Receipt(
         stack=change.stack,
         change=decision.completed_id,
         version=change.version,
         approvers=change.approvers.after,
         objects=api_versions(facts.desired.objects),
-        adopted_from=adopted_from,
-        config={section: written[section] for section in _UNREADABLE_SECTIONS if section in written},
+        adopted_from=_adopted_from(facts, change.installed),
+        config={section: config[section] for section in _SECTIONS_IN_RECEIPT if section in config},
         delegation=decision.delegation,
     )
+
+
+def _adopted_from(facts: Facts, installed: str | None) -> str | None:
+    """The release that kubectl had installed, from an adoption that also changes the version until the next version."""
+    version, last = facts.desired.release.version, facts.live.receipt
+    adopts = any(change.action == Action.ADOPT for change in facts.changes.objects.values())
+    if adopts and installed != version:
+        return installed
+    return last.adopted_from if last and last.version == version else None

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from knative_stack.kube.knative import SERVING_NAMESPACE
-from knative_stack.kube.objects import CONFIG_MAP, ObjectRef
+from knative_stack.kube.knative import config_map
+from knative_stack.kube.objects import ObjectRef
 from knative_stack.kube.paths import Path, within
 
 # Knative's controller writes these settings into the pods of every revision. By ConfigMap, how the keys start.
@@ -21,13 +21,17 @@ _UNWATCHED = ("config-features", "config-logging", "config-tracing")
 
 
 def changes_template(paths: Iterable[Path]) -> bool:
+    """Whether any of the paths is in a pod template, so that changing it replaces the pods."""
     return any(within(path, ("spec", "template")) for path in paths)
 
 
 def restarts_every_revision(ref: ObjectRef, path: Path) -> bool:
-    keys = _IN_EVERY_POD.get(ref.name, ()) if ref.type == CONFIG_MAP and ref.namespace == SERVING_NAMESPACE else ()
-    return path[0] == "data" and path[-1] != "_example" and str(path[-1]).startswith(keys)
+    """Whether the field is a setting that Knative writes into the pods of every revision."""
+    if ref != config_map(ref.name) or path[0] != "data" or path[-1] == "_example":
+        return False
+    return str(path[-1]).startswith(_IN_EVERY_POD.get(ref.name, ()))
 
 
 def restarts_later(ref: ObjectRef) -> bool:
+    """Whether a change of this ConfigMap reaches a revision only at its next reconciliation."""
     return ref.name in _UNWATCHED

@@ -19,7 +19,7 @@ class Facts:
     live: Snapshot
     changes: ChangeSet
     # Live objects that only an earlier release had, and that the stack never owned.
-    strays: Sequence[ObjectRef] = ()
+    leftovers: Sequence[ObjectRef] = ()
 
 
 class Level(StrEnum):
@@ -52,5 +52,6 @@ def refuse(message: str) -> Finding:
 
 
 def some(items: Iterable[object], most: int = 6) -> str:
+    """The first few, and how many more there are: `a, b and 3 more`."""
     names = [str(item) for item in items]
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

@@ -97,7 +97,7 @@ def _how_to_migrate(facts: Facts) -> str:
 
 def list_leftovers(facts: Facts) -> Iterator[Finding]:
     """Warn of each object that is no longer wanted, and that `up` will not delete."""
-    for ref in facts.strays:
+    for ref in facts.leftovers:
         yield warn(
             f"{ref} is from the release that was installed, and not the stack's. Delete it with kubectl afterwards."
         )

@@ -52,50 +52,65 @@ class Snapshot:
         return found
 
 
-def api_versions(objects: Mapping[ObjectRef, Obj]) -> dict[ObjectRef, str]:
+def api_versions(objects: Mapping[ObjectRef, Obj]) -> Listing:
+    """The listing of these objects."""
     return {ref: obj["apiVersion"] for ref, obj in objects.items()}
 
 
 def read_identity(client: Client) -> Snapshot:
+    """A snapshot with only which cluster this is, and its ledger."""
     uid = client.request("GET", "/api/v1/namespaces/kube-system")["metadata"]["uid"]
-    kubernetes = client.request("GET", "/version")["gitVersion"]
-    return Snapshot(client.context, uid, kubernetes, Ledger.read(client))
+    return Snapshot(client.context, uid, client.request("GET", "/version")["gitVersion"], Ledger.read(client))
 
 
 def read_snapshot(client: Client, stack: str, wanted: Listing, schemas: Iterable[str] = ()) -> Snapshot:
+    """The cluster, with the `wanted` objects and every other of this stack's. `schemas` are API versions."""
     live = read_identity(client)
-    recorded = live.ledger.objects_of(stack)
-    # Pulumi deletes by name, so what the receipt lists counts even if someone has made it anew.
-    certain = {**recorded, **wanted}
-    known = {**live.ledger.inventory, **certain}
+    # Pulumi deletes by name, so what the receipt lists is the stack's even if someone has made it anew.
+    by_name = live.ledger.objects_of(stack) | wanted
+    # What only the inventory lists may never have been created by the stack, so it must also carry the label.
+    known = live.ledger.inventory | by_name
     kinds = sorted({(version, ref.kind) for ref, version in known.items()} | ALWAYS_SEARCHED)
-
-    def labelled(kind: tuple[str, str]) -> list[Obj]:
-        # Listing Secrets would need the right to read all of them.
-        return [] if kind == ("v1", "Secret") else list(client.each(*kind, labelSelector=f"{STACK_LABEL}={stack}"))
-
     with ThreadPoolExecutor(CONNECTIONS) as pool:
-        pods = pool.submit(lambda: [Pod.of(pod) for pod in client.each("v1", "Pod", fieldSelector=_UNFINISHED)])
+        pods = pool.submit(_read_pods, client)
         list(pool.map(client.discover, {version for version, _ in kinds}))
-        marked = pool.map(labelled, kinds)
+        searches = [pool.submit(_search_by_label, client, kind, stack, known) for kind in kinds]
         live.namespaced = {kind: entry["namespaced"] for kind in kinds if (entry := client.resource(*kind))}
         live.nodes = [Node.of(node) for node in client.each("v1", "Node")]
         live.namespaces = {namespace["metadata"]["name"] for namespace in client.each("v1", "Namespace")}
         live.services = {ObjectRef.of(obj): obj for obj in client.each(SERVICE_API_VERSION, "Service")}
-        for obj in (obj for objects in marked for obj in objects):
-            ref = ObjectRef.of(obj)
-            if ref not in (RECEIPT, INVENTORY) and (
-                obj["apiVersion"] == known[ref] if ref in known else written_by_us(obj)
-            ):
-                live.objects[ref] = obj
+        for search in searches:
+            live.objects |= search.result()
         live.pods = pods.result()
-    rest = read_objects(client, {ref: version for ref, version in known.items() if ref not in live.objects})
-    live.objects |= {ref: obj for ref, obj in rest.items() if ref in certain or labels(obj).get(STACK_LABEL) == stack}
-    for version in schemas:
-        live.schemas[version] = (
-            (client.find(f"/openapi/v3{root(version)}") or {}).get("components", {}).get("schemas", {})
-        )
+    not_found_yet = {ref: version for ref, version in known.items() if ref not in live.objects}
+    for ref, obj in read_objects(client, not_found_yet).items():
+        if ref in by_name or labels(obj).get(STACK_LABEL) == stack:
+            live.objects[ref] = obj
+    live.schemas = {version: _read_schemas(client, version) for version in schemas}
     return live
+
+
+def _read_pods(client: Client) -> list[Pod]:
+    return [Pod.of(pod) for pod in client.each("v1", "Pod", fieldSelector=_UNFINISHED)]
+
+
+def _search_by_label(client: Client, kind: tuple[str, str], stack: str, known: Listing) -> dict[ObjectRef, Obj]:
+    """The stack's objects of one API version and kind, without the ledger's own."""
+    if kind == ("v1", "Secret"):
+        return {}  # Listing Secrets would need the right to read all of them.
+    found = {}
+    for obj in client.each(*kind, labelSelector=f"{STACK_LABEL}={stack}"):
+        ref = ObjectRef.of(obj)
+        # A known object counts in its own API version only. An unknown one may be a controller's copy of ours.
+        counts = obj["apiVersion"] == known[ref] if ref in known else written_by_us(obj)
+        if counts and ref not in (RECEIPT, INVENTORY):
+            found[ref] = obj
+    return found
+
+
+def _read_schemas(client: Client, api_version: str) -> Obj:
+    document = client.find(f"/openapi/v3{root(api_version)}") or {}
+    return dict(document.get("components", {}).get("schemas", {}))
 
 
 def look_up(client: Client, wanted: Listing) -> tuple[dict[ObjectRef, Obj], set[ObjectRef]]:
@@ -118,6 +133,7 @@ def look_up(client: Client, wanted: Listing) -> tuple[dict[ObjectRef, Obj], set[
 
 
 def read_objects(client: Client, wanted: Listing) -> dict[ObjectRef, Obj]:
+    """Those of the wanted objects that exist."""
     with ThreadPoolExecutor(CONNECTIONS) as pool:
         found = pool.map(client.get, wanted.values(), wanted)
         return {ref: obj for ref, obj in zip(wanted, found, strict=True) if obj}

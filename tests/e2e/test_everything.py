@@ -33,7 +33,9 @@ def test_a_stack_with_every_setting_installs_and_its_next_preview_is_empty(proje
     assert set(StackConfig.key_names()) - EVERYTHING.keys() == {"cluster", "version", "approval", "discard"}
     shutil.copy(HERE / "extra.yaml", project.folder)
     project.configure(EVERYTHING)
-    assert "NOT DECLARED" not in project.cli("check")
+    differences = project.cli("check")
+    assert "workloads.activator.requests.cpu" in differences
+    assert "containers[activator].resources.requests.cpu   300m → 50m" in differences
     output = project.pulumi("up", "--yes")
     assert "http://full.shop.apps.example.com" in output
     assert not any(secret in output for secret in ("correct-horse", "Y29ycmVjdC1ob3JzZQ"))
