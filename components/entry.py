@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import signal
+import threading
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -21,6 +23,9 @@ from knative_stack.gate import Plan, review
 from knative_stack.releases import Store
 from knative_stack.report import as_text
 
+# To Pulumi, this exit status means a failure that needs no further message.
+_FAILED_AND_SAID_WHY = 32
+
 
 def gate(config: StackConfig | Mapping[str, Any] | None = None, *, save: Path | None = None) -> Plan:
     """Report what `up` will change, and stop the program on a refusal or, in `up`, a missing approval.
@@ -28,6 +33,7 @@ def gate(config: StackConfig | Mapping[str, Any] | None = None, *, save: Path | 
     Call it before any resource is registered. Without `config`, it reads the stack's `knative-stack:` keys.
     With `save`, a preview writes the change there, for `knative-stack approve --record`.
     """
+    _end_quietly_when_interrupted()
     with clean_errors():
         with ThreadPoolExecutor(1) as background:
             exported = background.submit(export_resources, export_command())
@@ -50,6 +56,13 @@ def clean_errors() -> Iterator[None]:
         yield
     except (StackError, OSError) as error:
         raise pulumi.RunError(for_pulumi(str(error))) from None
+
+
+def _end_quietly_when_interrupted() -> None:
+    """When a step fails, the engine interrupts the program, and Python would print a traceback below the real error."""
+    is_our_process = threading.current_thread() is threading.main_thread()
+    if is_our_process and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, lambda *_: os._exit(_FAILED_AND_SAID_WHY))
 
 
 def for_pulumi(text: str) -> str:
