@@ -28,7 +28,9 @@ def sandbox() -> None:
 
 
 @sandbox.command()
-@click.option("--nodes", type=click.IntRange(0, 1000), default=1, help="How many nodes of 4 CPUs. Default: 1.")
+@click.option(
+    "--nodes", type=click.IntRange(0, 1000), default=1, metavar="N", help="How many nodes of 4 CPUs. Default: 1."
+)
 @click.option(
     "--knative", is_flag=True, help="Also run Knative's own webhook and controller. They listen on every interface."
 )

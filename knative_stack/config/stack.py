@@ -168,7 +168,7 @@ class StackConfig(Model):
     secrets: Secrets = {}
     """Secrets by `namespace/name`, with values from Pulumi's encrypted config."""
     manifests: Annotated[list[str], BeforeValidator(listed)] = []
-    """Files of further objects, relative to the project's folder."""
+    """Files, folders and globs of further objects, Knative Services too, relative to the project's folder."""
     patches: list[Patch] = []
     """Any other field of any object."""
     discard: list[Discard] = []

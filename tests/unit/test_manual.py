@@ -5,6 +5,7 @@ import textwrap
 import click
 import pytest
 
+from harness.reference import current_page
 from knative_stack.cli import main
 from knative_stack.config.schema import stack_file_schema
 from tests.manual import PAGES, blocks
@@ -41,11 +42,8 @@ def test_the_commands_that_no_test_can_run_at_least_parse():
         command.make_context(name, words[len(name.split()) :])
 
 
-def test_the_reference_has_every_command_and_option():
-    for name, command in commands():
-        row = next(line for line in REFERENCE.splitlines() if line.startswith(f"| `{name}"))
-        options = [param.opts[-1] for param in command.params if isinstance(param, click.Option)]
-        assert all(option in row for option in options if option != "--stack"), name
+def test_the_reference_is_current():
+    assert current_page() == REFERENCE, "Run python -m harness.reference"
 
 
 def test_the_reference_has_every_key():

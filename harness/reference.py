@@ -1,0 +1,114 @@
+"""`python -m harness.reference` writes the tables of docs/reference.md, and stack.schema.json, from the code."""
+
+import json
+import re
+from collections.abc import Iterator
+
+import click
+
+from harness import ROOT
+from knative_stack.cli import main
+from knative_stack.config.containers import ContainerConfig
+from knative_stack.config.placement import Placement
+from knative_stack.config.schema import stack_file_schema
+from knative_stack.config.stack import StackConfig
+from knative_stack.kube.objects import Obj
+
+PAGE = ROOT / "docs" / "reference.md"
+
+_SCHEMA = StackConfig.model_json_schema()
+# Several sections have these keys, so they get one table of their own.
+_SHARED = [*ContainerConfig.key_names(), *Placement.key_names()]
+_HAVE_SHARED_KEYS = ("workloads", "services", "placement")
+_TYPE_NAMES = {"string": "text", "integer": "whole number", "object": "mapping", "array": "list"}
+_COMMON_OPTIONS = ("--stack", "--config-file")
+_KEY_HEADER = ["| Key | Type | Default | Meaning |", "|---|---|---|---|"]
+
+
+def current_page() -> str:
+    """The page, with what stands between each `<!-- NAME -->` and `<!-- end -->` written anew."""
+    tables = {"keys": _keys(), "shared keys": _shared_keys(), "commands": _commands()}
+
+    def fill(match: re.Match[str]) -> str:
+        return "\n".join([f"<!-- {match[1]} -->", *tables[match[1]], "<!-- end -->"])
+
+    return re.sub(r"<!-- ([a-z ]+) -->\n.*?<!-- end -->", fill, PAGE.read_text(), flags=re.DOTALL)
+
+
+def _keys() -> Iterator[str]:
+    yield from _KEY_HEADER
+    for name, field in _SCHEMA["properties"].items():
+        yield from _rows(name, field, name in _SCHEMA["required"], _SHARED if name in _HAVE_SHARED_KEYS else [])
+
+
+def _shared_keys() -> Iterator[str]:
+    yield from _KEY_HEADER
+    for name in _SHARED:
+        yield next(_rows(name, _SCHEMA["$defs"]["ServiceConfig"]["properties"][name], False, []))
+
+
+def _rows(key: str, field: Obj, required: bool, left_out: list[str]) -> Iterator[str]:
+    """The key's row, and those of the described keys below it."""
+    default = "required" if required else _default(field)
+    yield f"| `{key}` | {_type(field)} | {default} | {_cell(field['description'])} |"
+    prefix, section = _section(key, field)
+    for name, inner in section.get("properties", {}).items():
+        if "description" in inner and name not in left_out:
+            yield from _rows(f"{prefix}.{name}", inner, name in section.get("required", []), left_out)
+
+
+def _forms(field: Obj) -> list[Obj]:
+    """The schemas that a value may follow, without null."""
+    forms = [form for form in field.get("anyOf", [field]) if form.get("type") != "null"]
+    return [_SCHEMA["$defs"][form["$ref"].rpartition("/")[2]] if "$ref" in form else form for form in forms]
+
+
+def _section(key: str, field: Obj) -> tuple[str, Obj]:
+    """The model of the value itself, of its entries or of its items, and how to write the way to it."""
+    form = _forms(field)[0]
+    if isinstance(entries := form.get("additionalProperties"), dict):
+        return f"{key}.NAME", _forms(entries)[0]
+    return (f"{key}[]", _forms(form["items"])[0]) if "items" in form else (key, form)
+
+
+def _type(field: Obj) -> str:
+    names = []
+    for form in _forms(field):
+        # A value that may be written as a number or a boolean too is read as text.
+        kind = "string" if isinstance(form.get("type"), list) else form.get("type", "object")
+        names += [f"`{choice}`" for choice in form["enum"]] if "enum" in form else [_TYPE_NAMES.get(kind, kind)]
+    return " or ".join(dict.fromkeys(names))
+
+
+def _default(field: Obj) -> str:
+    default = field.get("default")
+    if default in (None, {}, []):
+        return ""
+    return f"`{default if isinstance(default, str) else json.dumps(default)}`"
+
+
+def _commands(group: click.Group = main, prefix: str = "") -> Iterator[str]:
+    if not prefix:
+        yield from ("| Command | Does |", "|---|---|")
+    for name, command in group.commands.items():
+        if isinstance(command, click.Group):
+            yield from _commands(command, f"{name} ")
+            continue
+        context = click.Context(command)
+        arguments = [param.make_metavar(context) for param in command.params if isinstance(param, click.Argument)]
+        lines = [_cell((command.help or "").partition("\n\n")[0])]
+        for param in command.params:
+            is_common = prefix + name != "init" and param.opts[-1] in _COMMON_OPTIONS
+            if isinstance(param, click.Option) and not is_common:
+                value = "" if param.is_flag else f" {param.make_metavar(context)}"
+                lines.append(_cell(f"`{param.opts[-1]}{value}`: {param.help or ''}"))
+        yield f"| `{' '.join([prefix + name, *arguments])}` | {'<br>'.join(lines)} |"
+
+
+def _cell(text: str) -> str:
+    return " ".join(text.split()).replace("|", "\\|")
+
+
+if __name__ == "__main__":
+    PAGE.write_text(current_page())
+    (ROOT / "stack.schema.json").write_text(json.dumps(stack_file_schema(), indent=2) + "\n")
