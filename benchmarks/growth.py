@@ -8,8 +8,12 @@ from benchmarks.measure import Runs, repeated
 from harness import story
 from harness.project import Project
 from knative_stack.cluster.client import CONNECTIONS
+from knative_stack.kube.objects import Obj
 
 Row = tuple[str, Runs, Runs]
+
+UP = "pulumi up --yes --skip-preview"
+UP_WITHOUT_CHECKPOINTS = f"PULUMI_SKIP_CHECKPOINTS=true {UP}"
 
 _ROUNDS = 3
 
@@ -56,7 +60,7 @@ def pods(project: Project) -> Iterator[Row]:
 
 def services(project: Project) -> Iterator[Row]:
     """On our own install. `up` adds 20 Services to none, and then 180 more."""
-    scripts = {"up": "pulumi up --yes --skip-preview", "preview": "pulumi preview", "diff": "knative-stack diff"}
+    scripts = {"up": UP_WITHOUT_CHECKPOINTS, "preview": "pulumi preview", "diff": "knative-stack diff"}
     runs: dict[str, list[Runs]] = {name: [] for name in scripts}
     for number in (20, 200):
         declared = {
@@ -68,3 +72,38 @@ def services(project: Project) -> Iterator[Row]:
         for name, script in scripts.items():
             runs[name].append(repeated(project, script, 1 if name == "up" else _ROUNDS))
     yield from ((f"`{name}`, 20 and 200 Services", few, many) for name, (few, many) in runs.items())
+
+
+def config_maps(project: Project) -> Iterator[Row]:
+    """On our own install. Each `up` adds its ConfigMaps to none."""
+    for name, script in (("`up`", UP_WITHOUT_CHECKPOINTS), ("`up` with checkpoints", UP)):
+        runs = []
+        for number in (50, 500):
+            _declare(project, [_config_map(f"small-{n}", "a") for n in range(number)])
+            runs.append(repeated(project, script, 1))
+            project.configure(story.DECLARED)
+            project.run("sh", "-c", UP_WITHOUT_CHECKPOINTS)
+        yield f"{name}, 50 and 500 ConfigMaps", runs[0], runs[1]
+
+
+def text(project: Project) -> Iterator[Row]:
+    """A ConfigMap whose lines repeat, with every tenth line changed."""
+    runs = []
+    for number in (2_000, 20_000):
+        old = [f"line {n % 7}" for n in range(number)]
+        new = ["changed" if n % 10 == 0 else line for n, line in enumerate(old)]
+        _declare(project, [_config_map("text", "\n".join(old))])
+        project.run("sh", "-c", UP_WITHOUT_CHECKPOINTS)
+        _declare(project, [_config_map("text", "\n".join(new))])
+        runs.append(repeated(project, "knative-stack diff", _ROUNDS, expect=1))
+    yield "`diff` of a repetitive text, 2,000 and 20,000 lines", runs[0], runs[1]
+
+
+def _config_map(name: str, value: str) -> Obj:
+    metadata = {"name": name, "namespace": "default"}
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"key": value}}
+
+
+def _declare(project: Project, objects: list[Obj]) -> None:
+    (project.folder / "more.yaml").write_text("\n---\n".join(map(json.dumps, objects)))
+    project.configure(story.DECLARED, manifests=["more.yaml"])

@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks import growth, peer
 from benchmarks.measure import Runs, table
 from harness import ROOT, story
-from harness.project import fresh_project
+from harness.project import Project, fresh_project
 from harness.source import Source, find_source
 
 _ROUNDS = 7
@@ -17,36 +17,58 @@ _FRESH_ROUNDS = 3
 
 # Ours, the peer's, and the most that the ratio of the two should be.
 _PAIRS = {
-    "`render`": ("knative-stack render", peer.KUSTOMIZE, 1.0),
-    "`check`": ("knative-stack check", peer.KUSTOMIZE, 1.0),
-    "`diff`": ("knative-stack diff", peer.DIFF, 0.2),
+    "`render`": ("knative-stack render", peer.KUSTOMIZE, 0.75),
+    "`check`": ("knative-stack check", peer.KUSTOMIZE, 0.75),
+    "`diff`": ("knative-stack diff", peer.DIFF, 0.15),
     "`pulumi preview`": ("pulumi preview", peer.DIFF, 1.25),
+}
+_PEER = "the peer"
+_INSTALLS = {
+    "A fresh `pulumi up`": (growth.UP, 2.5),
+    "The same with `PULUMI_SKIP_CHECKPOINTS`": (growth.UP_WITHOUT_CHECKPOINTS, 1.5),
+    _PEER: (peer.APPLY, 1.0),
 }
 
 
 def measure(scratch: Path, source: Source) -> None:
-    fresh, grown = (Runs(), Runs()), list[growth.Row]()
+    """Each install has a new sandbox. The other measurements use one of those, once its install is done."""
+    installs = {name: Runs() for name in _INSTALLS}
     turns = {name: (Runs(), Runs()) for name in _PAIRS}
-    for number in range(_FRESH_ROUNDS):
-        for side, script in enumerate(("pulumi up --yes --skip-preview", peer.APPLY)):
-            print(f"Fresh install {number + 1} of {_FRESH_ROUNDS}: {script[:30]}", file=sys.stderr)
-            with fresh_project(scratch / f"{number}-{side}", source) as project:
-                project.configure(story.DECLARED)
-                project.pulumi("stack", "ls")
-                peer.write_overlays(project)
-                fresh[side].add(project, script)
-                story.wait_for_webhook(project)
-                if (number, side) == (0, 0):
-                    for name, (ours, theirs, _) in [*_PAIRS.items()] * _ROUNDS:
-                        turns[name][0].add(project, ours)
-                        turns[name][1].add(project, theirs)
-                elif (number, side) == (1, 0):
-                    grown += growth.services(project)
-                elif (number, side) == (1, 1):
-                    grown += [*growth.stacks(project), *growth.pods(project)]
-    rows = [(name, *turns[name], goal) for name, (_, _, goal) in _PAIRS.items()] + [
-        ("A fresh `pulumi up`", *fresh, 4.0)
-    ]
+    grown: list[growth.Row] = []
+
+    def take_turns(project: Project) -> None:
+        for _ in range(_ROUNDS):
+            for name, (ours, theirs, _goal) in _PAIRS.items():
+                turns[name][0].add(project, ours)
+                turns[name][1].add(project, theirs)
+
+    def grow_services(project: Project) -> None:
+        grown.extend(growth.services(project))
+
+    def grow_manifests(project: Project) -> None:
+        grown.extend([*growth.config_maps(project), *growth.text(project)])
+
+    def grow_cluster(project: Project) -> None:
+        grown.extend([*growth.stacks(project), *growth.pods(project)])
+
+    # In the order of the installs. The last needs one that kubectl made.
+    afterwards = [take_turns, grow_services, None, grow_manifests, None, grow_cluster]
+    for number, name in enumerate([*_INSTALLS] * _FRESH_ROUNDS):
+        print(f"Install {number + 1} of {len(_INSTALLS) * _FRESH_ROUNDS}: {name}", file=sys.stderr)
+        with fresh_project(scratch / str(number), source) as project:
+            project.configure(story.DECLARED)
+            project.pulumi("stack", "ls")
+            peer.write_overlays(project)
+            installs[name].add(project, _INSTALLS[name][0])
+            story.wait_for_webhook(project)
+            if number < len(afterwards) and (more := afterwards[number]):
+                more(project)
+    rows = [(name, *turns[name], goal) for name, (_, _, goal) in _PAIRS.items()]
+    rows += [(name, installs[name], installs[_PEER], goal) for name, (_, goal) in _INSTALLS.items() if name != _PEER]
+    _print_tables(rows, grown)
+
+
+def _print_tables(rows: list[tuple[str, Runs, Runs, float]], grown: list[growth.Row]) -> None:
     table(
         ("", "Ours", "Peer", "Ratio", "Goal"),
         *((name, ours, theirs, f"{ours.median / theirs.median:.2f}×", f"{goal}×") for name, ours, theirs, goal in rows),
