@@ -16,36 +16,54 @@ def heading(text: str) -> None:
     print(f"\n\n━━ {text}", flush=True)
 
 
+def whole(output: str) -> str:
+    return output
+
+
+def headline(output: str) -> str:
+    """For a report that has been shown already: its first line, and what Pulumi or the command says after it."""
+    first, *rest = output.splitlines() or [""]
+    return "\n".join([first, *(line for line in rest if not line.startswith(" "))])
+
+
 def install(project: Project) -> None:
     project.configure(story.DECLARED)
-    project.echo = True
+    project.pulumi("stack", "ls")
+    project.echo = whole
     heading("1. Preview an install with six lower CPU requests, a ClusterIP gateway and a pinned Envoy")
-    project.pulumi("preview", "--suppress-outputs")
+    project.pulumi("preview")
     heading("2. Install, and read the six requests from the cluster")
-    project.pulumi("up", "--yes")
+    project.echo = headline
+    project.up()
+    project.echo = whole
     project.kubectl("get", "deployments", "--all-namespaces", "-o", _REQUESTS)
     heading("3. Preview again")
+    project.echo = headline
     project.pulumi("preview", "--expect-no-changes")
 
 
 def adopt(project: Project) -> None:
     heading("4. On a second sandbox, kubectl installs Knative and patches it by hand. Capture that")
     story.install_by_hand(project)
-    approval = (
-        f"  knative-stack:approval:\n    required: true\n    approvers: {{founder: {project.new_key('founder')}}}\n"
-    )
-    project.echo = True
+    founder = project.new_key("founder")
+    approval = f"  knative-stack:approval:\n    required: true\n    approvers: {{founder: {founder}}}\n"
+    project.echo = whole
     project.write(project.cli("capture", "--context", "sandbox") + approval)
+    project.echo = None
+    project.pulumi("stack", "ls")
     heading("5. Require approval, approve the adoption, and make it. No pod restarts")
+    project.echo = whole
     project.cli("approve", "--key", "founder", "--yes")
-    project.pulumi("up", "--yes")
-    project.cli("verify", "--wait", "60")
+    project.echo = headline
+    project.up()
     heading("6. Someone puts the activator back to 300m. Without an approval, `up` is refused")
     story.set_request(project, "activator", "300m")
-    project.pulumi("up", "--yes", fails=True)
+    project.echo = whole
+    project.up(fails=True)
     heading("7. With one, it goes through")
+    project.echo = headline
     project.cli("approve", "--key", "founder", "--yes")
-    project.pulumi("up", "--yes")
+    project.up()
     project.cli("verify", "--wait", "60")
 
 
@@ -60,6 +78,7 @@ def main() -> None:
         print(notice, flush=True)
         for part in (install, adopt):
             with fresh_project(Path(scratch, part.__name__), source, current_pulumi=False) as project:
+                project.env["PULUMI_SKIP_CHECKPOINTS"] = "true"
                 part(project)
         print(f"\n{notice}\nThe sandbox is gone again. Next: docs/getting-started.md")
 

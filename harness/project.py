@@ -3,11 +3,13 @@
 import contextlib
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping
+import textwrap
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -23,12 +25,10 @@ class CommandError(Exception):
 
 
 class Project:
-    """With `echo`, each command and its output are printed."""
-
-    def __init__(
-        self, folder: Path, sandbox: Sandbox, source: Source, stack: str = "sandbox", *, echo: bool = False
-    ) -> None:
-        self.folder, self.sandbox, self.source, self.stack, self.echo = folder, sandbox, source, stack, echo
+    def __init__(self, folder: Path, sandbox: Sandbox, source: Source, stack: str = "sandbox") -> None:
+        self.folder, self.sandbox, self.source, self.stack = folder, sandbox, source, stack
+        # If set, each command is printed, and then what this makes of its output.
+        self.echo: Callable[[str], str] | None = None
         self.stack_file = folder / f"Pulumi.{stack}.yaml"
         own = sandbox.env()
         path = os.pathsep.join([str(Path(sys.executable).parent), own["PATH"]])
@@ -51,16 +51,18 @@ class Project:
     def run(self, *command: object, expect: int | None = 0, stdin: str = "") -> subprocess.CompletedProcess[str]:
         """Both streams come as `stdout`, except for `knative-stack` and `kubectl` when they succeed."""
         words = list(map(str, command))
+        if self.echo:
+            print(f"\n$ {shlex.join(words)}", flush=True)
         done = subprocess.run(
             words, cwd=self.folder, env=self.env, input=stdin, capture_output=True, text=True, check=False
         )
         if done.returncode or words[0] == "pulumi":
             done.stdout += done.stderr
         if self.echo:
-            print(f"\n$ {shlex.join(words)}\n{_essentials(done.stdout)}", flush=True)
+            print(self.echo(_essentials(done.stdout)), flush=True)
         if expect not in (None, done.returncode):
             raise CommandError(
-                f"{shlex.join(words)} exited with {done.returncode}, not {expect}:\n{done.stdout[-8000:]}"
+                f"{shlex.join(words)} exited with {done.returncode}, not {expect}:\n{_shortened(done.stdout)}"
             )
         return done
 
@@ -76,7 +78,7 @@ class Project:
         # The exit status of a failure depends on Pulumi's version.
         done = self.run("pulumi", *arguments, expect=None if fails else 0)
         if fails and not done.returncode:
-            raise CommandError(f"pulumi {shlex.join(map(str, arguments))} did not fail:\n{done.stdout[-8000:]}")
+            raise CommandError(f"pulumi {shlex.join(map(str, arguments))} did not fail:\n{_shortened(done.stdout)}")
         return done.stdout
 
     def up(self, *, fails: bool = False) -> str:
@@ -106,10 +108,17 @@ def fresh_project(folder: Path, source: Source, *, current_pulumi: bool = True) 
         sandbox.down()
 
 
+def _shortened(output: str) -> str:
+    """The end of a failed command's output, and the errors before that."""
+    errors = [line for line in output[:-4000].splitlines() if "error" in line.lower()]
+    return "\n".join([*errors[:10], output[-4000:]])
+
+
 def _essentials(output: str) -> str:
-    """Without Pulumi's line for each step."""
-    return (
-        output[output.rfind("Diagnostics:") :].rstrip()
-        if "Diagnostics:" in output
-        else "\n".join(output.splitlines()[-45:])
-    )
+    """What a newcomer should read: of Pulumi's output, only the gate's report and any error."""
+    if "Diagnostics:" not in output:
+        return output.rstrip()
+    diagnostics = output.rpartition("Diagnostics:")[2]
+    own = re.split(r"^(?:Outputs|Resources):", diagnostics, flags=re.MULTILINE)[0]
+    lines = [line for line in own.splitlines() if line.startswith("    ")]
+    return textwrap.dedent("\n".join(lines))
