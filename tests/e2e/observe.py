@@ -1,7 +1,9 @@
 """What is on the cluster, read with kubectl and none of the program's own code."""
 
 import contextlib
+import itertools
 import json
+import re
 import subprocess
 import time
 
@@ -87,7 +89,26 @@ def killed_afterwards(project, *command):
         yield
         assert process.poll() is None, "it ended before it could be killed"
     finally:
-        for each in [process, *process.children(recursive=True)]:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                each.kill()
-        process.wait()
+        kill(process)
+
+
+def killed_after_steps(project, verb, number, *, cancel=True):
+    """Runs `up` until Pulumi has said `verb` of that many objects, kills it, and releases its lock."""
+    command = ["pulumi", "up", "--yes", "--skip-preview", "--parallel", "2"]
+    process = psutil.Popen(command, cwd=project.folder, env=project.env, stdout=subprocess.PIPE, text=True)
+    try:
+        steps = (line for line in process.stdout if re.search(rf"kubernetes:\S+/v\S+ \S+ {verb} ", line))
+        assert len(list(itertools.islice(steps, max(number, 1)))) == max(number, 1), "it ended before it was killed"
+    finally:
+        kill(process)
+        process.stdout.close()
+    if cancel:
+        project.run("pulumi", "cancel", "--yes")
+
+
+def kill(process):
+    """A `kill -9` for the process and its children."""
+    for each in [process, *process.children(recursive=True)]:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            each.kill()
+    process.wait()

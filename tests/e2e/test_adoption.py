@@ -1,3 +1,5 @@
+"""The adoption of a hand-made install, with approval required. One story: each test needs the ones before it."""
+
 import shutil
 from dataclasses import replace
 
@@ -57,7 +59,7 @@ def test_adoption_needs_approval(project):
     assert "Not approved. Next: knative-stack approve -s sandbox --key FILE" in refused(project)
 
 
-def test_adoption_restarts_no_pod_and_resumes_after_each_kill_under_one_approval(project):
+def test_adoption_restarts_no_pod_and_resumes_after_each_kill_under_one_approval(project, with_checkpoints):
     before, record = identities(project), approve(project)
     for kind, number in (("crd", 3), ("clusterroles", 4), ("deployments", 2)):
         with killed_afterwards(project, "pulumi", "up", "--yes", "--skip-preview"):

@@ -1,3 +1,5 @@
+"""A stack with every setting, and what is left when they go. One story: each test needs the ones before it."""
+
 import json
 import shutil
 from pathlib import Path
@@ -9,6 +11,8 @@ from tests.e2e.observe import items, nothing_written, one, pods, until
 
 HERE = Path(__file__).parent
 EVERYTHING = yaml.safe_load((HERE / "everything.yaml").read_text())
+# These have stories of their own.
+ELSEWHERE = {"addons", "domains", "restartOnChange", "secrets", "tls"}
 SECRET = "{apiVersion: v1, kind: Secret, metadata: {name: token, namespace: default}, stringData: {a: b}}\n---\n"
 QUOTA = "{apiVersion: v1, kind: ResourceQuota, metadata: {name: few, namespace: default}, spec: {hard: {pods: 9}}}"
 LIMITS = """apiVersion: v1
@@ -30,7 +34,7 @@ def run_pod(project, name, cpu):
 
 
 def test_a_stack_with_every_setting_installs_and_its_next_preview_is_empty(project):
-    assert set(StackConfig.key_names()) - EVERYTHING.keys() == {"cluster", "version", "approval", "discard"}
+    assert set(StackConfig.key_names()) - EVERYTHING.keys() == {"cluster", "version", "approval", "discard"} | ELSEWHERE
     shutil.copy(HERE / "extra.yaml", project.folder)
     project.configure(EVERYTHING)
     differences = project.cli("check")

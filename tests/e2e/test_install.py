@@ -1,3 +1,5 @@
+"""An install on an empty cluster. The tests after `test_one_up_installs_everything…` need it, and no other."""
+
 import copy
 import json
 from pathlib import Path
@@ -125,7 +127,7 @@ def test_a_stack_file_means_the_same_to_pulumi_and_to_the_cli(project):
     assert "reset%}> 100%s é" in output
 
 
-def test_a_webhook_that_a_bad_value_keeps_down_is_repaired_by_up(project):
+def test_a_webhook_that_a_bad_value_keeps_down_is_repaired_by_up(project, with_checkpoints):
     project.configure(with_webhook(nodeSelector={"no": "such"}))
     assert "can run on no node" in project.cli("diff", expect=1)
     with killed_afterwards(project, "pulumi", "up", "--yes", "--skip-preview"):

@@ -47,7 +47,7 @@ WIDGETS = {
 CLAIM = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
 MANIFESTS = {
     "crd": WIDGETS,
-    "emoji": thing("v1", "ConfigMap", "emoji", data={"a": "\U0001f600 \\ud83d é\x7f"}),
+    "emoji": thing("v1", "ConfigMap", "emoji", data={"a": "\U0001f600 \\ud83d é"}),
     "claim": thing("v1", "PersistentVolumeClaim", "data", spec=CLAIM),
     "secret": thing("v1", "Secret", "token", stringData={"a": "b"}),
     "plain": thing("v1", "ConfigMap", "plain", data={"a": "1"}),

@@ -1,0 +1,87 @@
+"""`up` is killed while Pulumi skips its checkpoints, so the state has nothing of the killed run.
+
+One story, whose tests run in order. KILLS is the number of points at which each `up` is killed.
+"""
+
+import os
+import re
+
+import yaml
+
+from harness import story
+from tests.e2e.observe import KINDS, everything, killed_after_steps
+
+KILLS = int(os.environ.get("KILLS", "1"))
+EXTRAS = [
+    {"apiVersion": "v1", "kind": kind, "metadata": {"name": f"extra-{number}", "namespace": "default"}}
+    for kind in ("Secret", "ConfigMap", "ServiceAccount")
+    for number in range(4)
+]
+
+
+def configure(project, version, extras):
+    (project.folder / "extras.yaml").write_text(yaml.safe_dump_all(extras))
+    project.configure(story.DECLARED, version=version, manifests=["extras.yaml"] if extras else [])
+
+
+def uids(project):
+    labelled = (obj for obj in everything(project, KINDS).items() if "knative-stack/stack" in str(obj[1]["metadata"]))
+    return {name: obj["metadata"]["uid"] for name, obj in labelled if "/knative-stack-" not in name}
+
+
+def listed(project, action):
+    return {entry["object"] for entry in project.report()["change"]["objects"] if entry["action"] == action}
+
+
+def kill_again_and_again(project, verb, steps):
+    """Gives what was on the cluster after each kill. The points are spread over the `steps` that the `up` has."""
+    assert project.env["PULUMI_SKIP_CHECKPOINTS"]
+    seen = []
+    for number in range(1, KILLS + 1):
+        # An update or a deletion that has been made is not made again, and a creation is.
+        killed_after_steps(project, verb, steps * (number if verb == "created" else 1) // (KILLS + 1))
+        seen.append(uids(project))
+    return seen
+
+
+def assert_finishes(project):
+    assert "Not as reported" not in project.up()
+    project.cli("verify", "--wait", "60")
+    project.pulumi("preview", "--expect-no-changes")
+
+
+def test_a_killed_install_is_finished_and_no_object_is_made_twice(project):
+    configure(project, "v1.22.0", EXTRAS)
+    project.pulumi("stack", "ls")
+    seen = kill_again_and_again(project, "created", 90)
+    assert 0 < len(seen[0]) < 84
+    assert len(listed(project, "created")) == 84 - len(seen[-1])
+    assert_finishes(project)
+    assert all(earlier.items() <= uids(project).items() for earlier in seen)
+
+
+def test_a_killed_upgrade_is_finished_and_replaces_nothing(project):
+    before = uids(project)
+    configure(project, "v1.22.1", EXTRAS)
+    kill_again_and_again(project, "updated", 50)
+    assert 0 < len(listed(project, "changed")) < 72
+    assert_finishes(project)
+    assert uids(project) == before
+
+
+def test_what_a_killed_deletion_left_is_listed_and_then_deleted(project):
+    configure(project, "v1.22.1", [])
+    left = kill_again_and_again(project, "deleted", 6)[-1]
+    assert listed(project, "deleted") == {name for name in left if "/extra-" in name} != set()
+    assert_finishes(project)
+    assert not [name for name in uids(project) if "/extra-" in name]
+
+
+def test_what_a_killed_up_created_and_the_config_then_drops_is_reported_but_not_deleted(project):
+    configure(project, "v1.22.1", EXTRAS)
+    killed_after_steps(project, "created", 4)
+    made = {name for name in uids(project) if "/extra-" in name}
+    configure(project, "v1.22.1", [])
+    assert listed(project, "deleted") == made != set()
+    assert set(re.findall(r"Not as reported: Pulumi cannot delete (\S+),", project.up())) == made
+    assert listed(project, "deleted") == made
