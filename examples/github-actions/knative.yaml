@@ -66,5 +66,6 @@ jobs:
         run: |
           printenv KUBECONFIG_TEXT > "$RUNNER_TEMP/kubeconfig"
           export KUBECONFIG="$RUNNER_TEMP/kubeconfig"
-          pulumi up --yes -s "$STACK"
+          # With these options Pulumi prints the report once, and no line for an object that stays as it is.
+          pulumi up --yes --skip-preview --diff --suppress-outputs -s "$STACK"
           .venv/bin/knative-stack verify -s "$STACK" --wait 120

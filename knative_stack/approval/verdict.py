@@ -161,12 +161,16 @@ def _only_deletions_remain(change: Change) -> bool:
 def _unlisted_steps(change: Change, record: Record) -> list[str]:
     """Return the steps that the signer did not see. Those of the record that are done already do not matter."""
     listed = {entry.object for entry in record.change.objects}
+    created = {entry.object for entry in change.objects if entry.action == Action.CREATE}
     unlisted = []
     for step in sorted(change.steps() - record.change.steps()):
-        # Writing an object with no change to any live value is the least that can remain of a listed change to it.
-        # Format 1 did not list such writes, though its signature covers the declarations that they write.
         is_rewrite = not step.path and step.what == Action.CHANGE
-        if is_rewrite and (step.object in listed or record.statement.format == 1):
+        is_field_of_new_object = bool(step.path) and step.object in created
+        # Writing an object with no change to any live value is the least that can remain of a listed change to it.
+        if is_rewrite and step.object in listed:
+            continue
+        # Format 1 did not list all of these. They follow from the declarations alone, which its signature covers.
+        if record.statement.format == 1 and (is_rewrite or is_field_of_new_object):
             continue
         unlisted.append(f"{step.object} {step.path or step.what}")
     return unlisted

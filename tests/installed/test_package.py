@@ -78,8 +78,9 @@ def test_the_library_example_is_typed_and_installs_beside_a_users_own_components
     assert "would delete metadata.annotations.team" in refusal(program.replace("local/checkout", "local/next"))
 
 
-def test_actionlint_passes_the_workflow():
+def test_actionlint_passes_the_workflows():
     tools = Tools().conda(("actionlint", "shellcheck"))
-    command = [tools / "actionlint", "-shellcheck", tools / "shellcheck", EXAMPLES / "github-actions" / "knative.yaml"]
+    workflows = sorted((EXAMPLES / "github-actions").glob("*.yaml"))
+    command = [tools / "actionlint", "-shellcheck", tools / "shellcheck", *workflows]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert (done.returncode, done.stdout + done.stderr) == (0, "")

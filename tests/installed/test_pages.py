@@ -42,7 +42,7 @@ def test_the_runbook_and_then_every_other_page_on_the_adopted_cluster(user, from
     assert "pulumi.com/" not in project.kubectl("get", "crd,configmaps,deployments,services", "-A", "-o", "json")
 
     project.run("pulumi", "stack", "init", "railiance01")
-    assert follow(project, "gate").count("Signed by founder") == 2
+    assert follow(project, "approval").count("Signed by founder") == 2
     assert follow(project, "recovery").count("Approved by founder") >= 2
     assert "envoyproxy/envoy" in follow(project, "tuning")
     assert "no changes to 72 objects" in follow(project, "teams")
@@ -55,5 +55,5 @@ def test_the_runbook_and_then_every_other_page_on_the_adopted_cluster(user, from
 
 
 def test_no_page_has_commands_that_are_not_run():
-    followed = {"getting-started", "adopting", "gate", "recovery", "tuning", "teams", "releases"}
+    followed = {"getting-started", "adopting", "approval", "recovery", "tuning", "teams", "releases"}
     assert {page for page in PAGES if blocks(page, "sh")} == followed

@@ -1,4 +1,6 @@
+import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -6,6 +8,7 @@ from knative_stack.approval.records import Record
 from knative_stack.approval.verdict import judge
 from knative_stack.changes.summary import Approvers, Change, FieldChange, ObjectSummary
 from knative_stack.errors import StackError
+from knative_stack.report import as_text, report_of_record
 from tests.unit.team_model import make_keys
 
 CPU = FieldChange(path="cpu", old="300m", new="50m", set_by="kubectl-set")
@@ -126,3 +129,38 @@ def test_a_file_that_is_no_record_is_named(change, record, old, new, message):
     with pytest.raises(StackError, match=message):
         Record.read(record)
     assert message in judge(change, record.parent).nearest
+
+
+REWRITTEN = ObjectSummary(object="ConfigMap/n/c", action="changed")
+
+
+def test_a_write_that_changes_no_live_value_must_have_been_signed(change, record):
+    unlisted = change.model_copy(update={"objects": [*change.objects, REWRITTEN]})
+    assert unlisted.id != change.id
+    assert "ConfigMap/n/c changed" in judge(unlisted, record.parent).nearest
+    rest_of_a_listed_change = change.model_copy(update={"objects": [ACTIVATOR.model_copy(update={"fields": []})]})
+    assert judge(rest_of_a_listed_change, record.parent).approved
+
+
+def test_a_replacement_is_not_approved_by_a_signed_change_of_the_same_fields(change, record):
+    replaced = change.model_copy(update={"objects": [ACTIVATOR.model_copy(update={"action": "replaced"})]})
+    assert "Deployment/n/activator replaced" in judge(replaced, record.parent).nearest
+
+
+def test_a_record_of_format_1_keeps_its_id_and_still_approves(keys, tmp_path):
+    """The file was written and signed by the last version that had format 1."""
+    old = Record.read(Path(shutil.copy(Path(__file__).with_name("record-format-1.yaml"), tmp_path)))
+    assert old.change.id == "7f005992"
+    created, changed = old.change.objects
+    as_now = created.model_copy(
+        update={"fields": [FieldChange(path="spec.type", shipped="LoadBalancer", new="ClusterIP")]}
+    )
+    now = old.change.model_copy(update={"objects": [as_now, changed]})
+    assert now.id == "7f005992"
+    more_fields = as_now.model_copy(update={"fields": [*as_now.fields, FieldChange(path="spec.port", new=80)]})
+    assert judge(now.model_copy(update={"objects": [more_fields, changed, REWRITTEN]}), tmp_path).approved == "7f005992"
+    another = more_fields.model_copy(update={"object": "Service/n/other"})
+    assert "Service/n/other created" in judge(now.model_copy(update={"objects": [another]}), tmp_path).nearest
+    text = as_text(report_of_record(old))
+    assert "- Restarts Deployment/n/activator." in text
+    assert "LoadBalancer" not in text

@@ -10,12 +10,15 @@ from knative_stack.checks import run_checks
 from knative_stack.checks.findings import note, warn
 from knative_stack.cluster.ledger import Ledger, Receipt
 from knative_stack.cluster.snapshot import api_versions
-from knative_stack.kube.knative import SERVICE_LABEL
+from knative_stack.kube.knative import SERVICE_LABEL, config_map
+from knative_stack.kube.objects import DEPLOYMENT, ObjectRef
+from knative_stack.kube.paths import container
 from knative_stack.parts.kourier import GATEWAY_SERVICE
 from knative_stack.releases import Store, load_release
 from knative_stack.report import as_markdown, as_text, report_of, report_of_record
-from tests.unit.cluster_model import facts, pod
-from tests.unit.team_model import running_cluster
+from tests.manual import blocks
+from tests.unit.cluster_model import edited, facts, pod
+from tests.unit.team_model import Team, make_keys, running_cluster
 
 WEB = {"image": "dev.local/web:v1", "revision": "web-v1"}
 RUNNING = {"services": {"default/web": WEB}, "configMaps": {"config-domain": {"example.com": ""}}}
@@ -157,3 +160,21 @@ def test_every_form_and_a_saved_record_put_the_impact_first(report_on, folder):
     assert report.as_json()["impact"]["lines"][0] == sentence
     report.record().write(folder / "saved.yaml")
     assert as_text(report_of_record(Record.read(folder / "saved.yaml"))) == as_text(report)
+
+
+def test_the_manuals_annotated_report_is_a_real_one(real, folder, stack_of, release, monkeypatch):
+    config = {"configMaps": RUNNING["configMaps"], "services": {"default/web": WEB, "default/old": {"image": "old"}}}
+    team = Team(folder, make_keys(folder, monkeypatch, "founder", "ci", "oncall"), stack_of, release, **config)
+    activator, settings = ObjectRef(*DEPLOYMENT, "knative-serving", "activator"), config_map("config-gc")
+    cpu, key = (*container("activator"), "resources", "requests", "cpu"), ("data", "min-non-active-revisions")
+    team.live.objects[activator] = edited(team.live.objects[activator], cpu, "500m", "kubectl-set")
+    team.live.objects[settings] = edited(team.live.objects[settings], key, "5")
+    split = [{"revision": "web-v1", "percent": 90}, {"revision": "web-v2", "percent": 10}]
+    team.values["services"] = {"default/web": {"image": "dev.local/web:v2", "revision": "web-v2", "traffic": split}}
+    revision = ObjectRef("serving.knative.dev", "Revision", "default", "web-v1")
+    ready = {"conditions": [{"type": "Ready", "status": "True"}]}
+    team.live.others[revision] = {"metadata": {"labels": {SERVICE_LABEL: "web"}}, "status": ready}
+    plan = team.review()
+    text = as_text(report_of(plan.facts, run_checks(plan.facts), plan.decision))
+    without_margin = "\n".join(line[4:] for line in blocks("report", "text")[0].splitlines())
+    assert without_margin == text.replace(plan.report.change.id, "3f9c2a71")
