@@ -12,13 +12,21 @@ from harness.source import find_source
 
 _COLUMNS = 118
 # The first pattern that a line matches gives its colour.
-_COLOURS = {r"^\$|·": "#ffffff", r"^ *(Not approved|Warning)": "#e3b341", r"^  \w+/": "#79c0ff", "": "#c9d1d9"}
+_COLOURS = {
+    r"^\$|·": "#ffffff",
+    r"^  Users should not": "#7ee787",
+    r"^  (Users may|This report cannot|Held|Warning)": "#e3b341",
+    r"^  \w+/": "#79c0ff",
+    "": "#c9d1d9",
+}
 
 
 def report(project: Project) -> str:
-    """Of a cluster on which two things were edited by hand."""
+    """Return what a preview shows on a cluster where an app runs and two things were edited by hand."""
     approval = {"required": True, "approvers": {"founder": project.new_key("founder")}}
-    project.configure(story.DECLARED, approval=approval)
+    services = {"default/shop": {"image": "dev.local/shop"}}
+    domain = {"config-domain": {"apps.example.com": ""}}
+    project.configure(story.DECLARED, approval=approval, services=services, configMaps=domain)
     project.cli("approve", "--key", "founder", "--yes")
     project.up()
     story.set_request(project, "activator", "300m")
@@ -29,11 +37,12 @@ def report(project: Project) -> str:
 
 
 def drawn(text: str) -> str:
-    rows = [
-        (part, next(colour for pattern, colour in _COLOURS.items() if re.search(pattern, line)))
-        for line in text.splitlines()
-        for part in textwrap.wrap(line, _COLUMNS, subsequent_indent=" " * 6, break_on_hyphens=False)
-    ]
+    """Return the text as an SVG picture of a terminal."""
+    rows = []
+    for line in text.splitlines():
+        colour = next(colour for pattern, colour in _COLOURS.items() if re.search(pattern, line))
+        for part in textwrap.wrap(line, _COLUMNS, subsequent_indent=" " * 6, break_on_hyphens=False):
+            rows.append((part, colour))
     lines = [
         f'<text x="16" y="{28 + 20 * number}" fill="{colour}" xml:space="preserve">{html.escape(part)}</text>'
         for number, (part, colour) in enumerate(rows)

@@ -18,7 +18,7 @@ from knative_stack.config.values import DIGEST, REPOSITORY
 from knative_stack.desired import Desired
 from knative_stack.kube.display import short_path
 from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, ObjectRef
-from knative_stack.kube.paths import POD_METADATA, POD_SPEC, Path, get, put, within
+from knative_stack.kube.paths import POD_METADATA, POD_SPEC, Path, get, put_all, within
 from knative_stack.kube.traffic import REVISION_NAME, TRAFFIC
 
 # The settings that can loosen a check, or change what `up` does, while every object stays as it is.
@@ -157,11 +157,11 @@ def _images(service: Obj) -> list[str]:
 
 def _without_delegated_parts(service: Obj) -> Obj:
     """Return the Service without its traffic, its revision's name, and its images' tags and digests."""
-    service = put(put(service, TRAFFIC, None), REVISION_NAME, None)
+    service = put_all(service, {TRAFFIC: None, REVISION_NAME: None})
     if not get(service, POD_METADATA):
-        service = put(service, POD_METADATA, None)
+        service = put_all(service, {POD_METADATA: None})
     for path in _CONTAINER_LISTS:
         if containers := get(service, path):
             untagged = [container | {"image": repository_of(str(container.get("image")))} for container in containers]
-            service = put(service, path, untagged)
+            service = put_all(service, {path: untagged})
     return service

@@ -34,7 +34,7 @@ class _Request:
 @click.option(
     "--key",
     required=True,
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    type=FILE,
     help="An SSH private key, a hardware key's handle, or the .pub of a key in your agent.",
 )
 @click.option(
@@ -53,6 +53,8 @@ def approve(
     name: str | None, key: Path, saved: Path | None, reason: str | None, emergency: bool, yes: bool, full: bool
 ) -> None:
     """Show the change, and sign it into changes/STACK/ID.yaml. With nothing to change, countersign an emergency."""
+    if not key.exists():
+        raise click.BadParameter(f"the file {found(str(key))} does not exist.", param_hint="--key")
     reason = (reason or "").strip() or None
     if emergency and not reason:
         raise click.UsageError('--emergency needs a reason, such as --reason "checkout is down".')

@@ -234,7 +234,8 @@ def _is_address(ref: ObjectRef, field: Deviation) -> bool:
     """Return whether changing the field can end an address that answers now, or open an app to the public."""
     if ref.type == SERVICE:
         if field.path == ("spec", "type"):
-            return field.live == "LoadBalancer" or (field.live == "NodePort" and field.wanted != "LoadBalancer")
+            old, new = str(field.live), str(field.wanted)
+            return old == "LoadBalancer" or (old == "NodePort" and new != "LoadBalancer")
         return field.path[-1] in ("nodePort", "loadBalancerIP") and field.live is not None
     if ref.type == KNATIVE_SERVICE:
         return field.path == _VISIBILITY
