@@ -218,6 +218,7 @@ def test_with_a_differ_that_reports_nothing_up_changes_nothing(project, declared
     if patch:
         before.pop(receipt := "ConfigMap/knative-serving/knative-stack-receipt")
         after.pop(receipt)
+        declared.write()
         project.up()
     assert after == before
 
@@ -227,7 +228,8 @@ def test_what_admission_changes_is_warned_of_in_the_preview_and_said_after_up(pr
     patch = {"expression": '[JSONPatch{op: "add", path: "/data/a", value: "theirs"}]'}
     spec = {
         "reinvocationPolicy": "Never",
-        "matchConstraints": {"resourceRules": [rule | {"resourceNames": ["plain"]}]},
+        "matchConstraints": {"resourceRules": [rule]},
+        "matchConditions": [{"name": "plain", "expression": "object.metadata.name == 'plain'"}],
         "mutations": [{"patchType": "JSONPatch", "jsonPatch": patch}],
     }
     named = {"apiVersion": "admissionregistration.k8s.io/v1beta1", "metadata": {"name": "theirs"}}
@@ -236,7 +238,8 @@ def test_what_admission_changes_is_warned_of_in_the_preview_and_said_after_up(pr
         named | {"kind": "MutatingAdmissionPolicyBinding", "spec": {"policyName": "theirs"}},
     ]
     project.kubectl("create", "-f", "-", stdin=yaml.safe_dump_all(policy))
-    until(lambda: "theirs" in project.kubectl("label", "cm/plain", "a=b", "--dry-run=server", "-o", "jsonpath={.data}"))
+    dry_run = ("patch", "cm/plain", "-p", '{"data": {"a": "0"}}', "--dry-run=server", "-o", "jsonpath={.data}")
+    until(lambda: "theirs" in project.kubectl(*dry_run), 15)
     plain = MANIFESTS["plain"] | {"data": {"a": "3"}}
     declared.write(plain=plain)
     said = "ConfigMap/default/plain: data.a is theirs, not 3. An admission webhook or policy changes it."
@@ -286,7 +289,9 @@ def test_a_deletion_that_a_lost_state_cannot_make_is_said_with_the_way_out(proje
 
 def test_without_the_receipt_a_claim_that_left_the_manifests_is_not_deleted_unlisted(project, declared):
     before = uid(project, "pvc/data")
-    project.kubectl("delete", "namespace", "knative-serving", "--timeout=120s")
+    # Knative's webhook would have to agree to the deletion of what is in its own namespace.
+    project.kubectl("delete", "mutatingwebhookconfigurations,validatingwebhookconfigurations", "--all")
+    project.kubectl("delete", "namespace", "knative-serving", "--timeout=40s")
     declared.write(claim=None)
     assert "PersistentVolumeClaim/default/data" not in listed(project)
     project.cli("approve", "--key", "founder", "--yes")
