@@ -48,8 +48,8 @@ class _Referee:
         """`--replace` begins with a create. So does an adoption, but the state does not have that object."""
         ref = _ref_of(args)
         entry = (self._plan.state or {}).get(ref)
-        exists = entry is not None and await asyncio.to_thread(self._plan.client.get, entry.api_version, ref)
-        self._judge(Operation.REPLACE if exists else Operation.CREATE, ref, args.urn)
+        live = await asyncio.to_thread(self._plan.client.get, entry.api_version, ref) if entry else None
+        self._judge(Operation.REPLACE if live else Operation.CREATE, ref, args.urn)
 
     def before_update(self, args: pulumi.ResourceHookArgs) -> None:
         self._judge(Operation.UPDATE, _ref_of(args), args.urn)

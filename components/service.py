@@ -12,6 +12,7 @@ from knative_stack.changes.replacement import pinned_fields
 from knative_stack.checks import Facts
 from knative_stack.components.entry import clean_errors
 from knative_stack.components.manifest import load, without_dry_run
+from knative_stack.components.order import Dependencies
 from knative_stack.components.part import pin
 from knative_stack.components.serving import KnativeServing
 from knative_stack.config import ServiceConfig, validate
@@ -57,7 +58,7 @@ class KnativeService(pulumi.ComponentResource):
             return stamped
 
         loaded = load(ref.key, "service", {ref: obj}, shape, self)
-        written = loaded.apply(lambda resources: [resources[str(ref)]])
+        written: Dependencies = loaded.apply(lambda resources: [resources[str(ref)]])
         self.url = serving.order.after_ready(written, {ref: obj["apiVersion"]}).apply(lambda _: serving.order.url(ref))
         self.register_outputs({"url": self.url})
 

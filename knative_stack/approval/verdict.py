@@ -162,12 +162,16 @@ def _unlisted_steps(change: Change, record: Record) -> list[str]:
     """Return the steps that the signer did not see. Those of the record that are done already do not matter."""
     listed = {entry.object for entry in record.change.objects}
     created = {entry.object for entry in change.objects if entry.action == Action.CREATE}
+    replaced = {entry.object for entry in record.change.objects if entry.action == Action.REPLACE}
     unlisted = []
     for step in sorted(change.steps() - record.change.steps()):
         is_rewrite = not step.path and step.what == Action.CHANGE
         is_field_of_new_object = bool(step.path) and step.object in created
         # Writing an object with no change to any live value is the least that can remain of a listed change to it.
         if is_rewrite and step.object in listed:
+            continue
+        # A replacement that stopped after its deletion leaves a creation.
+        if step.object in created and step.object in replaced:
             continue
         # Format 1 did not list all of these. They follow from the declarations alone, which its signature covers.
         if record.statement.format == 1 and (is_rewrite or is_field_of_new_object):

@@ -41,7 +41,7 @@ def _declared_in_files(entries: list[str], folder: Path) -> set[ObjectRef]:
 
 def _fits_an_entry(service: Obj) -> bool:
     """Whether its first container has the name that an entry gives. Patches can add the other fields."""
-    return get(service, (*POD_SPEC, "containers"))[0] == get(service, container(USER_CONTAINER))
+    return bool(get(service, (*POD_SPEC, "containers"))[0] == get(service, container(USER_CONTAINER)))
 
 
 def _entry(service: Obj, plain: Obj, shared_placement: Obj) -> Obj:

@@ -41,7 +41,7 @@ def is_export(obj: Obj) -> bool:
 
 def as_declared(obj: Obj) -> Obj:
     """The object without its status and without the metadata that was added to it. The spec stays as it is."""
-    added = _COPIES + _AUTHORS
+    added: tuple[str, ...] = _COPIES + _AUTHORS
     if is_export(obj):
         added += _CONTROLLERS_KEYS + PREFIXES
         finalizers = obj["metadata"].get("finalizers") or []

@@ -6,6 +6,7 @@ import pytest
 
 from knative_stack.approval.records import Record
 from knative_stack.approval.verdict import judge
+from knative_stack.changes import Action
 from knative_stack.changes.summary import Approvers, Change, FieldChange, ObjectSummary
 from knative_stack.errors import StackError
 from knative_stack.report import as_text, report_of_record
@@ -53,6 +54,15 @@ def test_the_signature_survives_gits_line_endings(change, record):
 
 def test_what_remains_of_an_approved_change_is_approved_and_keeps_its_id(change, record):
     assert judge(change.model_copy(update={"objects": [GONE]}), record.parent).approved == change.id
+
+
+@pytest.mark.parametrize(("signed", "is_approved"), [("replaced", True), ("changed", False)])
+def test_a_replacement_that_stopped_after_its_deletion_is_finished(change, tmp_path, signed, is_approved):
+    def with_action(action):
+        return change.model_copy(update={"objects": [ACTIVATOR.model_copy(update={"action": Action(action)})]})
+
+    Record.of(with_action(signed), []).signed_with(tmp_path / "founder").write(tmp_path / "records" / "one.yaml")
+    assert bool(judge(with_action("created"), tmp_path / "records").approved) == is_approved
 
 
 def test_deletions_which_come_after_the_receipt_can_be_finished_and_nothing_else_can(change, record):
