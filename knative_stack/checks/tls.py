@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from knative_stack.checks.after import config_maps_after
 from knative_stack.checks.findings import Facts, Finding, note, refuse, some, warn
 from knative_stack.checks.outlook import is_forbidden, objects_after
+from knative_stack.checks.references import secrets_to_be_made
 from knative_stack.config import Stack
 from knative_stack.desired import Desired
 from knative_stack.errors import StackError
@@ -82,7 +83,7 @@ def _check_secret(facts: Facts, ref: ObjectRef, users: list[ObjectRef]) -> Itera
 
 def _check_missing(facts: Facts, ref: ObjectRef, users: list[ObjectRef]) -> Iterator[Finding]:
     """The certificate of `tls.secret` is one of the references that `check_references` follows."""
-    if is_forbidden(facts, ref):
+    if is_forbidden(facts, ref) or ref in secrets_to_be_made(facts.desired):
         return
     for user in users:
         if user.type == DOMAIN_MAPPING:

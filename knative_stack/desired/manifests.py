@@ -37,7 +37,7 @@ def read_manifests(
             yield item
             continue
         cause, file = item
-        yield from _yaml_problems(file)
+        yield from file.problems
         for key, document in _documents(file):
             try:
                 obj = _as_stored(document, config_defaults or {})
@@ -98,20 +98,6 @@ def _documents(file: YamlFile) -> Iterator[tuple[Key, Any]]:
                 yield (number, "items", index), item
         elif document is not None:
             yield (number,), document
-
-
-def _yaml_problems(file: YamlFile) -> Iterator[Problem]:
-    """The reader's messages quote what it found, so in a file with a Secret they give only the place."""
-    has_secret = any(get(document, ("kind",)) == "Secret" for _, document in _documents(file))
-    for problem in file.problems:
-        if has_secret:
-            message = (
-                "this line repeats a key, or has a value that YAML does not keep as it is written. Quote the value. "
-                "It is not shown, because the file has a Secret."
-            )
-            yield Problem((), message, problem.location)
-        else:
-            yield problem
 
 
 def _as_stored(document: Any, config_defaults: Mapping[str, str]) -> Obj:

@@ -1,3 +1,5 @@
+"""Placement on the real scheduler. The tests are one story: each needs the cluster that the one before it left."""
+
 import json
 
 from tests.e2e.observe import everything, items, nothing_written, one, pods, until
@@ -54,7 +56,7 @@ def test_no_pod_lands_on_an_excluded_node_and_pods_still_spread(project):
 def test_removing_a_service_deletes_it_and_nothing_else(project):
     before = everything(project, "ksvc,crd,cm,hpa,clusterrole").keys()
     project.configure(placement=AWAY, services={"default/plain": PLAIN})
-    assert project.cli("diff", expect=1).splitlines()[1].split() == ["Service/default/hello", "deleted"]
+    assert "- Deletes the app default/hello." in project.cli("diff", expect=1)
     project.up()
     assert before - everything(project, "ksvc,crd,cm,hpa,clusterrole").keys() == {"Service/default/hello"}
     project.cli("verify", "--wait", "30")
@@ -101,7 +103,8 @@ def test_a_runtime_class_places_the_services_of_others_and_moves_those_that_run(
     project.cli("verify", "--wait", "30")
 
 
-def test_a_service_that_fails_gives_knatives_reason(project):
+def test_a_service_that_fails_gives_knatives_reason(project, monkeypatch):
+    monkeypatch.setitem(project.env, "KNATIVE_STACK_WAIT_SECONDS", "10")
     stuck = PLAIN | {"nodeSelector": {"disktype": "tape"}}
     project.configure(configMaps=KEEP_ON, services={"default/stuck": stuck})
     output = project.up(fails=True)

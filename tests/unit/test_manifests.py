@@ -71,6 +71,7 @@ def test_our_marks_are_refused_in_a_file_that_a_person_wrote(tmp_path):
     [
         ("stringData: {password: !hunter2 }", "Quote the value"),
         ("stringData:\n  password: &hunter2", "start with a symbol"),
+        ("stringData:\n  password: *hunter2", "Quote"),
         ("stringData:\n  password: {hunter2}", "start with a symbol"),
         ("stringData:\n  password: {hunter2, hunter2}", "repeats a key"),
         ("stringData:\n  password: [hunter2]", "start with a symbol"),

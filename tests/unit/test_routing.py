@@ -178,6 +178,12 @@ def test_a_broken_certificate_refuses_only_the_change_that_would_bring_it_into_u
     assert "hunter2" not in turning_on
 
 
+def test_a_domains_certificate_may_be_one_that_cert_manager_is_about_to_issue(folder, said):
+    asked = ISSUER | {"kind": "Certificate", "metadata": {"name": "shop", "namespace": "shop"}}
+    (folder / "certificate.yaml").write_text(json.dumps(asked | {"spec": {"secretName": "shop-tls"}}))
+    assert said(WEB, WEB | OWN_CERTIFICATE | {"manifests": ["certificate.yaml"]}) == ""
+
+
 def test_the_issuer_must_be_there(said):
     failing = ISSUER | {"status": {"conditions": [{"type": "Ready", "status": "False", "message": "no account"}]}}
     assert said({}, ISSUED).startswith("refused: tls.clusterIssuer: there is no ClusterIssuer/letsencrypt")
