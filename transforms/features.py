@@ -76,8 +76,9 @@ def turn_on_flags(objects: Objects, version: str, causes: Mapping[ObjectRef, Key
     for ref, obj in objects.items():
         if ref.type != KNATIVE_SERVICE:
             continue
+        missing = missing_flags(obj, objects)
         for flag in flags_used(obj):
-            if not features.setting(flag) or flag in missing_flags(obj, objects):
+            if flag in missing or not features.setting(flag):
                 users.setdefault(flag, []).append(ref)
         if _asks_for_pod_info(obj) and not is_on(_POD_INFO, objects):
             message = f"{_POD_INFO_ANNOTATION} does nothing until {FEATURES} has {_POD_INFO}: allowed. Set that."

@@ -1,6 +1,7 @@
 """Knative's ConfigMaps, read as Knative's own parsers read them. `serving.py` and `kourier.py` are the tables."""
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 from knative_stack.kube.knative import settings
@@ -23,9 +24,7 @@ class Settings:
         self.name = name
         self.data = {key: text for key, text in data.items() if key != "_example" and isinstance(text, str)}
         self.minor = _minor(version) if version else NEWEST_READ
-        rows = [row for row in TABLE.get(name, ()) if row.applies_to(self.minor)]
-        self.known = [row for row in rows if isinstance(row, Setting)]
-        self.rules = [row for row in rows if isinstance(row, Rule)]
+        self.known, self.rules = _rows(name, self.minor)
 
     @classmethod
     def of(cls, objects: dict[ObjectRef, Obj], name: str, version: str | None = None) -> "Settings":
@@ -39,7 +38,7 @@ class Settings:
 
     def setting(self, key: str) -> Setting | None:
         """The table's row for a key in any spelling, or None if this release does not read the key."""
-        return next((setting for setting in self.known if setting.covers(key)), None)
+        return _setting(self.name, self.minor, key)
 
     def spellings(self, key: str) -> list[str]:
         """The keys under which this setting is given. The first is the one that counts."""
@@ -80,6 +79,19 @@ class Settings:
 
     def _is_read(self, setting: Setting) -> bool:
         return setting.only_with is None or bool(self.data.get(setting.only_with))
+
+
+@cache
+def _rows(name: str, minor: Minor) -> tuple[list[Setting], list[Rule]]:
+    """The settings and the rules that this release has for the ConfigMap."""
+    rows = [row for row in TABLE.get(name, ()) if row.applies_to(minor)]
+    return [row for row in rows if isinstance(row, Setting)], [row for row in rows if isinstance(row, Rule)]
+
+
+@cache
+def _setting(name: str, minor: Minor, key: str) -> Setting | None:
+    known, _ = _rows(name, minor)
+    return next((setting for setting in known if setting.covers(key)), None)
 
 
 def _minor(version: str) -> Minor:

@@ -76,7 +76,13 @@ def _is_template(template: str, fields: Collection[str] | None) -> bool:
     return True
 
 
+def _has_block(template: str) -> bool:
+    return re.search(r"\{\{[-\s]*end\b", template) is not None
+
+
 def _gives_host(template: str) -> bool:
+    if re.search(r"\{\{[-\s]*\.(Annotations|Labels)\.\w+[-\s]*\}\}", template) and not _has_block(template):
+        raise ValueError('a missing label or annotation would give "<no value>", so write {{index .Labels "name"}}')
     return _HOST.fullmatch(_try_out(template, ("Name", "Namespace", "Domain", "Annotations", "Labels"))) is not None
 
 
