@@ -9,8 +9,9 @@ from knative_stack.checks.flags import users_losing_flags
 from knative_stack.desired.stages import Stage
 from knative_stack.kube.bookkeeping import INVENTORY
 from knative_stack.kube.knative import config_map, has_rules
-from knative_stack.kube.objects import CONFIG_MAP, ObjectRef, labels
-from knative_stack.kube.paths import get
+from knative_stack.kube.objects import CONFIG_MAP, KNATIVE_SERVICE, ObjectRef, labels
+from knative_stack.kube.paths import POD_SPEC, get
+from knative_stack.kube.references import PRIORITY_CLASS, SERVICE_ACCOUNT
 from knative_stack.kube.scheduling import selects
 from knative_stack.parts import Webhook
 from knative_stack.transforms.features import FEATURES
@@ -75,8 +76,21 @@ def dry_run_would_mislead(facts: Facts, ref: ObjectRef) -> bool:
         return True
     if facts.desired.stage(ref) == Stage.SERVICES and any(map(changes.alters, _SERVICE_SETTINGS)):
         return True
+    if ref.type == KNATIVE_SERVICE and _pod_needs_new_object(facts, ref):
+        return True
     # A dry run does not take over kubectl's fields, so one that goes would still be there.
     return any(field.addition and field.owner.has_other_managers for field in changes.fields(ref))
+
+
+def _pod_needs_new_object(facts: Facts, service: ObjectRef) -> bool:
+    """Whether `up` creates what the API server looks for when it admits the Service's pod, which a dry run tries."""
+    spec = get(facts.desired.objects.get(service), POD_SPEC) or {}
+    needed = (
+        ObjectRef(*SERVICE_ACCOUNT, service.namespace, spec.get("serviceAccountName", "")),
+        ObjectRef(*PRIORITY_CLASS, "", spec.get("priorityClassName", "")),
+        ObjectRef("node.k8s.io", "RuntimeClass", "", spec.get("runtimeClassName", "")),
+    )
+    return any(facts.changes.action(ref) == Action.CREATE for ref in needed)
 
 
 def _step_of(facts: Facts, ref: ObjectRef) -> StepName:
