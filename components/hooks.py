@@ -8,7 +8,7 @@ import pulumi
 from knative_stack.changes.comparison import is_as_declared
 from knative_stack.changes.confirmation import altered_fields
 from knative_stack.changes.permission import Operation, is_permitted
-from knative_stack.checks.state import forget_command, is_only_forgotten, unlisted_deletion
+from knative_stack.checks.state import forget_command, is_only_forgotten, unlisted_deletion, unlisted_loss
 from knative_stack.components.entry import for_pulumi
 from knative_stack.components.state import api_version_and_kind, has_hooks
 from knative_stack.errors import StackError
@@ -69,12 +69,20 @@ class _Referee:
                 pulumi.log.warn(for_pulumi(f"The dry run is not as reported. {sentence}"))
 
     def _judge(self, operation: Operation, ref: ObjectRef, urn: str) -> None:
-        facts = self._facts
-        listed, fragile = facts.changes.action(ref), ref in facts.changes.fragile
-        live, wanted = facts.live.objects.get(ref), facts.desired.objects.get(ref)
-        as_declared = bool(not listed and live and wanted and is_as_declared(live, wanted, facts.stack.label))
-        if not is_permitted(operation, listed, as_declared=as_declared, fragile=fragile):
+        listed, loses_fields = self._facts.changes.action(ref), self._loses_fields(operation, ref)
+        as_declared = listed is None and self._is_as_declared(ref)
+        if not is_permitted(operation, listed, as_declared=as_declared, loses_fields=loses_fields):
             raise StackError(for_pulumi(self._veto(operation, ref, urn)))
+
+    def _is_as_declared(self, ref: ObjectRef) -> bool:
+        live, wanted = self._facts.live.objects.get(ref), self._facts.desired.objects.get(ref)
+        return live is not None and wanted is not None and is_as_declared(live, wanted, self._facts.stack.label)
+
+    def _loses_fields(self, operation: Operation, ref: ObjectRef) -> bool:
+        changes = self._facts.changes
+        if operation == Operation.CREATE:
+            return ref in changes.lose_fields_on_any_write
+        return operation == Operation.UPDATE and ref in changes.lose_fields_on_update
 
     def _veto(self, operation: Operation, ref: ObjectRef, urn: str) -> str:
         """What Pulumi wanted, and how to go on if that was meant and if it was not."""
@@ -88,7 +96,9 @@ class _Referee:
                 "  then lists that `up` creates it.\n"
                 "  If not: run `up` without --replace."
             )
-        if operation == Operation.UPDATE and ref in facts.changes.fragile:
+        if ref in facts.changes.lose_fields_on_any_write:
+            return unlisted_loss(ref)
+        if self._loses_fields(operation, ref):
             return (
                 f"Pulumi would update {ref} and so remove what kubectl set in it, which the report does not list.\n"
                 "  If that is meant: remove those fields with kubectl.\n"

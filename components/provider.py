@@ -16,7 +16,10 @@ _CONTEXTS = WeakKeyDictionary[kubernetes.Provider, str]()
 def make_provider(
     context: str, name: str = "knative", opts: pulumi.ResourceOptions | None = None
 ) -> kubernetes.Provider:
-    """Its name is in the state, and every input is a plain value: with an unknown one, a preview deletes everything."""
+    """A provider with fixed settings for this context. Its name is in the state, so it cannot change later.
+
+    Every input is a plain value, since with an unknown one a preview deletes everything.
+    """
     # From 4.29 on, creating over a live object needs this, and that is how adoption works.
     newer: dict[str, Any] = {"upsert_existing_objects": True}
     accepted = inspect.signature(kubernetes.ProviderArgs.__init__).parameters

@@ -14,6 +14,7 @@ from knative_stack.cluster.snapshot import read_objects
 from knative_stack.gate import Plan
 from knative_stack.kube.bookkeeping import INVENTORY, RECEIPT
 from knative_stack.kube.objects import Obj, ObjectRef
+from knative_stack.kube.paths import get
 
 # A URN has the types of a resource's ancestors. These are how those of our objects, and of the ledger, end.
 _OUR_ANCESTORS = ("knative-stack:index:Part$kubernetes:yaml:ConfigFile", "knative-stack:index:KnativeServing")
@@ -56,7 +57,7 @@ def with_state(plan: Plan, resources: list[Obj] | str) -> Plan:
             warn(f"`pulumi stack export` failed, so the state was not compared with the report: {resources}")
         )
     else:
-        state = state_of(resources, plan.context)
+        state = state_of(resources, plan.context, {obj["metadata"]["uid"] for obj in plan.facts.live.objects.values()})
         # A refusal can mean another cluster or another owner, and then the state is beside the point.
         if plan.report.exit_code != 2:
             unlisted = read_objects(plan.client, unlisted_in_state(plan.facts, state))
@@ -65,12 +66,13 @@ def with_state(plan: Plan, resources: list[Obj] | str) -> Plan:
     return replace(plan, state=state, report=plan.report.model_copy(update={"findings": plan.report.findings + named}))
 
 
-def state_of(resources: list[Obj], context: str) -> State:
-    """Our objects among a state's resources. If a program installs on several clusters, those on this context."""
+def state_of(resources: list[Obj], context: str, live_uids: set[str]) -> State:
+    """Our objects among a state's resources, without those that the same program installs on other clusters."""
     ours = [resource for resource in resources if _is_ours(resource)]
-    if len({resource["provider"] for resource in ours}) > 1:
-        here = {f"{r['urn']}::{r.get('id')}" for r in resources if r.get("inputs", {}).get("context") == context}
-        ours = [resource for resource in ours if resource["provider"] in here]
+    # A provider is this cluster's if it has its context or, after the context was renamed, one of its objects.
+    providers = {f"{r['urn']}::{r.get('id')}" for r in resources if get(r, ("inputs", "context")) == context}
+    providers |= {r["provider"] for r in ours if get(r, ("outputs", "metadata", "uid")) in live_uids}
+    ours = [resource for resource in ours if resource["provider"] in providers]
     state: State = {}
     for resource in ours:
         api_version, kind = api_version_and_kind(resource["type"])

@@ -107,7 +107,7 @@ def _next_receipt(facts: Facts, decision: Decision) -> Receipt:
 
 
 def _adopted_from(facts: Facts, installed: str | None) -> str | None:
-    """The release that kubectl had installed, from an adoption that also changes the version until the next version."""
+    """The version that kubectl had installed, if the adoption changed it. It is kept until the next upgrade."""
     version, last = facts.desired.release.version, facts.live.receipt
     adopts = any(change.action == Action.ADOPT for change in facts.changes.objects.values())
     if adopts and installed != version:

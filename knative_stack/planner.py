@@ -78,7 +78,7 @@ def dry_run_would_mislead(facts: Facts, ref: ObjectRef) -> bool:
         return True
     if ref.type == KNATIVE_SERVICE and _pod_needs_new_object(facts, ref):
         return True
-    # A dry run does not take over kubectl's fields, so one that goes would still be there.
+    # A dry run does not take over kubectl's fields, so a field that `up` removes would still be in its answer.
     return any(field.addition and field.owner.has_other_managers for field in changes.fields(ref))
 
 
@@ -97,14 +97,14 @@ def _step_of(facts: Facts, ref: ObjectRef) -> StepName:
     stage = facts.desired.stage(ref)
     if ref == _FLAGS and users_losing_flags(facts):
         return StepName.FLAGS_AFTER_SERVICES
-    if stage in (Stage.FOUNDATION, Stage.SETTINGS) and _judges(facts, ref):
+    if stage in (Stage.FOUNDATION, Stage.SETTINGS) and _webhooks_for(facts, ref):
         return StepName.SETTINGS_AFTER_REPAIR if _awaits_repair(facts, ref) else StepName.SETTINGS
-    if stage == Stage.EXTRAS and _judges(facts, ref):
+    if stage == Stage.EXTRAS and _webhooks_for(facts, ref):
         return StepName.JUDGED_EXTRAS
     return StepName[stage.name]
 
 
-def _judges(facts: Facts, ref: ObjectRef) -> list[Webhook]:
+def _webhooks_for(facts: Facts, ref: ObjectRef) -> list[Webhook]:
     """The webhooks of the release that must accept this object."""
     webhooks = [webhook for webhook in facts.desired.webhooks if webhook.judges(ref)]
     if ref.type != CONFIG_MAP or ref in facts.desired.release.objects:
@@ -122,7 +122,7 @@ def _object_selector(facts: Facts, webhook: Webhook) -> dict[str, object]:
 def _awaits_repair(facts: Facts, ref: ObjectRef) -> bool:
     """Whether a webhook that judges the object is down: its rules are registered, and no pod answers."""
     live = facts.live.objects
-    for webhook in _judges(facts, ref):
+    for webhook in _webhooks_for(facts, ref):
         is_registered = webhook.configuration in live and has_rules(live[webhook.configuration])
         if is_registered and not get(live.get(webhook.deployment), ("status", "availableReplicas")):
             return True

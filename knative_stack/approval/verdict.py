@@ -153,7 +153,7 @@ def _is_of_a_past_change(change: Change, record: Record) -> bool:
 
 
 def _only_deletions_remain(change: Change) -> bool:
-    """Pulumi deletes after it has written the receipt, so the record that the receipt names may have deletions left."""
+    """Return whether only deletions are left to do. Pulumi makes them after it has written the receipt."""
     only_deletions = all(entry.action == Action.DELETE for entry in change.objects)
     return only_deletions and not change.settings and not change.redeclared
 

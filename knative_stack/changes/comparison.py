@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from knative_stack.changes.deviations import Deviation, addition, covers, deviations
 from knative_stack.changes.outcomes import OUTCOMES, Origin, Outcome, Removal
+from knative_stack.changes.replacement import stays_when_undeclared
 from knative_stack.desired.secrets import as_comparable
 from knative_stack.kube.bookkeeping import DECLARED, stamp, written_by_us
 from knative_stack.kube.defaults import essence
@@ -18,6 +19,7 @@ from knative_stack.kube.service_defaults import SERVICE_LINKS, TIMEOUT, keeps_it
 Objects = dict[ObjectRef, Obj]
 
 RESTARTED_AT: Path = (*POD_METADATA, "annotations", "kubectl.kubernetes.io/restartedAt")
+_SERVICE_TYPE: Path = ("spec", "type")
 # The ports that the API server allocates, and the types of Service that have them.
 _ALLOCATED_PORTS = {"nodePort": ("NodePort", "LoadBalancer"), "healthCheckNodePort": ("LoadBalancer",)}
 
@@ -57,10 +59,10 @@ def compare_object(live: Obj, wanted: Obj, surroundings: Surroundings) -> "Compa
 def is_as_declared(live: Obj, wanted: Obj, stack: str | None) -> bool:
     """Whether the live object has every declared value and every mark, so that writing it again would add nothing."""
     live = as_comparable(live, wanted)
-    return _lacks_nothing(live, stamp(wanted, stack), deviations(live, wanted))
+    return _has_all_declared_values(live, stamp(wanted, stack), deviations(live, wanted))
 
 
-def _lacks_nothing(live: Obj, stamped: Obj, found: Iterable[Deviation]) -> bool:
+def _has_all_declared_values(live: Obj, stamped: Obj, found: Iterable[Deviation]) -> bool:
     return all(deviation.addition for deviation in found) and covers(essence(live), essence(stamped))
 
 
@@ -74,10 +76,10 @@ class Comparison:
         self.defaulted = self._undeclared_defaults()
         found = list(deviations(live, wanted, self.defaulted))
         # Whether `up` writes the object at all.
-        self.is_written = not _lacks_nothing(live, stamp(wanted, surroundings.stack), found)
-        # Whether Pulumi knows the object. If so it updates it, which takes over kubectl's fields and so removes
-        # those that are not declared. If not it creates over it, which leaves them.
-        self.is_in_state = written_by_us(live) or self.ref in surroundings.receipted
+        self.is_written = not _has_all_declared_values(live, stamp(wanted, surroundings.stack), found)
+        # Whether Pulumi knows the object, going by the cluster alone. If so it updates it, which takes over kubectl's
+        # fields and so removes those that are not declared. If not it creates over it, which leaves them.
+        self.is_presumed_in_state = written_by_us(live) or self.ref in surroundings.receipted
         self.fields = [Field(d, self._origin(d), self._removal(d)) for d in found] + list(self._outdated_defaults())
 
     @property
@@ -85,10 +87,11 @@ class Comparison:
         """The fields that `up` changes."""
         return [field.deviation for field in self.fields if field.removal == Removal.NOW]
 
-    @property
-    def is_fragile(self) -> bool:
-        """Whether an update would remove fields that `changes` does not have."""
-        return any(field.removal == Removal.NEXT_UPDATE for field in self.fields)
+    def replace_object(self) -> None:
+        """Take it that the object is made anew, so that what people added to it, and all of its data, goes now."""
+        for index, each in enumerate(self.fields):
+            if each.origin == Origin.HAND or each.deviation.path[0] == "data":
+                self.fields[index] = each._replace(removal=Removal.NOW)
 
     def _origin(self, deviation: Deviation) -> Origin:
         path, owner = deviation.path, deviation.owner
@@ -102,7 +105,7 @@ class Comparison:
             return Origin.HAND if owner.by_hand and self._keeps_port(path) else Origin.CLUSTER
         # `kubectl scale` leaves no manager on replicas that had none.
         scaled_by_hand = path == REPLICAS and not owner.managers
-        if not (owner.by_hand or scaled_by_hand or deviation.replaced):
+        if not (owner.by_hand or scaled_by_hand or deviation.in_atomic_value):
             return Origin.CLUSTER
         shipped = (release[self.ref] for release in self._around.releases if self.ref in release)
         return Origin.RELEASE if any(_has_value(obj, deviation) for obj in shipped) else Origin.HAND
@@ -113,13 +116,15 @@ class Comparison:
         if self._is_allocated_port(deviation.path):
             # The API server keeps a port for as long as the Service's type has one, whoever owns it.
             return Removal.NEVER if self._keeps_port(deviation.path) else Removal.NOW
-        is_updated = self.is_written and self.is_in_state
+        if stays_when_undeclared(self.ref, deviation.path):
+            return Removal.NEVER
+        is_updated = self.is_written and self.is_presumed_in_state
         if self.ref.type == CRD and is_updated:
             return Removal.NOW  # The provider updates a CRD with PUT.
-        if deviation.replaced and deviation.owner.ours:
+        if deviation.in_atomic_value and deviation.owner.ours:
             # If the declaration is the one that we wrote, then a webhook added this, and will add it again.
             return Removal.NOW if self._is_redeclared else Removal.NEVER
-        if deviation.replaced:
+        if deviation.in_atomic_value:
             return Removal.NOW if self.is_written else Removal.NEXT_UPDATE
         if deviation.owner.removable:
             return Removal.NOW if is_updated else Removal.NEXT_UPDATE
@@ -133,7 +138,11 @@ class Comparison:
         return self.ref.type == SERVICE and path[-1] in _ALLOCATED_PORTS
 
     def _keeps_port(self, path: Path) -> bool:
-        return get(self._wanted, ("spec", "type")) in _ALLOCATED_PORTS[str(path[-1])]
+        """Whether the type that the Service has after `up` has such a port. An undeclared type may stay."""
+        service_type = get(self._wanted, _SERVICE_TYPE)
+        if service_type is None and self._removal(addition(self._live, self._wanted, _SERVICE_TYPE)) != Removal.NOW:
+            service_type = get(self._live, _SERVICE_TYPE)
+        return service_type in _ALLOCATED_PORTS[str(path[-1])]
 
     def _undeclared_defaults(self) -> list[Path]:
         if self.ref.type != KNATIVE_SERVICE:
@@ -149,18 +158,22 @@ class Comparison:
         timeout_stays = TIMEOUT in self.defaulted and self._removal(timeout) != Removal.NOW
         service = put(self._wanted, TIMEOUT, timeout.live) if timeout_stays else self._wanted
         before, after = (service_defaults(service, side) for side in (self._around.live, self._around.desired))
-        keeps_revision = keeps_its_revision(self._live, self._wanted)
         for path in self.defaulted:
             deviation = replace(addition(self._live, self._wanted, path), wanted=after[path])
-            if deviation.live == deviation.wanted:
-                continue
-            if deviation.live is None:
-                is_filled_in = self.is_written and not keeps_revision and path != SERVICE_LINKS
-                yield Field(deviation, Origin.CLUSTER, Removal.NOW if is_filled_in else Removal.NEVER)
-                continue
-            origin = Origin.CLUSTER if deviation.live == before[path] else self._origin(deviation)
-            is_kept = keeps_revision and origin != Origin.HAND
-            yield Field(deviation, origin, Removal.NEVER if is_kept else self._removal(deviation))
+            if deviation.live != deviation.wanted:
+                yield self._outdated_default(deviation, was_the_default=deviation.live == before[path])
+
+    def _outdated_default(self, deviation: Deviation, *, was_the_default: bool) -> Field:
+        keeps_revision = keeps_its_revision(self._live, self._wanted)
+        if deviation.live is None:
+            # The default is new, and the webhook fills it in at any write.
+            is_filled_in = self.is_written and not keeps_revision and deviation.path != SERVICE_LINKS
+            return Field(deviation, Origin.CLUSTER, Removal.NOW if is_filled_in else Removal.NEVER)
+        origin = Origin.CLUSTER if was_the_default else self._origin(deviation)
+        if keeps_revision and origin != Origin.HAND:
+            # A named revision cannot change, so its old defaults are pinned.
+            return Field(deviation, origin, Removal.NEVER)
+        return Field(deviation, origin, self._removal(deviation))
 
 
 def _has_value(obj: Obj, deviation: Deviation) -> bool:

@@ -26,7 +26,7 @@ class Deviation:
     # The config does not contradict the live value: it declares nothing here, or only the start of this list.
     addition: bool = False
     # It is part of a declared value that any write replaces whole.
-    replaced: bool = False
+    in_atomic_value: bool = False
     # The path is a list's, and the values are the names of its items in order.
     reordered: bool = False
 
@@ -53,8 +53,8 @@ def addition(live: Obj, wanted: Obj, path: Path) -> Deviation:
     """The deviation of a field that the live object has beyond what is declared."""
     owner, declared = ownership(live, path), get(wanted, path)
     in_declared_whole = owner.whole is not None and get(wanted, owner.whole) is not None
-    replaced = declared is not None or in_declared_whole
-    return Deviation(path, get(live, path), declared, owner, addition=True, replaced=replaced)
+    in_atomic_value = declared is not None or in_declared_whole
+    return Deviation(path, get(live, path), declared, owner, addition=True, in_atomic_value=in_atomic_value)
 
 
 def covers(live: Any, wanted: Any) -> bool:

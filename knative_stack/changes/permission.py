@@ -27,13 +27,13 @@ _ALLOWED = {
 }
 
 
-def is_permitted(operation: Operation, listed: Action | None, *, as_declared: bool, fragile: bool) -> bool:
+def is_permitted(operation: Operation, listed: Action | None, *, as_declared: bool, loses_fields: bool) -> bool:
     """Whether Pulumi may do this to an object for which the report lists `listed`.
 
-    An object that is `as_declared` may be written again, since that only brings Pulumi's state up to date. A `fragile`
-    one may not be updated, since that would remove fields that the report does not list.
+    It may not if the operation `loses_fields` that the report does not list. Short of that, an object that is
+    `as_declared` may be written again, since that only brings Pulumi's state up to date.
     """
-    if operation == Operation.UPDATE and fragile:
+    if loses_fields:
         return False
     if operation in (Operation.CREATE, Operation.UPDATE) and as_declared:
         return True

@@ -11,7 +11,7 @@ _VOLUME_SOURCES = (
     "awsElasticBlockStore azureDisk azureFile cephfs cinder csi fc flexVolume flocker gcePersistentDisk glusterfs "
     "hostPath iscsi local nfs photonPersistentDisk portworxVolume quobyte rbd scaleIO storageos vsphereVolume"
 )
-_CLAIM = ("", "PersistentVolumeClaim")
+CLAIM = ("", "PersistentVolumeClaim")
 _VOLUME = ("", "PersistentVolume")
 _POD = ("", "Pod")
 
@@ -26,7 +26,7 @@ def _spec(names: str) -> list[Path]:
 
 # Those for which the provider replaces an object, and those that only the API server knows to be fixed.
 _FIXED: dict[tuple[str, str], list[Path]] = {
-    _CLAIM: _spec("accessModes dataSource dataSourceRef selector storageClassName volumeMode volumeName"),
+    CLAIM: _spec("accessModes dataSource dataSourceRef selector storageClassName volumeMode volumeName"),
     _VOLUME: _spec(f"{_VOLUME_SOURCES} volumeMode"),
     SECRET: _top("type"),
     SERVICE: _spec("clusterIP"),
@@ -48,9 +48,15 @@ _FIXED: dict[tuple[str, str], list[Path]] = {
 _CONTAINER_LISTS: list[Path] = [(*POD_SPEC, "containers"), (*POD_SPEC, "initContainers")]
 
 
-def holds_data(ref: ObjectRef) -> bool:
-    """Whether deleting the object can lose what no manifest brings back."""
-    return ref.type in (_CLAIM, _VOLUME, SECRET)
+def holds_data(live: Obj) -> bool:
+    """Whether deleting the object can lose what no manifest brings back. A StatefulSet may take its claims with it."""
+    deletes_claims = get(live, ("spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted")) == "Delete"
+    return deletes_claims or ObjectRef.of(live).type in (CLAIM, _VOLUME, SECRET)
+
+
+def stays_when_undeclared(ref: ObjectRef, path: Path) -> bool:
+    """Whether the field is a fixed one of a claim. To stop declaring it is no reason to lose the claim's data."""
+    return ref.type == CLAIM and any(overlap(path, fixed) for fixed in _FIXED[CLAIM])
 
 
 def replacing_fields(live: Obj, wanted: Obj, changes: Iterable[Deviation]) -> list[Path]:

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from knative_stack.changes import Action
-from knative_stack.checks.findings import Facts, Finding, refuse, warn
+from knative_stack.changes.replacement import CLAIM
+from knative_stack.checks.findings import Facts, Finding, refuse, some, warn
 from knative_stack.desired.enforce import POLICY
 from knative_stack.errors import choose_from, dotted, found
 from knative_stack.kube.display import masked, short_path
@@ -67,7 +68,13 @@ def check_replacements(facts: Facts) -> Iterator[Finding]:
         if not change.fixed:
             continue
         field = short_path(change.fixed[0])
-        if change.action == Action.REPLACE:
+        users = [pod for pod in facts.live.pods if pod.namespace == ref.namespace and ref.name in pod.claims]
+        if change.action == Action.REPLACE and ref.type == CLAIM and users:
+            yield refuse(
+                f"{ref} must be replaced to change {field}, and cannot be deleted while {some(users)} mounts it.\n"
+                "  Stop those pods first, with an `up` of its own, or give the new claim another name."
+            )
+        elif change.action == Action.REPLACE:
             loss = " The data that it holds is lost." if change.loses_data else ""
             yield warn(f"{ref} is deleted and created again, because {field} cannot change.{loss}")
         else:

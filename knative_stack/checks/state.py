@@ -34,9 +34,11 @@ def unlisted_in_state(facts: Facts, state: State) -> Listing:
 
 
 def check_state(facts: Facts, state: State, unlisted: Collection[ObjectRef]) -> Iterator[Finding]:
-    """`unlisted` are those of `unlisted_in_state` that exist on the cluster."""
+    """A finding for each disagreement. `unlisted` are those of `unlisted_in_state` that exist on the cluster."""
     for ref in unlisted:
         yield refuse(unlisted_deletion(ref, state[ref].urn))
+    for ref in sorted(facts.changes.lose_fields_on_any_write - state.keys()):
+        yield refuse(unlisted_loss(ref))
     for ref, change in facts.changes.objects.items():
         if ref in state:
             continue
@@ -57,6 +59,14 @@ def unlisted_deletion(ref: ObjectRef, urn: str) -> str:
     )
 
 
+def unlisted_loss(ref: ObjectRef) -> str:
+    return (
+        f"Pulumi would write {ref} to bring its state up to date, and so remove a hand edit, unlisted.\n"
+        "  If that is meant: remove the edit with kubectl.\n"
+        "  If not: declare it, as the warning about it says."
+    )
+
+
 def impossible_deletion(ref: ObjectRef, context: str) -> str:
     return (
         f"Pulumi cannot delete {ref}, since its state does not have it.\n"
@@ -65,5 +75,5 @@ def impossible_deletion(ref: ObjectRef, context: str) -> str:
 
 
 def forget_command(urn: str) -> str:
-    """It also forgets what depends on the object. The next `up` takes those back, and changes none of them."""
+    """The command that makes Pulumi forget the object and its dependents. The next `up` takes those back unchanged."""
     return f"pulumi state delete --target-dependents --force --yes {shlex.quote(urn)}"

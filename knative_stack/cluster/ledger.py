@@ -121,9 +121,9 @@ class Ledger:
         receipted = self.receipt.objects if self.receipt else desired
         inventory: Listing = {}
         for ref, api_version in (live | desired).items():
-            found_anyway = (api_version, ref.kind) in ALWAYS_SEARCHED
-            stays = ref in upstream and ref in receipted and ref in desired
-            if not (found_anyway or stays or ref.type in RETAINED):
+            is_found_by_label = (api_version, ref.kind) in ALWAYS_SEARCHED
+            is_found_by_name = ref in upstream and ref in receipted and ref in desired
+            if not (is_found_by_label or is_found_by_name or ref.type in RETAINED):
                 inventory[ref] = api_version
         return inventory
 

@@ -22,10 +22,13 @@ class Pod:
     unschedulable: str = ""
     # The object itself, kept only for pods in the namespaces of Knative and its ingress.
     whole: Obj | None = None
+    # The names of the PersistentVolumeClaims that it mounts.
+    claims: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, pod: Obj) -> Self:
         metadata, scheduled = pod["metadata"], condition(pod, "PodScheduled")
+        volumes = pod["spec"].get("volumes", [])
         return cls(
             metadata["namespace"],
             metadata["name"],
@@ -35,6 +38,7 @@ class Pod:
             "deletionTimestamp" in metadata,
             scheduled.get("message", "") if scheduled.get("status") == "False" else "",
             pod if metadata["namespace"] in all_namespaces() else None,
+            tuple(v["persistentVolumeClaim"]["claimName"] for v in volumes if "persistentVolumeClaim" in v),
         )
 
     def __str__(self) -> str:

@@ -102,8 +102,8 @@ def _search_by_label(client: Client, kind: tuple[str, str], stack: str, known: L
     for obj in client.each(*kind, labelSelector=f"{STACK_LABEL}={stack}"):
         ref = ObjectRef.of(obj)
         # A known object counts in its own API version only. An unknown one may be a controller's copy of ours.
-        counts = obj["apiVersion"] == known[ref] if ref in known else written_by_us(obj)
-        if counts and ref not in (RECEIPT, INVENTORY):
+        belongs_to_stack = obj["apiVersion"] == known[ref] if ref in known else written_by_us(obj)
+        if belongs_to_stack and ref not in (RECEIPT, INVENTORY):
             found[ref] = obj
     return found
 

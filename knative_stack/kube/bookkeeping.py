@@ -5,7 +5,7 @@ from knative_stack.kube.objects import CRD, DEPLOYMENT, NAMESPACE, SERVICE, Obj,
 
 FIELD_MANAGER = "knative-stack"
 STACK_LABEL = "knative-stack/stack"
-# A digest of the object as declared. The gate cannot read Pulumi's state, and this tells it when Pulumi will write.
+# A digest of the object as declared. `diff` cannot read Pulumi's state, and this tells it when Pulumi will write.
 DECLARED = "knative-stack/declared"
 PREFIXES = ("knative-stack/", "pulumi.com/")
 RECEIPT = config_map("knative-stack-receipt")
@@ -33,7 +33,7 @@ def stamp(obj: Obj, stack: str | None) -> Obj:
 
 
 def written_by_us(live: Obj) -> bool:
-    """The label alone does not tell: controllers copy labels to the objects that they make."""
+    """Whether our field manager has written the object. The label does not tell, since controllers copy labels."""
     return any(entry["manager"] == FIELD_MANAGER for entry in live["metadata"].get("managedFields", []))
 
 

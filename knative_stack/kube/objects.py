@@ -88,7 +88,7 @@ _TOP_LEVEL = {
 
 
 def top_level_fields(obj: Obj) -> set[str]:
-    """Pulumi's ConfigFile fails on any other field of a built-in kind, and drops it from a custom resource."""
+    """The top-level fields that ConfigFile takes for this kind. It fails on any other, or silently drops it."""
     return {"apiVersion", "kind", "metadata", *_TOP_LEVEL.get(obj["kind"], "spec").split()}
 
 
@@ -101,6 +101,7 @@ def annotations(obj: Obj) -> dict[str, str]:
 
 
 def condition(obj: Obj, name: str) -> Obj:
+    """The status condition of that type, or an empty one."""
     return next((c for c in obj.get("status", {}).get("conditions") or [] if c["type"] == name), {})
 
 
@@ -109,7 +110,7 @@ def without_empty(mapping: Obj) -> Obj:
 
 
 def whole_numbers(value: Any) -> Any:
-    """Pulumi carries every number as a float; Kubernetes and our digests want the integers back."""
+    """A copy in which whole floats are integers. Pulumi carries every number as a float."""
     if isinstance(value, dict):
         return {key: whole_numbers(item) for key, item in value.items()}
     if isinstance(value, list):

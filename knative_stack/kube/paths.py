@@ -42,6 +42,7 @@ _PLAIN_KEY = re.compile(r"[\w-]+", re.ASCII)
 
 
 def item_of(field: object, element: Any) -> Item | None:
+    """The name of an element of the list `field`, or None if such elements have no names."""
     if isinstance(element, dict):
         for key in LIST_KEYS.get(str(field), ()):
             if isinstance(element.get(key), str | int):
@@ -97,12 +98,14 @@ def put(value: Any, path: Path, new: Any) -> Any:
 
 
 def put_all(obj: Obj, values: Mapping[Path, Any]) -> Obj:
+    """A copy of `obj` with each of the values put at its path."""
     for path, value in values.items():
         obj = put(obj, path, value)
     return obj
 
 
 def within(path: Path, outer: Path) -> bool:
+    """Whether `path` is `outer`, or leads into it."""
     return path[: len(outer)] == outer
 
 
@@ -118,6 +121,7 @@ def show(path: Path, *, quote: bool = True) -> str:
 
 
 def overlap(one: Path, other: Path) -> bool:
+    """Whether either path is within the other."""
     return within(one, other) or within(other, one)
 
 

@@ -59,7 +59,7 @@ def holds_quantity(parent: str, field: str) -> bool:
 
 
 def canonical_quantities(ref: ObjectRef, fields: Obj) -> Obj:
-    """In a custom resource or its schema, `limits` may hold anything."""
+    """The fields with canonical quantities. A custom resource or a CRD stays as it is: its `limits` may be anything."""
     return fields if ref.is_custom or ref.type == CRD else dict(_respelt(fields, ""))
 
 

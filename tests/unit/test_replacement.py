@@ -7,8 +7,8 @@ import yaml
 
 from knative_stack.changes import Action
 from knative_stack.kube.objects import KNATIVE_SERVICE, ObjectRef
-from knative_stack.kube.paths import POD_SPEC, put
-from tests.unit.cluster_model import cluster, edited, facts, findings
+from knative_stack.kube.paths import POD_SPEC, Item, put
+from tests.unit.cluster_model import cluster, edited, facts, findings, pod
 
 WEB = ObjectRef(*KNATIVE_SERVICE, "default", "web")
 CONTAINERS = (*POD_SPEC, "containers")
@@ -55,6 +55,35 @@ def test_a_fixed_field_replaces_the_object_only_if_its_value_changes(stack_with,
     assert {ref: change.action for ref, change in changes.objects.items()} == {ref: action}
     assert changes.pinned.get(ref) == pinned
     assert changes.objects[ref].loses_data == (action == Action.REPLACE and ref.kind == "Secret")
+
+
+def test_a_replacement_lists_the_keys_that_others_added_and_loses_a_hand_edit_only_if_told(stack_with, release):
+    live, ref = cluster(stack_with(thing("Secret")), release), ObjectRef.of(thing("Secret"))
+    live.objects[ref] = edited(live.objects[ref], ("data", "theirs"), "eA==", "a-controller")
+    live.objects[ref] = edited(live.objects[ref], ("metadata", "labels", "a"), "b", "kubectl", "status")
+    stack = stack_with(thing("Secret", type="a/b"))
+    assert {field.path[-1] for field in facts(stack, release, live).changes.fields(ref)} == {"type", "theirs", "a"}
+    assert "and this change would delete it" in findings(stack, release, live)
+
+
+def test_a_claim_is_not_replaced_for_a_dropped_field_or_while_it_is_mounted(stack_with, release):
+    def claim(**spec):
+        return thing("PersistentVolumeClaim", spec={"accessModes": ["ReadWriteOnce"], **spec})
+
+    live, ref = cluster(stack_with(claim(storageClassName="fast")), release), ObjectRef.of(claim())
+    changes = facts(stack_with(claim()), release, live).changes
+    assert (changes.action(ref), changes.fields(ref)) == (Action.CHANGE, [])
+    assert ("spec", "storageClassName") in changes.pinned[ref]
+    live.pods.append(pod("db", 1, claims=("a",)))
+    assert "while Pod/default/db mounts it" in findings(stack_with(claim(storageClassName="slow")), release, live)
+
+
+def test_a_node_port_stays_as_long_as_a_type_that_was_set_by_hand(stack_with, release):
+    service = thing("Service", spec={"ports": [{"port": 80}]})
+    live, ref = cluster(stack_with(service), release), ObjectRef.of(service)
+    live.objects[ref] = edited(live.objects[ref], ("spec", "type"), "NodePort")
+    live.objects[ref] = put(live.objects[ref], ("spec", "ports", Item("port", 80), "nodePort"), 30001)
+    assert facts(stack_with(service), release, live).changes.objects == {}
 
 
 def test_an_adoption_that_needs_a_replacement_is_refused(stack_with, release):
