@@ -91,7 +91,8 @@ def _approve_live(name: str | None, request: _Request) -> None:
     show_report(report, full=request.full)
     decision, record = plan.decision, report.record()
     unanswered = [emergency.record for emergency in decision.emergencies]
-    if decision.verdict.record and decision.verdict.is_emergency and not report.change.is_empty:
+    is_under_way = decision.verdict.is_emergency and not report.change.is_empty
+    if decision.verdict.record and is_under_way and not request.emergency:
         # The emergency's `up` has not been completed. Signing the change anew would overwrite its record.
         _countersign(decision.verdict.record, request)
     elif not report.change.is_empty:

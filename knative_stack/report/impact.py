@@ -187,6 +187,9 @@ def _additions(facts: Facts) -> Iterator[Effect]:
     apps = [f"the app {ref.key}" for ref in created if ref.type == KNATIVE_SERVICE and ref not in missing]
     if apps:
         yield Effect(Notice.UNLIKELY, f"Adds {some(apps, _FEW)}.")
+    addresses = [f"the address {ref.name}" for ref in created if ref.type == _DOMAIN_MAPPING and ref not in missing]
+    if addresses:
+        yield Effect(Notice.UNLIKELY, f"Adds {some(addresses, _FEW)}.")
     if jobs := [ref.name for ref in created if ref in facts.desired.jobs]:
         yield Effect(Notice.UNLIKELY, f"Runs a one-off task of Knative's own: {some(jobs, _FEW)}.")
 
@@ -200,7 +203,7 @@ def _not_judged(facts: Facts, summary: Change) -> Iterator[Effect]:
         if ref.type in _SCALING_KINDS:
             continue
         if change.action == Action.CREATE:
-            is_expected = ref in facts.desired.release.objects or ref.type == KNATIVE_SERVICE
+            is_expected = ref in facts.desired.release.objects or ref.type in (KNATIVE_SERVICE, _DOMAIN_MAPPING)
             is_judged = is_expected or _has_gone_missing(facts, ref)
         else:
             fields = zip(change.fields, summaries[str(ref)].fields, strict=True)

@@ -178,3 +178,12 @@ def test_the_manuals_annotated_report_is_a_real_one(real, folder, stack_of, rele
     text = as_text(report_of(plan.facts, run_checks(plan.facts), plan.decision))
     without_margin = "\n".join(line[4:] for line in blocks("report", "text")[0].splitlines())
     assert without_margin == text.replace(plan.report.change.id, "3f9c2a71")
+
+
+def test_a_domain_that_comes_is_harmless_and_one_that_goes_is_not(report_on):
+    domains = {"shop.example.org": {"service": "default/web"}}
+    assert "- Adds the address shop.example.org." in impact(report_on(domains=domains))
+    assert impact(report_on(before={"domains": domains}, domains={}))[:2] == [
+        MAY_NOTICE,
+        "- Gives up the address shop.example.org. Requests sent there will fail.",
+    ]
