@@ -149,6 +149,10 @@ def _is_of_a_past_change(change: Change, record: Record) -> bool:
     """Return whether the record is plainly of another, earlier change, so that naming it would explain nothing."""
     if record.change.follows == change.follows:
         return False
+    # Putting back an edited field is not the change that created its object, though the two may have the same values.
+    created = {entry.object for entry in record.change.objects if entry.action == Action.CREATE}
+    if any(entry.object in created and entry.action == Action.CHANGE for entry in change.objects):
+        return True
     return record.change.desired != change.desired or bool(_unlisted_steps(change, record))
 
 

@@ -190,6 +190,14 @@ def test_an_ordinary_new_change_is_not_told_of_old_records(team):
     assert "nearest record" not in as_text(team.review().report)
 
 
+def test_drift_back_to_upstreams_value_is_not_told_of_the_install(tmp_path, keys, stack_of, release):
+    team = Team(tmp_path, keys, stack_of, release, gateway={"serviceType": "ClusterIP"})
+    drift(team, GATEWAY_SERVICE, ("spec", "type"), "LoadBalancer")
+    text = as_text(team.review().report)
+    assert "Held: Not approved" in text
+    assert "nearest record" not in text
+
+
 def test_a_delegate_counts_only_once_the_receipt_has_it(team, keys):
     approval(team)["delegates"]["stranger"] = {"key": keys["stranger"], "may": SCOPES}
     with pytest.raises(StackError, match=r"not the key of an approver \(founder\) or a delegate \(ci, oncall\)"):
