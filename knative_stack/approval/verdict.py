@@ -106,10 +106,12 @@ def _mismatch(change: Change, record: Record) -> Objection | None:
     if not is_in_receipt and signed.follows != change.follows:
         return Objection(Reason.OUTDATED, "was made before the last completed change")
     approvers = signed.approvers.once_changed() if is_in_receipt else signed.approvers
+    unlisted = _unlisted_steps(change, record)
+    lacks = f"does not list, or lists with other values:{_lines(unlisted)}"
     if signed.desired != change.desired or approvers.plain() != change.approvers.plain():
-        return Objection(Reason.OTHER_CONFIG, "was made for another config")
-    if unlisted := _unlisted_steps(change, record):
-        return Objection(Reason.UNLISTED_STEPS, f"does not list, or lists with other values:{_lines(unlisted)}")
+        return Objection(Reason.OTHER_CONFIG, "was made for another config" + (f", and {lacks}" if unlisted else ""))
+    if unlisted:
+        return Objection(Reason.UNLISTED_STEPS, lacks)
     return None
 
 

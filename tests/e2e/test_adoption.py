@@ -82,7 +82,9 @@ def test_drift_shows_as_one_field_in_a_plain_preview(project):
 
 def test_a_used_approval_is_refused_after_ups_own_preview_too(project):
     with nothing_written(project):
-        assert "has been used" in project.pulumi("up", "--yes", fails=True)
+        output = project.pulumi("up", "--yes", fails=True)
+    assert "Not approved" in output
+    assert "nearest record" not in output
 
 
 def test_a_strangers_signature_is_refused(project):

@@ -77,6 +77,7 @@ def test_deletions_which_come_after_the_receipt_can_be_finished_and_nothing_else
         ({"cluster": "other"}, "is for the cluster uid"),
         ({"follows": "00000002"}, "was made before the last completed change"),
         ({"desired": "abd"}, "was made for another config"),
+        ({"desired": "abd", "objects": [GONE.model_copy(update={"object": "Service/n/more"})]}, "Service/n/more"),
         (
             {"objects": [ACTIVATOR.model_copy(update={"fields": [CPU.model_copy(update={"old": "1"})]})]},
             "Deployment/n/activator cpu",
