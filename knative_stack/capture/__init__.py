@@ -14,13 +14,14 @@ from knative_stack.capture.gaps import Gaps, as_patch
 from knative_stack.capture.services import capture_services
 from knative_stack.capture.settings import capture_settings
 from knative_stack.cluster.client import Client
+from knative_stack.cluster.ledger import Receipt
 from knative_stack.cluster.snapshot import Snapshot, api_versions, look_up, read_snapshot
 from knative_stack.config.load import stack_file_text
 from knative_stack.errors import StackError, count, found
 from knative_stack.kube.bookkeeping import PREFIXES, STACK_LABEL
 from knative_stack.kube.display import masked, short_path
 from knative_stack.kube.knative import CONTROLLER, version_of
-from knative_stack.kube.objects import SECRET, labels, without_empty
+from knative_stack.kube.objects import SECRET, Obj, labels, without_empty
 from knative_stack.kube.paths import POD_METADATA
 from knative_stack.kube.paths import Path as FieldPath
 from knative_stack.parts import PARTS, landmarks_of_addons
@@ -56,7 +57,7 @@ def describe(version: str, live: Snapshot, store: Store, folder: Path) -> str:
     draft = Draft(store, live, folder)
     draft.add({"cluster": {"context": live.context, "uid": live.uid}, "version": version})
     recorded = live.receipt.config if live.receipt else {}
-    draft.add(without_empty(recorded | {"addons": None} | capture_services(live, folder) | capture_routing(live)))
+    draft.add(without_empty(recorded | capture_services(live, folder) | capture_routing(live)))
     # An add-on that a file under `manifests` declares stays there.
     addons = [part.addon for part in installed.parts if part.landmark_in(version) not in draft.desired.objects]
     draft.add({"addons": [addon for addon in addons if addon]})
@@ -68,8 +69,16 @@ def describe(version: str, live: Snapshot, store: Store, folder: Path) -> str:
     draft.add_patches([(gap.ref, as_patch(gap.path, value)) for gap, value in patchable.items()])
     notes = [*_unexpressed(draft), *gateway.pin_running_image(draft), *_remarks(draft)]
     if live.receipt and live.receipt.approvers is not None:
-        draft.add({"approval": {"required": True, "approvers": live.receipt.approvers}})
+        draft.add({"approval": _approval(live.receipt)})
     return stack_file_text(without_empty(draft.in_order()), notes)
+
+
+def _approval(receipt: Receipt) -> Obj:
+    """The section `approval`, with the signers that are in force."""
+    section: Obj = {"required": True, "approvers": receipt.approvers}
+    if receipt.delegation and receipt.delegation.delegates:
+        section["delegates"] = {name: each.written() for name, each in receipt.delegation.delegates.items()}
+    return section
 
 
 def _is_restart_mark(path: FieldPath) -> bool:
