@@ -9,7 +9,7 @@ from knative_stack.components.order import Order
 from knative_stack.components.secrets import with_values
 from knative_stack.gate import Plan
 from knative_stack.kube.bookkeeping import RETAINED, stamp, versions_written
-from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, ObjectRef
+from knative_stack.kube.objects import KNATIVE_SERVICE, SECRET, Obj, ObjectRef
 from knative_stack.kube.paths import Path, get, put_all, show
 from knative_stack.planner import dry_run_would_mislead
 from knative_stack.transforms.transform import run
@@ -59,6 +59,9 @@ class Part(pulumi.ComponentResource):
         opts.depends_on = self._order.before[ref]
         opts.hooks = self._hooks
         opts.retain_on_delete = ref.type in RETAINED
+        if ref.type == SECRET:
+            # kubectl keeps a copy of the data in an annotation, which the provider would store and print in clear.
+            opts.additional_secret_outputs = ["metadata"]
         # The API version is part of the URN. Without these, Pulumi would delete the object under its old one.
         others = sorted(self._versions_known(ref) - {api_version})
         opts.aliases = [pulumi.Alias(type_=f"kubernetes:{version}:{ref.kind}") for version in others]
