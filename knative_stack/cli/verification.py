@@ -10,7 +10,7 @@ from knative_stack.cluster.probe import ProbeResult
 from knative_stack.cluster.probe import probe as send_probe
 from knative_stack.cluster.waits import is_temporary
 from knative_stack.config import Stack
-from knative_stack.errors import StackError, count
+from knative_stack.errors import StackError, count, printable
 from knative_stack.gate import Plan, review
 from knative_stack.kube.objects import Obj, ObjectRef
 from knative_stack.kube.status import not_ready
@@ -54,15 +54,14 @@ class Verification:
         amiss = self.problems or self.probe_failures or self.emergencies or self.failing_warnings
         return max(self.report.exit_code, NOT_VERIFIED if amiss else VERIFIED)
 
-    def as_text(self) -> str:
-        lines = [as_text(self.report)]
-        lines += [f"  Not as declared: {problem}".replace("\n", "\n    ") for problem in self.problems]
+    def as_text(self, *, colour: bool = False) -> str:
+        lines = [f"  Not as declared: {problem}".replace("\n", "\n    ") for problem in self.problems]
         lines += [f"  Not served: {failure}" for failure in self.probe_failures]
         if self.probe and not self.probe.failures:
             lines.append(
                 f"  The gateway answers the probe, and routes {count(len(self.probe.routed), 'declared host')}."
             )
-        return "\n".join([*lines, self._conclusion()])
+        return "\n".join([as_text(self.report, colour=colour), *map(printable, lines), self._conclusion()])
 
     def as_json(self) -> Obj:
         """The JSON of `diff`, with `verify`'s own exit code and results."""

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from knative_stack.cli.shared import describe, open_stack, open_store, say, stack_names, stack_option
-from knative_stack.errors import StackError
+from knative_stack.cli.diff import wants_colour
+from knative_stack.cli.shared import describe, open_stack, open_store, stack_names, stack_option
+from knative_stack.errors import StackError, printable
 
 if TYPE_CHECKING:
     from knative_stack.cli.verification import Verification
@@ -27,8 +28,8 @@ class _NotCompared:
     error: str
     exit_code = _ERROR
 
-    def as_text(self) -> str:
-        return f"{self.stack} · not compared\n  {self.error}\nNot verified."
+    def as_text(self, *, colour: bool = False) -> str:
+        return printable(f"{self.stack} · not compared\n  {self.error}\nNot verified.")
 
     def as_json(self) -> dict[str, Any]:
         return {"stack": self.stack, "exitCode": self.exit_code, "verified": False, "error": self.error}
@@ -70,5 +71,5 @@ def verify(name: str | None, wait: int, probe: bool, strict: bool, every: bool, 
         plain = [result.as_json() for result in results]
         click.echo(json.dumps(plain if every else plain[0], indent=2))
     else:
-        say("\n\n".join(result.as_text() for result in results))
+        click.echo("\n\n".join(result.as_text(colour=wants_colour()) for result in results).encode())
     sys.exit(max(result.exit_code for result in results))

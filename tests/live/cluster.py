@@ -10,7 +10,7 @@ from knative_stack.sandbox.plane import CONTEXT, Sandbox
 
 # What a new kind or k3d cluster runs in.
 SYSTEM_NAMESPACES = ("kube-system", "local-path-storage")
-WORKLOADS = "deployments,statefulsets,daemonsets,cronjobs,jobs,pods"
+POD_OWNERS = "deployments,replicasets,statefulsets,daemonsets,cronjobs,jobs"
 
 WEBHOOKS = "mutatingwebhookconfigurations,validatingwebhookconfigurations"
 # What a test can leave outside the namespaces that it made.
@@ -53,7 +53,8 @@ class LiveCluster(Sandbox):
         # Twice, since Knative's controller makes its Services' Deployments again for as long as it runs.
         for _ in range(2):
             for namespace in [*namespaces, "default"]:
-                self._run("delete", "deployments,replicasets,statefulsets,daemonsets,jobs", "--all", "-n", namespace)
+                # The pods are deleted apart, so that they skip their minutes of draining.
+                self._run("delete", POD_OWNERS, "--all", "-n", namespace, "--cascade=orphan", "--timeout=120s")
             self._delete_pods()
         for kind in FINALIZED:
             if f"customresourcedefinition.apiextensions.k8s.io/{kind}" in made:
@@ -71,7 +72,7 @@ class LiveCluster(Sandbox):
 
     def _occupants(self):
         found = sorted(name for name in self._names(CLUSTER_WIDE) if "knative" in name or "kourier" in name)
-        for obj in self._items(WORKLOADS):
+        for obj in self._items(f"{POD_OWNERS},pods"):
             if obj["metadata"]["namespace"] not in SYSTEM_NAMESPACES:
                 found.append(f"{obj['kind']}/{obj['metadata']['namespace']}/{obj['metadata']['name']}")
         return found
