@@ -7,6 +7,7 @@ import yaml
 
 from harness import ROOT
 from knative_stack.sandbox.tools import Tools
+from tests.certificates import certificate
 
 EXAMPLES = ROOT / "examples"
 
@@ -45,6 +46,25 @@ def test_the_one_node_and_the_air_gapped_examples_install(user, from_wheel, tmp_
     project.cli("verify", "--wait", "60")
     images = project.kubectl("get", "deployments", "-n", "knative-serving", "-o", "jsonpath={..image}").split()
     assert [image.startswith("registry.example.com/knative/") for image in images] == [True] * 5
+
+
+def test_the_production_examples_staging_stack_installs_over_a_new_project(user, from_wheel):
+    """tests/e2e/test_apps.py has the other stack."""
+    project = user(from_wheel)
+    project.sandbox.up(knative=True)
+    project.cli("init")
+    shutil.copytree(EXAMPLES / "production", project.folder, dirs_exist_ok=True)
+    project.cli("check", "-s", "production")
+    staging = yaml.safe_load((project.folder / "Pulumi.staging.yaml").read_text())["config"]
+    project.configure({name: staging[f"knative-stack:{name}"] for name in ("configMaps", "domains")})
+    project.pulumi("config")  # Makes the stack.
+    wildcard = certificate("*.shop.staging.example.com")
+    for name, values in {"shop/db": {"password": "hunter2"}, "kourier-system/wildcard": wildcard}.items():
+        for key, value in values.items():
+            path = f'knative-stack:secrets["{name}"]["{key}"]'
+            project.run("pulumi", "config", "set", "--secret", "--path", path, stdin=value)
+    assert "https://www.shop.staging.example.com" in project.up()
+    assert "Warning" not in project.cli("verify", "-s", "sandbox", "--wait", "60")
 
 
 def test_the_library_example_is_typed_and_installs_beside_a_users_own_components(user, from_wheel):
