@@ -3,7 +3,7 @@
 Ownership cannot tell these from hand edits: kubectl owns the defaults of whatever it created.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from knative_stack.kube.objects import CRD, DEPLOYMENT, HPA, KNATIVE_SERVICE, NAMESPACE, SECRET, SERVICE, Obj, ObjectRef
@@ -13,6 +13,8 @@ from knative_stack.kube.quantity import holds_quantity, is_quantity, value_of
 Table = Mapping[tuple[str, str], Any]
 
 _PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
+# Mappings in which the server fills in each missing resource, also where others are given.
+_FILLED_IN_BY_KEY = {("limits", "default"), ("limits", "defaultRequest"), ("resources", "requests")}
 
 
 def _pull_policy(container: Obj) -> str:
@@ -64,6 +66,7 @@ _ANY_KIND: Table = {
         schedulerName="default-scheduler",
         serviceAccount=lambda pod: pod.get("serviceAccountName"),
         terminationGracePeriodSeconds=30,
+        volumeMode="Filesystem",
     ),
     **_each(("httpGet",), path="/", scheme="HTTP"),
     **_each(("grpc",), service=""),
@@ -138,7 +141,7 @@ _BY_KIND: dict[tuple[str, str], Table] = {
     ("apps", "ReplicaSet"): _each(("spec",), minReadySeconds=0, replicas=1),
     ("apps", "StatefulSet"): {
         **_each(("spec",), minReadySeconds=0, podManagementPolicy="OrderedReady", replicas=1, revisionHistoryLimit=10),
-        **_each(("spec",), serviceName="", volumeMode="Filesystem"),
+        **_each(("spec",), serviceName=""),
         **_each(("updateStrategy",), type="RollingUpdate"),
         **_each(("rollingUpdate",), partition=0),
         **_each(("persistentVolumeClaimRetentionPolicy",), whenDeleted="Retain", whenScaled="Retain"),
@@ -154,8 +157,7 @@ _BY_KIND: dict[tuple[str, str], Table] = {
         **_each(("spec",), serviceAccountName="default"),
         **_each(("resources",), requests=_requests_of_limits),
     },
-    ("", "PersistentVolumeClaim"): _each(("spec",), volumeMode="Filesystem"),
-    ("", "PersistentVolume"): _each(("spec",), persistentVolumeReclaimPolicy="Retain", volumeMode="Filesystem"),
+    ("", "PersistentVolume"): _each(("spec",), persistentVolumeReclaimPolicy="Retain"),
     ("", "LimitRange"): _each(("limits",), default=_default_limits, defaultRequest=_default_requests),
     ("storage.k8s.io", "StorageClass"): _each(("",), reclaimPolicy="Delete", volumeBindingMode="Immediate"),
     ("admissionregistration.k8s.io", "ValidatingAdmissionPolicy"): _each(("spec",), failurePolicy="Fail"),
@@ -203,8 +205,12 @@ def essence(obj: Obj) -> Obj:
         kept = {}
         for field, raw in value.items():
             item = value_of(str(raw)) if holds_quantity(parent, field) and is_quantity(raw) else reduce(raw, field)
-            default: Callable[[Obj], Any] | Any = table.get((parent, field))
-            if item != (default(value) if callable(default) else default) and not _is_nothing(field, item):
+            default = table.get((parent, field))
+            if callable(default):
+                default = default(value)
+            if default and (parent, field) in _FILLED_IN_BY_KEY and isinstance(item, dict):
+                item = {name: amount for name, amount in item.items() if amount != default.get(name)}
+            if item != default and not _is_nothing(field, item):
                 kept[field] = item
         return kept
 
