@@ -20,6 +20,8 @@ jobs:
     timeout-minutes: 90
     steps:
       - uses: actions/checkout@v5
+        with:
+          fetch-depth: 0  # One test runs the first release's code.
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"

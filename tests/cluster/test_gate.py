@@ -50,7 +50,8 @@ def test_capture_gives_the_owners_config_and_no_server_default_shows(project, cl
     assert "Not expressed" not in text
     headline, *rest = cli("diff").splitlines()
     assert headline.endswith(f": {len(release.objects)} adopted, no field changes")
-    assert len(rest) == 1
+    assert rest[0] == "  Users should not notice this change."
+    assert len(rest) == 3, "the impact's two lines and the list of kinds, with no field and no warning"
 
 
 def test_whatever_kubectl_did_is_captured_so_that_nothing_differs(project, cli, edit):
@@ -114,7 +115,9 @@ def test_capture_pins_the_digest_that_the_pods_run_and_verify_checks_it(project,
 def test_with_the_hpas_deployment_scaled_to_five_there_is_no_diff(project, cli, edit):
     edit("activator", {"replicas": 5})
     project.configure(CONFIG)
-    assert len(cli("diff").splitlines()) == 2
+    report = cli("diff")
+    assert "no field changes" in report
+    assert "replicas" not in report
 
 
 def test_verify_names_what_is_not_ready(project, cli, edit):
@@ -143,10 +146,13 @@ def test_a_patch_is_held_to_the_clusters_schema(project, cli):
     assert 'spec.minReadySeconds: found "5", expected a value of type integer' in report
 
 
-@pytest.mark.parametrize("spec", [{"replicas": "two"}, {"template": {"spec": {"nodeSelector": ["a=b"]}}}])
-def test_a_malformed_patch_is_refused_before_any_check_relies_on_its_form(project, cli, spec):
+@pytest.mark.parametrize(
+    ("spec", "expected"),
+    [({"replicas": "two"}, "a whole number"), ({"template": {"spec": {"nodeSelector": ["a=b"]}}}, "a mapping")],
+)
+def test_a_malformed_patch_is_refused_before_any_check_relies_on_its_form(project, cli, spec, expected):
     project.configure(CONFIG, patches=[{"target": "Deployment/knative-serving/controller", "patch": {"spec": spec}}])
-    assert "expected a value of type" in cli("diff", expect=2)
+    assert f"expected {expected}" in cli("diff", expect=2)
 
 
 def test_without_an_approver_the_report_says_how_to_enter_one(project, cli):
