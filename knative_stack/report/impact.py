@@ -13,17 +13,24 @@ from knative_stack.changes.summary import Change, Impact, Notice
 from knative_stack.checks import Facts
 from knative_stack.checks.findings import some
 from knative_stack.checks.rollouts import play
+from knative_stack.checks.traffic import CONFIGURATION
 from knative_stack.errors import count
 from knative_stack.kube.knative import SERVING_NAMESPACE, VISIBILITY_LABEL, config_map
-from knative_stack.kube.objects import DEPLOYMENT, HPA, KNATIVE_SERVICE, PDB, SERVICE, ObjectRef
-from knative_stack.kube.paths import get, within
-from knative_stack.kube.traffic import LATEST, REVISION_NAME, TRAFFIC, describe_traffic_change, shares
+from knative_stack.kube.objects import DEPLOYMENT, HPA, KNATIVE_SERVICE, NAMESPACE, PDB, SERVICE, Obj, ObjectRef
+from knative_stack.kube.paths import get, put, within
+from knative_stack.kube.routing import DOMAIN_CLAIM, DOMAIN_MAPPING
+from knative_stack.kube.traffic import LATEST, REVISION_NAME, TRAFFIC, describe_traffic_change, shares, tags
+from knative_stack.transforms.tls import EXTERNAL_TLS, HTTP_PROTOCOL, NETWORK, SCHEME
 
 _ACTIVATOR = ObjectRef(*DEPLOYMENT, SERVING_NAMESPACE, "activator")
-_DOMAIN_MAPPING = ("serving.knative.dev", "DomainMapping")
+_MAPPED_APP = ("spec", "ref", "name")
 _VISIBILITY = ("metadata", "labels", VISIBILITY_LABEL)
 # These say how many copies of a program run. No request is answered differently for them.
 _SCALING_KINDS = (HPA, PDB)
+# Each of these runs a program, and restarts it when its template changes.
+_PROGRAM_KINDS = (DEPLOYMENT, ("apps", "DaemonSet"), ("apps", "StatefulSet"))
+# Creating one of these takes nothing from what runs already.
+_HARMLESS_WHEN_NEW = (KNATIVE_SERVICE, DOMAIN_MAPPING, DOMAIN_CLAIM, NAMESPACE)
 _GRAVEST_FIRST = [Notice.POSSIBLE, Notice.UNKNOWN, Notice.UNLIKELY]
 # Beyond this many, things are counted and not named.
 _FEW = 3
@@ -40,7 +47,7 @@ class Effect(NamedTuple):
 
 def impact_of(facts: Facts, change: Change) -> Impact:
     """Return the impact of a change that is not empty."""
-    disturbing: list[Callable[[Facts], Iterable[Effect]]] = [_removals, _apps, _restarts, _addresses, _room]
+    disturbing: list[Callable[[Facts], Iterable[Effect]]] = [_removals, _apps, _domains, _restarts, _addresses, _room]
     effects = [effect for find in disturbing for effect in find(facts)]
     if not effects:
         effects.append(Effect(Notice.UNLIKELY, _NONE_OF_THESE))
@@ -71,7 +78,11 @@ def _release(facts: Facts, change: Change) -> Iterator[Effect]:
 def _removals(facts: Facts) -> Iterator[Effect]:
     """Yield what is deleted or replaced, with the objects that share a consequence in one sentence."""
     alike: dict[tuple[Notice, str], list[str]] = {}
-    for change in _with_action(facts, Action.DELETE, Action.REPLACE):
+    removals = _with_action(facts, Action.DELETE, Action.REPLACE)
+    domains = {change.ref.name for change in removals if change.ref.type == DOMAIN_MAPPING}
+    for change in removals:
+        if change.ref.type == DOMAIN_CLAIM and change.ref.name in domains:
+            continue  # The sentence about the address says it.
         notice, sentence, name = _removal(change)
         alike.setdefault((notice, sentence), []).append(name)
     for (notice, sentence), names in alike.items():
@@ -90,7 +101,7 @@ def _removal(change: ObjectChange) -> tuple[Notice, str, str]:
         return Notice.POSSIBLE, f"{verb} {{}}. What depends on that may fail in between.", str(ref)
     if ref.type == KNATIVE_SERVICE:
         return Notice.POSSIBLE, "Deletes {}. Requests sent there will fail.", f"the app {ref.key}"
-    if ref.type == _DOMAIN_MAPPING:
+    if ref.type == DOMAIN_MAPPING:
         return Notice.POSSIBLE, "Gives up {}. Requests sent there will fail.", f"the address {ref.name}"
     if ref.type in (DEPLOYMENT, SERVICE):
         return Notice.POSSIBLE, "Deletes {}. What depends on that will fail.", str(ref)
@@ -104,10 +115,16 @@ def _apps(facts: Facts) -> Iterator[Effect]:
     for change in _with_action(facts, Action.CHANGE, Action.ADOPT):
         if change.ref.type != KNATIVE_SERVICE:
             continue
-        live, wanted = facts.live.objects[change.ref], facts.desired.objects[change.ref]
+        live, wanted = _with_revisions_named(facts, change)
         paths = [field.path for field in change.fields]
         if TRAFFIC in paths and (words := describe_traffic_change(live, wanted)):
-            moves.append(f"Moves requests between versions of the app {change.ref.key}: {words}.")
+            app = f"the app {change.ref.key}"
+            if _serving(live) != _serving(wanted):
+                moves.append(f"Moves requests between versions of {app}: {words}.")
+            elif tags(live).items() <= tags(wanted).items():
+                yield Effect(Notice.UNLIKELY, f"Adds an extra address to {app}: {words}.")
+            else:
+                moves.append(f"Moves or gives up an extra address of {app}: {words}.")
         if changes_template(paths):
             share = shares(wanted).get(get(wanted, REVISION_NAME) or LATEST, 0)
             by_share.setdefault(share, []).append(f"the app {change.ref.key}")
@@ -123,6 +140,36 @@ def _apps(facts: Facts) -> Iterator[Effect]:
         yield Effect(Notice.POSSIBLE, f"Moves the requests of {count(len(moves) - _FEW, 'more app')}.")
 
 
+def _with_revisions_named(facts: Facts, change: ObjectChange) -> tuple[Obj, Obj]:
+    """Return the live and the wanted Service, each with the name of its revision, if Knative's choice of one is known.
+
+    Without names, "latest" would stand for two revisions, and neither would match a target that names it.
+    """
+    ref = change.ref
+    live, wanted = facts.live.objects[ref], facts.desired.objects[ref]
+    running = coming = get(live, ("status", "latestReadyRevisionName"))
+    if changes_template(field.path for field in change.fields):
+        configuration = facts.live.others.get(ObjectRef(*CONFIGURATION, ref.namespace, ref.name))
+        generation = get(configuration, ("metadata", "generation"))
+        coming = f"{ref.name}-{generation + 1:05d}" if generation else None
+    return (
+        put(live, REVISION_NAME, get(live, REVISION_NAME) or running),
+        put(wanted, REVISION_NAME, get(wanted, REVISION_NAME) or coming),
+    )
+
+
+def _serving(service: Obj) -> dict[str, int]:
+    return {revision: share for revision, share in shares(service).items() if share}
+
+
+def _domains(facts: Facts) -> Iterator[Effect]:
+    for change in _with_action(facts, Action.CHANGE, Action.ADOPT):
+        ref = change.ref
+        if ref.type == DOMAIN_MAPPING and any(field.path == _MAPPED_APP for field in change.fields):
+            app = f"{ref.namespace}/{get(facts.desired.objects[ref], _MAPPED_APP)}"
+            yield Effect(Notice.POSSIBLE, f"Moves the requests for {ref.name} to the app {app}.")
+
+
 def _restarts(facts: Facts) -> Iterator[Effect]:
     at_once, later = facts.changes.restarting_settings(), facts.changes.restarting_settings(later=True)
     if (at_once or later) and facts.live.services:
@@ -132,7 +179,7 @@ def _restarts(facts: Facts) -> Iterator[Effect]:
 
     in_path, beside, others = list[ObjectChange](), list[ObjectChange](), list[ObjectChange]()
     for change in facts.changes.objects.values():
-        if not change.restarts or change.action == Action.REPLACE:
+        if not _restarts_in_place(change):
             continue
         if _carries_requests(facts, change.ref):
             in_path.append(change)
@@ -149,6 +196,13 @@ def _restarts(facts: Facts) -> Iterator[Effect]:
         yield Effect(Notice.UNLIKELY, f"Restarts a part of Knative that no request passes through ({_names(beside)}).")
 
 
+def _restarts_in_place(change: ObjectChange) -> bool:
+    if change.action not in (Action.CHANGE, Action.ADOPT) or change.ref.type not in _PROGRAM_KINDS:
+        return False
+    # Only a Deployment's pods are counted.
+    return change.restarts != 0 and changes_template(field.path for field in change.fields)
+
+
 def _addresses(facts: Facts) -> Iterator[Effect]:
     for change in _with_action(facts, Action.CHANGE, Action.ADOPT):
         ref = change.ref
@@ -161,6 +215,9 @@ def _addresses(facts: Facts) -> Iterator[Effect]:
             yield Effect(Notice.POSSIBLE, f"Gives up the public address of the app {ref.key}.")
         elif ref.type == KNATIVE_SERVICE:
             yield Effect(Notice.POSSIBLE, f"Makes the app {ref.key} public.")
+        elif facts.live.services and all(map(_ends_a_scheme, fields)):
+            sentence = "Changes whether the apps answer at http:// or https://. Old addresses may stop working."
+            yield Effect(Notice.POSSIBLE, sentence)
         elif facts.live.services:
             yield Effect(Notice.POSSIBLE, "Changes how the apps' addresses are made. Old ones may stop answering.")
 
@@ -170,7 +227,8 @@ def _room(facts: Facts) -> Iterator[Effect]:
     cpu, memory = outcome.growth("cpu"), outcome.growth("memory")
     taken = []
     if cpu > 0:
-        taken.append(f"{cpu / 1000:g} of a CPU core" if cpu < 1000 else f"{cpu / 1000:g} CPU cores")
+        unit = "of a CPU core" if cpu < 1000 else "CPU core" if cpu == 1000 else "CPU cores"
+        taken.append(f"{cpu / 1000:g} {unit}")
     if memory > 0:
         taken.append(f"{memory / 2**20:.0f} MiB of memory")
     if taken:
@@ -187,7 +245,7 @@ def _additions(facts: Facts) -> Iterator[Effect]:
     apps = [f"the app {ref.key}" for ref in created if ref.type == KNATIVE_SERVICE and ref not in missing]
     if apps:
         yield Effect(Notice.UNLIKELY, f"Adds {some(apps, _FEW)}.")
-    addresses = [f"the address {ref.name}" for ref in created if ref.type == _DOMAIN_MAPPING and ref not in missing]
+    addresses = [f"the address {ref.name}" for ref in created if ref.type == DOMAIN_MAPPING and ref not in missing]
     if addresses:
         yield Effect(Notice.UNLIKELY, f"Adds {some(addresses, _FEW)}.")
     if jobs := [ref.name for ref in created if ref in facts.desired.jobs]:
@@ -203,11 +261,11 @@ def _not_judged(facts: Facts, summary: Change) -> Iterator[Effect]:
         if ref.type in _SCALING_KINDS:
             continue
         if change.action == Action.CREATE:
-            is_expected = ref in facts.desired.release.objects or ref.type in (KNATIVE_SERVICE, _DOMAIN_MAPPING)
+            is_expected = ref in facts.desired.release.objects or ref.type in _HARMLESS_WHEN_NEW
             is_judged = is_expected or _has_gone_missing(facts, ref)
         else:
             fields = zip(change.fields, summaries[str(ref)].fields, strict=True)
-            is_judged = all(shown.upstream or _is_accounted_for(ref, field) for field, shown in fields)
+            is_judged = all(shown.upstream or _is_accounted_for(facts, ref, field) for field, shown in fields)
         if not is_judged:
             refs.append(ref)
     if refs:
@@ -224,11 +282,15 @@ def _signers(change: Change) -> Iterator[Effect]:
         yield Effect(Notice.UNLIKELY, f"Changes the rules by which changes are checked: {names}.")
 
 
-def _is_accounted_for(ref: ObjectRef, field: Deviation) -> bool:
+def _is_accounted_for(facts: Facts, ref: ObjectRef, field: Deviation) -> bool:
     """Return whether one of the other sentences tells what changing this field does."""
     if ref.type == KNATIVE_SERVICE:
         return within(field.path, ("spec",)) or field.path == _VISIBILITY
-    if ref.type == DEPLOYMENT:
+    if ref.type == DOMAIN_MAPPING:
+        return field.path == _MAPPED_APP
+    if ref.type in _PROGRAM_KINDS:
+        if field.path == ("spec", "replicas"):
+            return ref in facts.desired.release.objects and bool(field.wanted)
         return "resources" in field.path or field.path[-1] == "image" or "metadata" in field.path
     return restarts_every_revision(ref, field.path) or _is_address(ref, field)
 
@@ -244,7 +306,14 @@ def _is_address(ref: ObjectRef, field: Deviation) -> bool:
         return field.path == _VISIBILITY
     if ref == config_map("config-domain"):
         return field.path[0] == "data" and field.path[-1] != "_example"
-    return ref == config_map("config-network") and field.path[-1] in ("domain-template", "tag-template")
+    return ref == NETWORK and (field.path[-1] in ("domain-template", "tag-template") or _ends_a_scheme(field))
+
+
+def _ends_a_scheme(field: Deviation) -> bool:
+    """Return whether this change to config-network can turn HTTPS off, or put a redirect in plain HTTP's place."""
+    if field.path == HTTP_PROTOCOL:
+        return str(field.wanted).lower() == "redirected"
+    return field.path in (SCHEME, EXTERNAL_TLS) and str(field.live).lower() in ("https", "enabled")
 
 
 def _carries_requests(facts: Facts, deployment: ObjectRef) -> bool:

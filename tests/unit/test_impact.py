@@ -18,6 +18,7 @@ from knative_stack.releases import Store, load_release
 from knative_stack.report import as_markdown, as_text, report_of, report_of_record
 from tests.manual import blocks
 from tests.unit.cluster_model import edited, facts, pod
+from tests.unit.team_model import WEB as WEB_REF
 from tests.unit.team_model import Team, make_keys, running_cluster
 
 WEB = {"image": "dev.local/web:v1", "revision": "web-v1"}
@@ -186,4 +187,81 @@ def test_a_domain_that_comes_is_harmless_and_one_that_goes_is_not(report_on):
     assert impact(report_on(before={"domains": domains}, domains={}))[:2] == [
         MAY_NOTICE,
         "- Gives up the address shop.example.org. Requests sent there will fail.",
+    ]
+
+
+def test_a_domains_claim_is_not_spoken_of(report_on):
+    domains = {"shop.example.org": {"service": "default/web"}}
+    assert impact(report_on(domains=domains))[0] == SHOULD_NOT
+    assert len(impact(report_on(before={"domains": domains}, domains={}))) == 2
+
+
+def test_a_domain_that_is_pointed_at_another_app_moves_requests(report_on):
+    services = RUNNING["services"] | {"default/new": {"image": "dev.local/new"}}
+    before = {"services": services, "domains": {"shop.example.org": {"service": "default/web"}}}
+    assert impact(report_on(before=before, domains={"shop.example.org": {"service": "default/new"}})) == [
+        MAY_NOTICE,
+        "- Moves the requests for shop.example.org to the app default/new.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ({"secret": "kourier-system/site"}, None),
+        ({"clusterIssuer": "letsencrypt"}, None),
+        ({"secret": "kourier-system/site"}, {"secret": "kourier-system/site", "redirect": True}),
+    ],
+)
+def test_giving_up_https_or_plain_http_is_noticed(report_on, before, after):
+    assert impact(report_on(before={"tls": before}, tls=after))[:2] == [
+        MAY_NOTICE,
+        "- Changes whether the apps answer at http:// or https://. Old addresses may stop working.",
+    ]
+
+
+def test_a_tag_is_an_address_and_moves_no_share(report_on):
+    tagged = {"default/web": WEB | {"traffic": [{"percent": 100, "tag": "next"}]}}
+    assert impact(report_on(services=tagged)) == [
+        SHOULD_NOT,
+        "- Adds an extra address to the app default/web: tag next (none) → web-v1.",
+    ]
+    assert impact(report_on(before={"services": tagged}, **RUNNING)) == [
+        MAY_NOTICE,
+        "- Moves or gives up an extra address of the app default/web: tag next web-v1 → (none).",
+    ]
+
+
+@pytest.mark.parametrize("new", [{}, {"revision": "web-00002"}])
+def test_a_canary_of_revisions_that_knative_names(stack_of, release, new):
+    live = running_cluster(stack_of(services={"default/web": {"image": "dev.local/web:v1"}}), release)
+    live.objects[WEB_REF]["status"] = {"latestReadyRevisionName": "web-00001"}
+    live.others[WEB_REF._replace(kind="Configuration")] = {"metadata": {"generation": 1}}
+    split = [{"revision": "web-00001", "percent": 90}, new | {"percent": 10}]
+    known = facts(stack_of(services={"default/web": {"image": "dev.local/web:v2", "traffic": split}}), release, live)
+    assert impact(report_of(known, [], decide(known.stack, known.desired, live, known.changes))) == [
+        MAY_NOTICE,
+        "- Starts a new version of the app default/web. Once ready, it gets 10% of the requests.",
+        "- Moves requests between versions of the app default/web: web-00001 100% → 90%, web-00002 0% → 10%.",
+    ]
+
+
+@pytest.mark.parametrize("kind", ["DaemonSet", "StatefulSet"])
+def test_a_program_that_is_no_deployment_restarts_too(report_on, folder, kind):
+    for tag in ("v1", "v2"):
+        (folder / f"{tag}.yaml").write_text(
+            f"apiVersion: apps/v1\nkind: {kind}\nmetadata: {{name: db, namespace: default}}\n"
+            "spec:\n  selector: {matchLabels: {app: db}}\n  template:\n    metadata: {labels: {app: db}}\n"
+            f"    spec: {{containers: [{{name: db, image: 'dev.local/db:{tag}'}}]}}"
+        )
+    assert impact(report_on(before={"manifests": ["v1.yaml"]}, manifests=["v2.yaml"])) == [
+        MAY_NOTICE,
+        "- Restarts programs of your own (db).",
+    ]
+
+
+def test_more_copies_of_knatives_programs_only_take_room(report_on):
+    assert impact(report_on(workloads={"default": {"replicas": 2}})) == [
+        SHOULD_NOT,
+        "- Takes more room on the cluster's machines: 1 CPU core and 760 MiB of memory.",
     ]
