@@ -66,15 +66,16 @@ def read_history(folder: Path, stack: str, cluster: Cluster | None) -> History:
         completed.add(cluster.receipt.change)
     answers = _answers(signed, signers, completed)
     succeeded = {_place(records[change_id]) for change_id in completed if change_id in records}
-    entries = []
+    entries: list[Entry] = []
     for change_id in _in_order(records):
         record = records[change_id]
         outcome = _outcome(record, completed, succeeded, cluster)
         countersigner = record.countersigner(record.change.approvers)
-        entries.append(Entry(record, signers[change_id], countersigner, outcome, answers.get(change_id)))
-        gaps += _gaps_before(entries[-1], records)
+        entry = Entry(record, signers[change_id], countersigner, outcome, answers.get(change_id))
+        gaps += _gaps_before(entry, records, entries)
+        entries.append(entry)
     if cluster:
-        gaps += _gaps_at_the_end(records, cluster, completed)
+        gaps += _gaps_at_the_end(records, cluster, completed, entries)
     return History(stack, entries, list(dict.fromkeys(gaps)))
 
 
@@ -158,7 +159,7 @@ def _answers(signed: dict[str, Record], signers: dict[str, Signer | None], compl
     return answers
 
 
-def _gaps_before(entry: Entry, records: dict[str, Record]) -> Iterator[str]:
+def _gaps_before(entry: Entry, records: dict[str, Record], earlier: list[Entry]) -> Iterator[str]:
     change = entry.record.change
     if entry.signer is None:
         yield f"{change.id} is not signed by an approver or delegate, or was edited afterwards."
@@ -170,19 +171,43 @@ def _gaps_before(entry: Entry, records: dict[str, Record]) -> Iterator[str]:
     elif change.follows in records:
         left = records[change.follows].change.approvers.once_changed()
         found = change.approvers
-        if found.before is not None and (found.before, found.delegates_before) != (left.before, left.delegates_before):
+        if (found.before, found.delegates_before) != (left.before, left.delegates_before):
             yield f"{change.id} was signed under other approvers or delegates than {change.follows} left."
-    # Until approval is turned on, changes are completed with no record.
     elif change.follows and change.approvers.before is not None:
         yield _missing(change.follows, f"{change.id} follows")
+    elif change.follows:
+        yield from _turned_off_unsigned(earlier, change.cluster)
 
 
-def _gaps_at_the_end(records: dict[str, Record], cluster: Cluster, completed: set[str]) -> Iterator[str]:
+def _gaps_at_the_end(
+    records: dict[str, Record], cluster: Cluster, completed: set[str], entries: list[Entry]
+) -> Iterator[str]:
     if cluster.receipt is None:
         if any(change_id in completed and r.change.cluster == cluster.uid for change_id, r in records.items()):
             yield f"The cluster has no receipt, though changes were completed on it. {RECEIPT} has been deleted."
     elif cluster.receipt.change not in records and cluster.receipt.approvers is not None:
         yield _missing(cluster.receipt.change, "The cluster's last completed change is")
+    elif cluster.receipt.approvers is None:
+        yield from _turned_off_unsigned(entries, cluster.uid)
+
+
+def _turned_off_unsigned(earlier: list[Entry], cluster: str) -> Iterator[str]:
+    """Yield a gap if these entries leave approval required. It is for a time at which approval was found to be off.
+
+    While it is off, changes are completed with no record, and that is no gap.
+    """
+    signed = [entry for entry in earlier if entry.signer and entry.record.change.cluster == cluster]
+    if not signed:
+        return
+    last = signed[-1]
+    was_required = last.record.change.approvers.before is not None or last.outcome == Outcome.COMPLETED
+    # Any of the records for the last place may be the one that was completed.
+    rivals = [entry.record.change for entry in signed if _place(entry.record) == _place(last.record)]
+    if was_required and all(change.approvers.after is not None for change in rivals):
+        yield (
+            f"Approval was turned off after {last.record.change.id}, and no record here signs that. "
+            "The receipt was deleted or edited, or that record was removed."
+        )
 
 
 def _follows_a_lost_receipt(record: Record) -> bool:

@@ -1,5 +1,6 @@
 import json
 import re
+from dataclasses import replace
 
 import pytest
 
@@ -96,3 +97,34 @@ def test_a_cluster_that_is_out_of_reach_is_no_error(team, cli):
     text = cli("log")
     assert f"{team.first} · " in text
     assert "The cluster was not read" in text
+
+
+def turn_approval_off_unsigned(team):
+    """As an `up` does after the receipt is deleted and `approval` is taken out of the config."""
+    team.live.ledger = Ledger(replace(team.live.receipt, change="0000aaaa", approvers=None, delegation=None))
+
+
+def test_approval_that_was_turned_off_with_no_signature_is_a_gap_also_once_it_is_on_again(team, log):
+    second = change(team, 1)
+    turn_approval_off_unsigned(team)
+    assert f"Approval was turned off after {second}, and no record" in log()["gaps"][0]
+    change(team, 2)
+    assert f"Approval was turned off after {second}, and no record" in log("--offline")["gaps"][0]
+
+
+def test_approval_that_an_approver_turned_off_is_no_gap(team, log):
+    team.values["approval"]["required"] = False
+    change(team, 1)
+    team.live.ledger = Ledger(replace(team.live.receipt, change="0000aaaa"))
+    assert log()["gaps"] == []
+    team.values["approval"]["required"] = True
+    change(team, 2)
+    assert log()["gaps"] == []
+
+
+def test_approvers_that_were_edited_out_of_the_receipt_are_a_gap(team, log):
+    team.live.ledger = Ledger(replace(team.live.receipt, approvers=None, delegation=None))
+    ci = team.values["approval"].pop("delegates")["ci"]
+    team.values["approval"]["approvers"] = {"founder": ci["key"]}
+    usurped = team.sign("ci")
+    assert log()["gaps"] == [f"{usurped} was signed under other approvers or delegates than {team.first} left."]
