@@ -97,6 +97,8 @@ def _declaration_needs(
         yield _need(f"{ref} is given another image", Scope.IMAGE)
     elif last.revision != now.revision:
         yield _need(f"{ref} is given another revision name, with no other image")
+    if now.revision not in (None, last.revision) and not _is_own_revision(str(now.revision), ref, services):
+        yield _need(f"{ref} names its revision {now.revision}, which another Service may need")
     if last.traffic != now.traffic:
         yield _need(f"{ref} is given another traffic split", Scope.TRAFFIC)
         approved = {target.get("revisionName") for target in last.traffic}

@@ -72,9 +72,11 @@ def _approve_saved(saved: Path, name: str | None, request: _Request) -> None:
     record = Record.read(saved)
     if name and (label := open_stack(name).label) != record.change.stack:
         raise StackError(f"{saved} is for the stack {record.change.stack}, not {label}. Nothing was signed.")
-    if record.is_emergency(record.change.approvers):
-        _countersign(record, request)
-        return
+    # The change may have been signed as an emergency since this file was saved.
+    for candidate in (record, None if request.emergency else _record_in_project(record)):
+        if candidate and candidate.is_emergency(record.change.approvers):
+            _countersign(candidate, request)
+            return
     show_report(report_of_record(record), full=request.full)
     if record.change.is_empty:
         say("There is nothing to approve.")
@@ -119,6 +121,10 @@ def _sign(record: "Record", request: _Request, *, approver_only: bool = False) -
     needs = None if approver_only else record.statement.needs
     if objection := signature_objection(signed, signed.signer(approvers), approvers, needs):
         raise StackError(f"Nothing was written. Change {change.id} {objection.message}")
+    earlier = _record_in_project(record) if signed.delegate else None
+    if earlier and (approver := earlier.signed_by(approvers.in_force)):
+        say(f"The approver {approver} has signed this change already, in {_path_of(earlier)}. Next: pulumi up.")
+        return
     path = _write(signed)
     say(f"Signed by {signed.approver or signed.delegate} into {path}. Commit it, then run pulumi up.")
     if signed.delegate and request.emergency:
@@ -138,8 +144,23 @@ def _countersign(record: "Record", request: _Request) -> None:
 
 def _write(record: "Record") -> Path:
     """Write the record among those of its stack, and return where."""
-    from knative_stack.approval.records import record_path, records_folder
-
-    path = record_path(records_folder(Path(), record.change.stack), record.change.id)
+    path = _path_of(record)
     record.write(path)
     return path
+
+
+def _record_in_project(record: "Record") -> "Record | None":
+    """Return the record of the same change that signing this one would overwrite, if there is a sound one."""
+    from knative_stack.approval.records import Record
+
+    try:
+        stored = Record.read(_path_of(record))
+    except StackError:
+        return None
+    return stored if stored.change.id == record.change.id else None
+
+
+def _path_of(record: "Record") -> Path:
+    from knative_stack.approval.records import record_path, records_folder
+
+    return record_path(records_folder(Path(), record.change.stack), record.change.id)

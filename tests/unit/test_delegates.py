@@ -165,6 +165,10 @@ def test_only_a_tag_and_a_digest_are_taken_off_an_image(image, repository):
     [
         ({"revision": "web-again"}, "another revision name, with no other image"),
         ({"traffic": [{"revision": "web-admin-00001", "percent": 100}]}, "may be another Service's revision"),
+        (
+            {"image": "registry.example:5000/shop/web:v2", "revision": "web-admin-00002"},
+            "names its revision web-admin-00002, which another Service may need",
+        ),
         ({"env": {"MODE": "b"}}, "Service/default/web containers[user-container].env[MODE].value is changed"),
     ],
 )
@@ -301,6 +305,26 @@ def test_an_emergency_warns_until_an_approver_countersigns(team, emergency, cli,
     path = record_path(team.records, emergency)
     path.write_text(path.read_text().replace("reason: seen", "reason: other"))
     assert team.emergencies()
+
+
+def test_an_approver_who_signs_the_saved_change_after_its_emergency_countersigns_it(team, cli):
+    team.web.update(env={"MODE": "b"})
+    team.review().report.record().write(team.folder / "saved.yaml")
+    path = record_path(team.records, team.sign("oncall", "down", emergency=True))
+    team.up()
+    assert "Countersigned by founder" in cli("approve", "--key", "founder", "--record", "saved.yaml", "--yes")
+    assert Record.read(path).statement.reason == "down"
+    assert not team.emergencies()
+
+
+@pytest.mark.parametrize("how", [(), ("--record", "saved.yaml")])
+def test_a_delegate_does_not_sign_over_an_approver(team, cli, how):
+    EDITS["image"][0](team)
+    team.review().report.record().write(team.folder / "saved.yaml")
+    path = record_path(team.records, team.sign("founder", "release 2"))
+    signed = path.read_text()
+    assert "founder has signed this change already" in cli("approve", "--key", "ci", "--yes", *how)
+    assert path.read_text() == signed
 
 
 def test_a_later_change_ends_the_warning_only_if_an_approver_signed_it(team, emergency):
