@@ -38,10 +38,11 @@ def export_resources(command: list[str]) -> list[Obj] | str:
     """The resources in the state, or the reason why they cannot be read."""
     try:
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=True)
-        return json.loads(done.stdout)["deployment"].get("resources") or []
+        # For a new stack, an older Pulumi prints a deployment that is null.
+        return get(json.loads(done.stdout), ("deployment", "resources")) or []
     except subprocess.CalledProcessError as error:
         return str(error.stderr.decode(errors="replace").strip().rpartition("\n")[2])
-    except (OSError, ValueError, LookupError) as error:
+    except (OSError, ValueError) as error:
         return str(error)
 
 

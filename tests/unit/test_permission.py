@@ -7,7 +7,7 @@ import pytest
 from knative_stack.changes import Action
 from knative_stack.changes.permission import Operation, is_permitted
 from knative_stack.checks.state import StateEntry, check_state, unlisted_in_state
-from knative_stack.components.state import state_of
+from knative_stack.components.state import export_resources, state_of
 from knative_stack.kube.bookkeeping import INVENTORY
 from knative_stack.kube.objects import DEPLOYMENT, NAMESPACE, SECRET, ObjectRef
 from tests.unit.cluster_model import cluster, edited, facts
@@ -106,3 +106,8 @@ def test_a_lost_state_is_not_rebuilt_over_a_hand_edit_that_any_write_would_remov
     assert (known.changes.objects, known.changes.lose_fields_on_any_write) == ({}, {ref})
     assert [finding.level for finding in check_state(known, {}, [])] == ["refused"]
     assert list(check_state(known, {ref: StateEntry("urn", "apps/v1")}, [])) == []
+
+
+@pytest.mark.parametrize("deployment", ["null", "{}", '{"resources": null}'])
+def test_the_state_of_a_new_stack_is_empty_however_pulumi_prints_it(deployment):
+    assert export_resources(["echo", f'{{"version": 3, "deployment": {deployment}}}']) == []
