@@ -10,7 +10,7 @@ from knative_stack.kube.defaults import essence
 from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, ObjectRef, top_level_fields, whole_numbers
 from knative_stack.kube.paths import LIST_KEYS, Item, Path, by_item, get, overlap, put, show
 from knative_stack.kube.quantity import canonical_quantities
-from knative_stack.parts import runtime_fields
+from knative_stack.parts import addon_remedy, runtime_fields
 from knative_stack.transforms.transform import Declared, Objects, declare
 
 DIRECTIVE = "$patch"
@@ -47,7 +47,8 @@ def apply_patches(patches: list[Patch], objects: Objects, causes: Mapping[Object
 def _no_such_target(target: str, labels: list[str]) -> str:
     kind = target.partition("/")[0].lower()
     of_that_kind = [label for label in labels if label.lower().startswith(f"{kind}/")]
-    return f"the stack has no {target}.{choose_from(target, of_that_kind or labels, 'It has')}"
+    remedy = addon_remedy(target) or choose_from(target, of_that_kind or labels, "It has")
+    return f"the stack has no {target}.{remedy}"
 
 
 def _checked_claims(obj: Obj, patch: Obj, origin: Key) -> dict[Path, Any]:

@@ -9,6 +9,7 @@ from knative_stack.kube.knative import CONTROLLER, QUEUE_IMAGE, QUEUE_IMAGE_KEY,
 from knative_stack.kube.objects import ObjectRef
 from knative_stack.kube.paths import POD_SPEC, Item, Path, containers, get
 from knative_stack.kube.status import JOB
+from knative_stack.parts import addon_remedy
 from knative_stack.transforms.transform import Declared, Objects, declare
 from knative_stack.transforms.workloads import deployments, first_container, pod_owners
 
@@ -69,7 +70,8 @@ def override_images(registry: RegistryConfig, objects: Objects) -> Declared:
     for name, image in registry.overrides.items():
         cause = ("registry", "overrides", name)
         if name not in targets:
-            yield Problem(cause, f"the release has no such image.{choose_from(name, targets, 'It has')}")
+            remedy = addon_remedy(name) or choose_from(name, targets, "It has")
+            yield Problem(cause, f"the release has no such image.{remedy}")
             continue
         for ref, path in targets[name]:
             yield declare(cause, ref, {path: image})

@@ -9,6 +9,7 @@ from knative_stack.kube.knative import MIN_VERSION_VARIABLE
 from knative_stack.kube.objects import DEPLOYMENT, Obj, ObjectRef
 from knative_stack.kube.paths import POD_METADATA, POD_SPEC, Item, Path, container, containers, get
 from knative_stack.kube.status import JOB
+from knative_stack.parts import addon_remedy
 from knative_stack.transforms.names import config_names
 from knative_stack.transforms.placement import place_workload
 from knative_stack.transforms.scale import set_budget, set_scale
@@ -63,7 +64,8 @@ def _unknown_names(workloads: dict[str, WorkloadConfig], objects: Objects, versi
     known = deployments(objects)
     for name, workload in workloads.items():
         if name != DEFAULT and name not in known:
-            yield Problem(("workloads", name), f"{version} has no such Deployment.{choose_from(name, known, 'It has')}")
+            remedy = addon_remedy(name) or choose_from(name, known, "It has")
+            yield Problem(("workloads", name), f"{version} has no such Deployment.{remedy}")
             continue
         targets = list(known.values()) if name == DEFAULT else [known[name]]
         existing = []

@@ -17,6 +17,7 @@ __all__ = [
     "StartupSetting",
     "Webhook",
     "addon_names",
+    "addon_remedy",
     "all_namespaces",
     "is_webhook_configuration",
     "landmarks_of_addons",
@@ -37,6 +38,14 @@ def select_parts(addons: Iterable[str] = ()) -> list[Part]:
 def addon_names() -> list[str]:
     """The names that `addons` takes."""
     return [part.addon for part in PARTS if part.addon]
+
+
+def addon_remedy(name: str) -> str | None:
+    """The end of a message about an unknown name, if it is that of an add-on's Deployment. Otherwise None."""
+    for part in PARTS:
+        if part.addon and not part.jobs and name in (part.landmark.name, str(part.landmark)):
+            return f" It belongs to {part.title}. Add {part.addon} to knative-stack:addons."
+    return None
 
 
 def landmarks_of_addons(version: str) -> Listing:

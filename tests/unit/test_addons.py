@@ -129,6 +129,20 @@ def test_the_hpa_class_names_the_addon_until_the_stack_has_it(desired_of, hpa_fi
     assert desired_of(**values, addons=["hpa"]).advice == desired_of(**values, manifests=[hpa_file]).advice == []
 
 
+@pytest.mark.parametrize(
+    "values",
+    [
+        {"workloads": {"autoscaler-hpa": {"replicas": 2}}},
+        {"registry": {"overrides": {"autoscaler-hpa": f"mirror.example/hpa@sha256:{'0' * 64}"}}},
+        {"patches": [{"target": str(HPA_AUTOSCALER), "patch": {"spec": {"minReadySeconds": 2}}}]},
+    ],
+)
+def test_a_setting_for_a_missing_addon_names_it_and_not_the_other_autoscaler(desired_of, values):
+    with pytest.raises(ConfigError, match=r"It belongs to the HPA autoscaler\. Add hpa to knative-stack:addons\.$"):
+        desired_of(**values)
+    assert desired_of(**values, addons=["hpa"]).advice == []
+
+
 def test_an_upgrade_warns_of_an_autoscaler_that_is_installed_and_undeclared(desired_of, stack_of, release):
     live, installed = cluster(stack_of(), release), desired_of(addons=["hpa"]).objects[HPA_AUTOSCALER]
     live.others[HPA_AUTOSCALER] = installed
