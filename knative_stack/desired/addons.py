@@ -1,9 +1,9 @@
-"""Settings that need an add-on which the stack does not have."""
+"""Settings that need an add-on, or an autoscaler, which the stack does not have."""
 
 from collections.abc import Iterator
 
 from knative_stack.desired.result import Desired
-from knative_stack.errors import Advice
+from knative_stack.errors import Advice, found
 from knative_stack.kube.knative import config_map
 from knative_stack.kube.objects import KNATIVE_SERVICE, Obj
 from knative_stack.kube.paths import POD_METADATA, Path, get
@@ -39,3 +39,15 @@ def advise_on_autoscaler_classes(desired: Desired) -> Iterator[Advice]:
         for ref, obj in desired.objects.items():
             if ref.type == KNATIVE_SERVICE and asks_for(obj, part):
                 yield Advice(desired.cause(ref, _OWN_CLASS), f"{ref}: {need}")
+
+
+def advise_on_unknown_default_class(desired: Desired) -> Iterator[Advice]:
+    """Advice for a default class that no part has, such as `hpa`. Knative takes any text there."""
+    written = get(desired.objects.get(_AUTOSCALER_SETTINGS), _DEFAULT_CLASS)
+    known = [part.autoscaler_class for part in PARTS if part.autoscaler_class]
+    if written is not None and str(written).strip() not in known:
+        yield Advice(
+            desired.cause(_AUTOSCALER_SETTINGS, _DEFAULT_CLASS),
+            f"found {found(written)}, and Knative's classes are {' and '.join(known)}. "
+            "Unless you run an autoscaler of that class, no new revision becomes Ready.",
+        )

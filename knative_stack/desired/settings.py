@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator
 
+import yaml
+
 from knative_stack.errors import Advice, Key, Problem, found, nearest
 from knative_stack.kube.knative import example_settings, settings
 from knative_stack.kube.objects import CONFIG_MAP, Obj, ObjectRef
@@ -37,7 +39,19 @@ def settings_problems(
         for rule in given.broken_rules():
             causes = [cause_of(ref, ("data", name)) for key in rule.keys for name in given.spellings(key) or [key]]
             yield _problem(next(filter(None, causes), ("configMaps", ref.name)), _broken(rule, given), rule.if_wrong)
+    yield from _left_out(release, objects, cause_of)
     yield from _without_effect(objects)
+
+
+def _left_out(release: Release, objects: Objects, cause_of: Callable[[ObjectRef, Path], Key]) -> Iterator[Advice]:
+    """Advice for each ConfigMap that a patch deletes. It is no mistake, since another tool may keep that one."""
+    for ref in release.objects:
+        if ref.type == CONFIG_MAP and ref not in objects:
+            yield Advice(
+                cause_of(ref, ()),
+                f"leaves out {ref}, so the stack sets none of its keys, not even those that a Service needs. "
+                "Unless something else creates it, the pods that read it may not start.",
+            )
 
 
 def _problem(cause: Key, message: str, outcome: Outcome) -> Problem:
@@ -52,6 +66,8 @@ def _key_problems(
         yield Problem(cause, "is documentation, which Knative refuses to see edited. Set the key itself, beside it.")
     elif not isinstance(value, str):
         yield Problem(cause, f"{key}: found {found(value)}, expected text. Quote it, or set it under configMaps.")
+    elif _is_yaml_file(key, upstream) and not _is_yaml_mapping(value):
+        yield _problem(cause, f"found {found(value)}, expected the whole file, as a YAML mapping.", Outcome.EXITS)
     elif not (setting := given.setting(key)):
         yield from _unread_key(cause, key, given, upstream, version)
     elif expected := given.fault(key):
@@ -60,6 +76,18 @@ def _key_problems(
         yield Advice(cause, f"is the old spelling of {winner}, which is set too and wins. Remove it.")
     elif key in setting.old:
         yield Note(cause, f"is the old spelling of {setting.key}. Knative still reads it.")
+
+
+def _is_yaml_file(key: str, upstream: Obj) -> bool:
+    """Whether the key is a YAML file that the release ships for a pod to mount, such as Envoy's bootstrap."""
+    return key.endswith(".yaml") and get(upstream, ("data", key)) is not None
+
+
+def _is_yaml_mapping(text: str) -> bool:
+    try:
+        return isinstance(yaml.compose(text, yaml.CSafeLoader), yaml.MappingNode)
+    except yaml.YAMLError:
+        return False
 
 
 def _unread_key(cause: Key, key: str, given: Settings, upstream: Obj, version: str) -> Iterator[Problem]:

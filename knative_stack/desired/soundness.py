@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from knative_stack.desired.addons import advise_on_autoscaler_classes
+from knative_stack.desired.addons import advise_on_autoscaler_classes, advise_on_unknown_default_class
 from knative_stack.desired.pairs import mismatches
 from knative_stack.desired.result import Desired
 from knative_stack.desired.settings import settings_problems
@@ -37,6 +37,7 @@ def soundness_problems(desired: Desired) -> Iterator[Problem]:
     yield from _advise_on_budgets(desired)
     yield from settings_problems(desired.release, desired.objects, desired.cause)
     yield from advise_on_autoscaler_classes(desired)
+    yield from advise_on_unknown_default_class(desired)
 
 
 def _check_images(desired: Desired, ref: ObjectRef) -> Iterator[Problem]:

@@ -45,6 +45,7 @@ def test_a_setting_that_knative_would_ignore_or_refuse_is_refused(error_of, name
 @pytest.mark.parametrize(
     ("maps", "message"),
     [
+        ({"config-autoscaler": {"pod-autoscaler-class": "hpa"}}, "no new revision becomes Ready"),
         ({"config-gc": {"colour": "red"}}, "does not document this key"),
         ({"config-domain": {"a.example.com": "", "b.example.com": ""}}, "b.example.com: is never used"),
         ({"config-autoscaler": {"enable-scale-to-zero": False, "scale-to-zero-grace-period": "1m"}}, "does nothing"),
@@ -110,6 +111,18 @@ def test_leader_election_that_cannot_start_is_refused(real, error_of):
 def test_a_patch_that_removes_the_queue_image_is_refused(error_of):
     patch = {"target": "ConfigMap/knative-serving/config-deployment", "patch": {"data": {"queue-sidecar-image": None}}}
     assert error_of(patches=[patch]).startswith("patches[0]: found no queue-sidecar-image, expected an image.")
+
+
+def test_a_patch_that_deletes_a_config_map_is_warned_of(advice_of):
+    target = "ConfigMap/knative-serving/config-features"
+    advice = advice_of(patches=[{"target": target, "patch": {"$patch": "delete"}}])
+    assert advice.startswith(f"patches[0]: leaves out {target}, so the stack sets none of its keys")
+
+
+@pytest.mark.parametrize("text", ["admin: [", "envoy.yaml", ""])
+def test_envoys_bootstrap_must_be_a_yaml_mapping(real, error_of, advice_of, text):
+    assert "expected the whole file" in error_of(configMaps={"kourier-bootstrap": {"envoy-bootstrap.yaml": text}})
+    assert not advice_of(configMaps={"kourier-bootstrap": {"envoy-bootstrap.yaml": "admin: {}"}})
 
 
 def test_an_old_spelling_is_taken_with_a_note(stack_of, release):
