@@ -43,6 +43,14 @@ def _addon(name: str) -> str:
     return name
 
 
+def _setting(value: Any) -> Any:
+    if isinstance(value, dict):
+        raise ValueError("expected text. To give YAML as the value, put | after the key. A key's dots do not nest.")
+    if isinstance(value, list):
+        raise ValueError('expected text. Write the items with commas between them, such as "a,b".')
+    return value
+
+
 def _address(text: str) -> str:
     try:
         return str(ipaddress.ip_address(text))
@@ -54,6 +62,7 @@ Version = Annotated[Text, matching(r"v?\d+\.\d+\.\d+", "an exact version such as
 Addon = Annotated[str, AfterValidator(_addon), WithJsonSchema({"enum": addon_names()})]
 Target = Annotated[str, matching(r"\w+(/[^/\s]+){1,2}", "Kind/namespace/name, or Kind/name without a namespace", 400)]
 NodePort = Annotated[Whole, Field(ge=1, le=65535)]
+SettingText = Annotated[Text, BeforeValidator(_setting)]
 
 
 class ClusterConfig(Model):
@@ -151,7 +160,7 @@ class StackConfig(Model):
     """Kourier's Envoy and its Service."""
     workloads: Annotated[dict[str, WorkloadConfig], Sorted] = {}
     """By Deployment name; `default` is for all of them."""
-    config_maps: Annotated[dict[str, Annotated[dict[DataKey, Text], Sorted]], Sorted] = {}
+    config_maps: Annotated[dict[str, Annotated[dict[DataKey, SettingText], Sorted]], Sorted] = {}
     """Keys by ConfigMap name, judged as the release's own parsers judge them."""
     restart_on_change: bool = False
     """Whether `up` restarts a Deployment when a setting that it reads only at start changes."""

@@ -87,6 +87,8 @@ def _number(text: str) -> float:
 
 
 def _seconds(text: str) -> Fraction:
+    if re.match(rf"{_DECIMAL}[dw]", text):
+        raise ValueError("the longest unit is h, so a day is 24h")
     if not re.fullmatch(rf"[-+]?(0|({_DURATION_PART})+)", text):
         raise ValueError
     nanoseconds = 0
