@@ -25,6 +25,6 @@ def check_stopped(facts: Facts) -> Iterator[Finding]:
     for ref in stopped_deployments(facts):
         message = (
             f"{ref} is scaled to zero, and neither `up` nor an HPA starts it again.\n"
-            f"  To start it: kubectl scale deployment {ref.name} -n {ref.namespace} --replicas=1"
+            f"  To start it: {ref.kubectl('scale', facts.live.context)} --replicas=1"
         )
         yield refuse(message) if ref in webhooks and facts.changes.objects else warn(message)

@@ -61,6 +61,7 @@ def test_several_edits_are_kept_by_one_printed_block(said, live):
 def test_a_webhook_at_zero_is_a_warning_and_stops_any_change(said, live, stack_of, release):
     live.objects[WEBHOOK] = put(live.objects[WEBHOOK], ("spec", "replicas"), 0)
     assert said().startswith(f"warning: {WEBHOOK} is scaled to zero")
+    assert "kubectl --context test -n knative-serving scale deployment.apps/webhook --replicas=1" in said()
     assert said(configMaps=OTHER_KEY).startswith(f"refused: {WEBHOOK} is scaled to zero")
     assert f"{WEBHOOK}: it is scaled to zero" in health_problems(facts(stack_of(), release, live))
 
