@@ -6,7 +6,7 @@ from typing import Any
 from knative_stack.config.stack import Patch
 from knative_stack.errors import Key, Problem, choose_from, dotted, found
 from knative_stack.kube.bookkeeping import PREFIXES
-from knative_stack.kube.defaults import essence
+from knative_stack.kube.defaults import normalized
 from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, ObjectRef, top_level_fields, whole_numbers
 from knative_stack.kube.paths import LIST_KEYS, Item, Path, by_item, get, overlap, put, show
 from knative_stack.kube.quantity import canonical_quantities
@@ -83,7 +83,7 @@ def _check_claim(obj: Obj, path: Path, value: Any, origin: Key) -> None:
 
 def _server_drops(obj: Obj, path: Path, value: Any) -> bool:
     """Whether the API server stores nothing for the value, as for `hostNetwork: false`. It would differ for ever."""
-    return value in (False, "") and essence(put(obj, path, value)) == essence(put(obj, path, None))
+    return value in (False, "") and normalized(put(obj, path, value)) == normalized(put(obj, path, None))
 
 
 def _claims(patch: Any, old: Any, path: Path) -> Iterator[Claim]:

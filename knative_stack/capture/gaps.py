@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from knative_stack.changes.comparison import Field, Surroundings, compare_object
 from knative_stack.changes.deviations import Deviation
 from knative_stack.changes.outcomes import Origin
-from knative_stack.kube.defaults import essence
+from knative_stack.kube.defaults import normalized
 from knative_stack.kube.objects import CONFIG_MAP, KNATIVE_SERVICE, Obj, ObjectRef
 from knative_stack.kube.paths import Item, Path, by_item, get, put, within
 from knative_stack.kube.service_defaults import without_service_defaults
@@ -58,7 +58,7 @@ def without_defaults(obj: Obj, live: Objects) -> Obj:
     """The object without what the API server and Knative's webhook fill in. Its other values stay as written."""
     if ObjectRef.of(obj).type == KNATIVE_SERVICE:
         obj = without_service_defaults(obj, live)
-    trimmed: Obj = _only(obj, essence(obj))
+    trimmed: Obj = _only(obj, normalized(obj))
     return trimmed
 
 

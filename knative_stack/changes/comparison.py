@@ -10,7 +10,7 @@ from knative_stack.changes.outcomes import OUTCOMES, Origin, Outcome, Removal
 from knative_stack.changes.replacement import stays_when_undeclared
 from knative_stack.desired.secrets import as_comparable
 from knative_stack.kube.bookkeeping import DECLARED, stamp, written_by_us
-from knative_stack.kube.defaults import essence
+from knative_stack.kube.defaults import normalized
 from knative_stack.kube.objects import CRD, KNATIVE_SERVICE, SERVICE, Obj, ObjectRef, annotations
 from knative_stack.kube.paths import POD_METADATA, Path, get, put
 from knative_stack.kube.runtime import REPLICAS, autoscalers
@@ -63,7 +63,7 @@ def is_as_declared(live: Obj, wanted: Obj, stack: str | None) -> bool:
 
 
 def _has_all_declared_values(live: Obj, stamped: Obj, found: Iterable[Deviation]) -> bool:
-    return all(deviation.addition for deviation in found) and covers(essence(live), essence(stamped))
+    return all(deviation.addition for deviation in found) and covers(normalized(live), normalized(stamped))
 
 
 class Comparison:

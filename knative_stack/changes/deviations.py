@@ -6,7 +6,7 @@ from typing import Any
 
 from knative_stack.changes.ownership import Ownership, ownership
 from knative_stack.kube.bookkeeping import PREFIXES
-from knative_stack.kube.defaults import essence
+from knative_stack.kube.defaults import normalized
 from knative_stack.kube.objects import Obj, canonical_json
 from knative_stack.kube.paths import Path, differences, get, put_all
 from knative_stack.kube.runtime import CLUSTER_IP, injected_fields
@@ -37,7 +37,7 @@ def deviations(live: Obj, wanted: Obj, skipped: Collection[Path] = ()) -> Iterat
     undeclared = [path for path in written_at_run_time if not _is_declared(path, live, wanted)]
     # An object reads the same in each of its API versions.
     hidden = {("apiVersion",): wanted["apiVersion"], **dict.fromkeys([*skipped, *undeclared, *_marks(live)])}
-    have, want = (essence(put_all(obj, hidden)) for obj in (live, wanted))
+    have, want = (normalized(put_all(obj, hidden)) for obj in (live, wanted))
     for path, orders in differences(have, want):
         old, new = get(live, path), get(wanted, path)
         if orders:

@@ -8,7 +8,7 @@ from knative_stack.checks.outlook import is_deleted, is_forbidden
 from knative_stack.config import Stack
 from knative_stack.desired import Desired
 from knative_stack.errors import choose_from
-from knative_stack.kube.defaults import essence
+from knative_stack.kube.defaults import normalized
 from knative_stack.kube.display import short_path
 from knative_stack.kube.knative import SERVICE_API_VERSION, SERVICE_LABEL
 from knative_stack.kube.objects import KNATIVE_SERVICE, Listing, Obj, ObjectRef, condition, labels
@@ -75,7 +75,7 @@ def _was_made_from(revision: Obj, service: Obj, facts: Facts) -> bool:
     if labels(revision).get(SERVICE_LABEL) != service["metadata"]["name"]:
         return False
     then, now = (
-        essence(without_service_defaults(each, facts.live.objects))
+        normalized(without_service_defaults(each, facts.live.objects))
         for each in (put(service, POD_SPEC, revision["spec"]), service)
     )
     return then == now and covers(revision["metadata"], get(service, POD_METADATA))

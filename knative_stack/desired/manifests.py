@@ -118,6 +118,11 @@ def _as_stored(document: Any, config_defaults: Mapping[str, str]) -> Obj:
 def _check_identity(document: Any) -> None:
     if get(document, ("kind",)) == "Kustomization" and not get(document, ("metadata", "name")):
         raise StackError("is a Kustomization. Commit what `kubectl kustomize` prints, or name the files with a glob.")
+    if get(document, ("metadata", "generateName")) and not get(document, ("metadata", "name")):
+        raise StackError(
+            "has metadata.generateName, and a stack knows its objects by name. Give it a metadata.name.\n"
+            "  For Knative's migration Job, put storageMigration in knative-stack:addons instead."
+        )
     for path in _REQUIRED:
         value = get(document, path)
         if not value or not isinstance(value, str):

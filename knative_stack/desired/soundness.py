@@ -7,7 +7,7 @@ from knative_stack.desired.pairs import mismatches
 from knative_stack.desired.result import Desired
 from knative_stack.desired.settings import settings_problems
 from knative_stack.errors import Advice, Problem, found
-from knative_stack.kube.objects import DEPLOYMENT, HPA, ObjectRef
+from knative_stack.kube.objects import DEPLOYMENT, HPA, SERVICE, ObjectRef
 from knative_stack.kube.paths import POD_METADATA, Path, containers, get
 from knative_stack.kube.quantity import value_of
 from knative_stack.kube.runtime import REPLICAS, autoscalers
@@ -34,6 +34,7 @@ def soundness_problems(desired: Desired) -> Iterator[Problem]:
             yield from _check_deployment(desired, ref)
         elif ref.type == HPA:
             yield from _check_autoscaler(desired, ref)
+    yield from _advise_on_left_out(desired)
     yield from _advise_on_budgets(desired)
     yield from settings_problems(desired.release, desired.objects, desired.cause)
     yield from advise_on_autoscaler_classes(desired)
@@ -81,6 +82,14 @@ def _check_autoscaler(desired: Desired, ref: ObjectRef) -> Iterator[Problem]:
     if fewest is not None and not 1 <= fewest <= most:
         message = f"{ref} would have a minimum of {fewest}, expected 1 to its maximum of {most}."
         yield Problem(desired.cause(ref, MIN_REPLICAS, MAX_REPLICAS), f"{message} Change replicas or maxReplicas.")
+
+
+def _advise_on_left_out(desired: Desired) -> Iterator[Problem]:
+    """Advice for each of the release's Deployments and Services that a patch deletes."""
+    for ref in desired.release.objects:
+        if ref.type in (DEPLOYMENT, SERVICE) and ref not in desired.objects:
+            message = f"leaves out {ref}. Unless something else takes its place, Knative may not serve."
+            yield Advice(desired.cause(ref, ()), message)
 
 
 def _advise_on_budgets(desired: Desired) -> Iterator[Problem]:

@@ -190,7 +190,7 @@ _BY_KIND: dict[tuple[str, str], Table] = {
 }
 
 
-def essence(obj: Obj) -> Obj:
+def normalized(obj: Obj) -> Obj:
     """The object without defaults and empty values, and with its quantities as numbers. For comparing only."""
     ref = ObjectRef.of(obj)
     kind = ref.type

@@ -8,7 +8,7 @@ import yaml
 
 from harness import story
 from harness.project import Project
-from knative_stack.kube.defaults import essence
+from knative_stack.kube.defaults import normalized
 from tests.e2e.observe import (
     items,
     killed_afterwards,
@@ -92,7 +92,9 @@ def test_pulumi_is_given_what_render_prints(project):
             obj["metadata"] |= {field: own} if own else {}
     rendered = {name_of(obj): obj for obj in yaml.safe_load_all(project.cli("render"))}
     # The provider spells quantities its own way, and leaves empty values out.
-    assert {name: essence(obj) for name, obj in given.items()} == {name: essence(obj) for name, obj in rendered.items()}
+    assert {name: normalized(obj) for name, obj in given.items()} == {
+        name: normalized(obj) for name, obj in rendered.items()
+    }
 
 
 def test_a_request_and_a_key_preview_as_one_update_each_and_replace_nothing(project):

@@ -8,7 +8,7 @@ from knative_stack.changes.comparison import RESTARTED_AT, Surroundings, compare
 from knative_stack.changes.deviations import deviations
 from knative_stack.changes.outcomes import OUTCOMES, Origin, Outcome, Removal
 from knative_stack.kube.bookkeeping import FIELD_MANAGER, stamp
-from knative_stack.kube.defaults import essence
+from knative_stack.kube.defaults import normalized
 from knative_stack.kube.objects import ObjectRef
 from knative_stack.kube.paths import POD_SPEC, Item, container, get, put
 from knative_stack.kube.runtime import CLUSTER_IP, REPLICAS
@@ -61,18 +61,18 @@ def test_an_object_does_not_differ_from_itself_as_installed(obj):
 @given(DEPLOYMENTS, DEPLOYMENTS)
 def test_the_listed_fields_lead_from_the_live_object_to_the_wanted_one_and_none_is_idle(live, wanted):
     def unordered(obj):
-        return put(essence(obj), ENV, sorted(get(obj, ENV) or [], key=str) or None)
+        return put(normalized(obj), ENV, sorted(get(obj, ENV) or [], key=str) or None)
 
     found = [d for d in deviations(live, wanted) if not d.reordered]
     assert unordered(reduce(lambda obj, d: put(obj, d.path, d.wanted), found, live)) == unordered(wanted)
-    assert all(essence(put(live, d.path, d.wanted)) != essence(live) for d in found)
+    assert all(normalized(put(live, d.path, d.wanted)) != normalized(live) for d in found)
     assert all(d.live == get(live, d.path) for d in found)
 
 
 @given(DEPLOYMENTS, DEPLOYMENTS)
 def test_no_difference_goes_unlisted_and_none_of_our_own_is_a_hand_edit(old, new):
     result = outcome(installed(old), new)
-    assert bool(result) == (essence(old) != essence(new))
+    assert bool(result) == (normalized(old) != normalized(new))
     assert set(result.values()) <= {Outcome.CHANGES}
 
 

@@ -122,6 +122,12 @@ def test_a_patch_that_deletes_a_config_map_is_warned_of(advice_of):
     assert advice.startswith(f"patches[0]: leaves out {target}, so the stack sets none of its keys")
 
 
+@pytest.mark.parametrize("target", ["Service/kourier-system/kourier", "Deployment/knative-serving/controller"])
+def test_a_patch_that_deletes_what_serves_is_warned_of(advice_of, target):
+    advice = advice_of(patches=[{"target": target, "patch": {"$patch": "delete"}}])
+    assert advice.startswith(f"patches[0]: leaves out {target}. Unless something else")
+
+
 @pytest.mark.parametrize("text", ["admin: [", "envoy.yaml", ""])
 def test_envoys_bootstrap_must_be_a_yaml_mapping(real, error_of, advice_of, text):
     assert "expected the whole file" in error_of(configMaps={"kourier-bootstrap": {"envoy-bootstrap.yaml": text}})
