@@ -54,6 +54,7 @@ def test_the_production_examples_staging_stack_installs_over_a_new_project(user,
     project.sandbox.up(knative=True)
     project.cli("init")
     shutil.copytree(EXAMPLES / "production", project.folder, dirs_exist_ok=True)
+    (project.folder / ".venv").symlink_to(from_wheel)
     project.cli("check", "-s", "production")
     staging = yaml.safe_load((project.folder / "Pulumi.staging.yaml").read_text())["config"]
     project.configure({name: staging[f"knative-stack:{name}"] for name in ("configMaps", "domains")})
