@@ -33,8 +33,8 @@ from knative_stack.parts import addon_names
 
 
 def with_v(text: str) -> str:
-    """The version with its leading `v`, whether or not it was written with one."""
-    return f"v{text.removeprefix('v')}"
+    """Return the version with its leading `v`, whether or not it was written with one. Other text stays as it is."""
+    return f"v{text}" if text[:1].isdigit() else text
 
 
 def _addon(name: str) -> str:

@@ -45,7 +45,7 @@ def not_ready(obj: Obj, *, https: bool = False) -> NotReady | None:
     ref = ObjectRef.of(obj)
     problem = _READINESS[ref.type](obj) if has_readiness(ref) else None
     if not problem and https and _awaits_certificate(obj):
-        return NotReady("its certificate is not issued yet. To see why: kubectl get certificates.cert-manager.io -A")
+        return NotReady("its certificate is not issued yet. Its certificates.cert-manager.io object says why")
     return problem
 
 

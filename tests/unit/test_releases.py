@@ -86,6 +86,11 @@ def test_kouriers_version_can_be_given_apart(mirror, cli):
     assert "locked already" in cli("releases", "lock", "v0.1.1")
 
 
+def test_a_tag_given_for_a_version_is_quoted_as_it_was_typed(mirror, cli):
+    error = cli("releases", "lock", "knative-v0.1.1", expect=2)
+    assert " knative-v0.1.1 is not an exact version" in f" {error}"
+
+
 def test_a_checksum_that_differs_is_never_overwritten(mirror, cli):
     lock, file = Path("releases.lock.json").read_text(), served(mirror, "kourier.yaml")
     file.write_text(f"# Changed.\n{file.read_text()}")
