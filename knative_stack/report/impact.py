@@ -189,7 +189,8 @@ def _restarts(facts: Facts) -> Iterator[Effect]:
             others.append(change)
     if in_path:
         sentence = f"Restarts the part of Knative that requests pass through ({_names(in_path)})."
-        yield Effect(_if_apps_exist(facts), f"{sentence} Slow requests may be cut off.")
+        consequence = "Slow requests may be cut off." if facts.live.services else "There is no app yet."
+        yield Effect(_if_apps_exist(facts), f"{sentence} {consequence}")
     if others:
         yield Effect(Notice.POSSIBLE, f"Restarts programs of your own ({_names(others)}).")
     if beside:

@@ -34,6 +34,11 @@ _PACKAGES = (
 _GO = ("go-nocgo>=1.25",)
 _OLDEST_GO = (1, 25)
 _SECONDS_BETWEEN_PROGRESS = 20
+# The compiler is a fifth quicker if it collects its garbage less often. The limit keeps that from costing much memory.
+_GO_ENV = {"CGO_ENABLED": "0", "GOROOT": "", "GOTOOLCHAIN": "auto", "GOGC": "400", "GOMEMLIMIT": "3GiB"}
+# Half of the provider's build is this generated code, which only components that we do not use ever run.
+_UNOPTIMIZED = "-gcflags=github.com/pulumi/pulumi-kubernetes/sdk/...=-N -l -dwarf=false"
+_NO_SYMBOLS = "-s -w"
 # Each program's package, and the minutes that it takes to build on two cores.
 _GO_PROGRAMS = {
     "kwok": ("sigs.k8s.io/kwok/cmd/kwok@v0.7.0", 2),
@@ -67,7 +72,8 @@ class Tools:
         package, minutes = _GO_PROGRAMS[name]
         folder = self.folder / f"{name}-{package.rpartition('@')[2]}"
         notice = f"Building {package} with Go. This takes about {minutes} min on two cores, once."
-        self._once(folder, notice, lambda: self._go(["install", "-v", package], {"GOBIN": str(folder)}))
+        install = ["install", "-v", "-ldflags", _NO_SYMBOLS, package]
+        self._once(folder, notice, lambda: self._go(install, {"GOBIN": str(folder)}))
         return folder / name
 
     def conda(self, packages: Sequence[str]) -> Path:
@@ -124,12 +130,13 @@ class Tools:
     def _build(self, module: str, package: str, stamp: str, binary: str) -> None:
         """Build a package of one of the wrapper modules beside this file."""
         source = str(Path(__file__).with_name(module))
-        self._go(["build", "-C", source, "-v", "-buildvcs=false", "-ldflags", stamp, "-o", binary, package], {})
+        flags = ["-v", "-buildvcs=false", _UNOPTIMIZED, "-ldflags", f"{_NO_SYMBOLS} {stamp}"]
+        self._go(["build", "-C", source, *flags, "-o", binary, package], {})
 
     def _go(self, arguments: list[str], env: dict[str, str]) -> None:
         """Run Go, and say now and then how far it is. It fetches a newer toolchain itself if a module needs one."""
         command = [_own_go() or str(self.conda(_GO) / "go"), *arguments]
-        env = {**os.environ, "CGO_ENABLED": "0", "GOROOT": "", "GOTOOLCHAIN": "auto", **env}
+        env = {**os.environ, **_GO_ENV, **env}
         began = time.monotonic()
         with tempfile.TemporaryDirectory() as folder, (log := Path(folder, "log")).open("wb") as stream:
             process = subprocess.Popen(command, env=env, stdout=stream, stderr=stream)

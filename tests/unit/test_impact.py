@@ -61,6 +61,14 @@ def test_an_upgrade(report_on, folder):
     ]
 
 
+def test_a_restart_where_there_is_no_app_warns_of_no_request(report_on):
+    report = report_on(before={"services": {}}, workloads={"activator": {"requests": {"cpu": "50m"}}})
+    assert impact(report) == [
+        SHOULD_NOT,
+        "- Restarts the part of Knative that requests pass through (activator). There is no app yet.",
+    ]
+
+
 def test_a_canary(report_on):
     split = [{"revision": "web-v1", "percent": 90}, {"revision": "web-v2", "percent": 10}]
     report = report_on(services={"default/web": {"image": "dev.local/web:v2", "revision": "web-v2", "traffic": split}})
