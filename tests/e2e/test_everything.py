@@ -58,6 +58,8 @@ def test_capture_gives_back_a_typed_config_with_the_same_render(project):
 
 
 def test_on_a_full_node_upstreams_requests_are_refused_and_the_backup_fits(project):
+    # The second comes when the HPA next looks.
+    until(lambda: len(pods(project, "-l", "app=activator")) == 2)
     containers = [c for pod in pods(project).values() for c in pod["spec"]["containers"]]
     used = sum(int(c["resources"]["requests"]["cpu"].removesuffix("m")) for c in containers)
     run_pod(project, "other-work", f"{4000 - used - 600}m")
