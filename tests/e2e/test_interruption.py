@@ -54,9 +54,11 @@ def test_a_killed_install_is_finished_and_no_object_is_made_twice(project):
     configure(project, "v1.22.0", EXTRAS)
     project.pulumi("stack", "ls")
     seen = kill_again_and_again(project, "created", 90)
-    assert 0 < len(seen[0]) < 84
-    assert len(listed(project, "created")) == 84 - len(seen[-1])
+    missing = listed(project, "created")
     assert_finishes(project)
+    made_last = uids(project).keys() - seen[-1].keys()
+    assert seen[0]
+    assert made_last == missing & uids(project).keys() != set()
     assert all(earlier.items() <= uids(project).items() for earlier in seen)
 
 
