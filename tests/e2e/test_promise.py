@@ -54,9 +54,11 @@ MANIFESTS = {
     "widget": thing("example.com/v1", "Widget", "w", spec={"on": 0}),
 }
 WEB = {"image": "dev.local/web", "timeoutSeconds": 300}
+# It still pins the fixed fields. Otherwise the veto of the claim's replacement could come before the one under test.
 BREAK_THE_DIFFER = """
 import knative_stack.changes, knative_stack.components.entry, knative_stack.gate
-knative_stack.gate.compare = lambda *_: knative_stack.changes.ChangeSet()
+compare = knative_stack.gate.compare
+knative_stack.gate.compare = lambda *args: knative_stack.changes.ChangeSet(pinned=compare(*args).pinned)
 """
 HIDE_THE_STATE = "knative_stack.components.entry.export_resources = lambda _: 'hidden by a test'\n"
 
