@@ -1,5 +1,6 @@
 """The adoption of a hand-made install, with approval required. One story: each test needs the ones before it."""
 
+import re
 import shutil
 from dataclasses import replace
 
@@ -147,9 +148,16 @@ def test_a_second_stack_is_refused(project, captured, tmp_path):
     assert "The stack sandbox owns 73 objects" in refused(second)
 
 
-def test_destroy_is_stopped(project):
+def assert_destroy_is_stopped(project):
+    """Also with the flag that Pulumi's first error suggests."""
+    destroy = ("destroy", "--yes", "--skip-preview")
     with nothing_written(project):
-        assert "protect" in project.pulumi("destroy", "--yes", "--skip-preview", fails=True)
+        assert "has delete hooks registered" in project.pulumi(*destroy, fails=True)
+        assert re.search("it is protected|Pulumi would delete", project.pulumi(*destroy, "--run-program", fails=True))
+
+
+def test_destroy_is_stopped(project):
+    assert_destroy_is_stopped(project)
 
 
 def test_turning_approval_off_needs_approval(project, captured):
@@ -168,5 +176,4 @@ def test_lost_state_is_recovered_with_no_approval_and_no_restart(project):
 
 def test_destroy_is_stopped_where_the_receipt_is_missing_as_on_another_cluster(project):
     project.kubectl("delete", "cm/knative-stack-receipt", "-n", "knative-serving")
-    with nothing_written(project):
-        assert "knative-guard" in project.pulumi("destroy", "--yes", "--skip-preview", fails=True)
+    assert_destroy_is_stopped(project)
