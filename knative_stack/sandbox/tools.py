@@ -113,9 +113,8 @@ class Tools:
             for host in self.conda(_PACKAGES).glob("pulumi-language-python*"):
                 (folder / host.name).symlink_to(host)
 
-        self._once(
-            folder, f"Building Pulumi {CURRENT_PULUMI} with Go. This takes about 10 min on two cores, once.", build
-        )
+        notice = f"Building Pulumi {CURRENT_PULUMI} with Go. This takes about 5 min on two cores, once."
+        self._once(folder, notice, build)
         return folder
 
     def install_all(self) -> None:
