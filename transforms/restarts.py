@@ -50,7 +50,7 @@ def readers(settings: Iterable[StartupSetting]) -> dict[tuple[ObjectRef, ObjectR
 
 def values_at_start(settings: list[StartupSetting], source: Obj | None, version: str) -> Values:
     """What a process takes from these settings of the ConfigMap `source`. A respelt key or value gives the same."""
-    given = Settings(settings[0].config_map.name, get(source, ("data",)) or {}, version)
+    given = Settings.at(settings[0].config_map, get(source, ("data",)) or {}, version)
     values = {}
     for key, text in given.data.items():
         if not any(setting.covers(key) for setting in settings):

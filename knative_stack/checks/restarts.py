@@ -99,7 +99,7 @@ def _started_with(facts: Facts, source: ObjectRef, start: str) -> Values:
     if start in (marked := _marked(live)):
         return marked[start]
     version = facts.desired.release.version
-    given = Settings(source.name, live.get("data") or {}, version)
+    given = Settings.at(source, live.get("data") or {}, version)
     values = values_at_start(_settings_in(facts, source), live, version)
     # kubectl writes these at every upgrade, changed or not, so its time says nothing about them.
     shipped = get(facts.desired.release.objects.get(source), ("data",)) or {}

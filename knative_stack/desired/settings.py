@@ -32,7 +32,7 @@ def settings_problems(
         if ref.type != CONFIG_MAP or upstream is None or obj is upstream:
             continue
         data = obj.get("data") or {}
-        given = Settings(ref.name, data, release.version)
+        given = Settings.at(ref, data, release.version)
         for key, value in data.items():
             if value != get(upstream, ("data", key)):
                 yield from _key_problems(cause_of(ref, ("data", key)), key, value, given, upstream, release.version)

@@ -156,9 +156,10 @@ def test_a_shared_setting_reaches_the_render(folder, cli):
     assert "image: mirror.example.com/a/" in cli("render")
 
 
-def test_a_mistake_is_shown_in_the_file_that_has_it(folder, cli):
+def test_a_mistake_is_shown_in_the_file_that_has_it(folder, cli, source):
     shared = ["gateway.probe: perhaps", "workloads:", "  value:", "    activater: {replicas: 1}", "secrets.a: b"]
-    write(folder, [*shared, "kubernetesMinVersion: {value: 1.30}"], STACK.replace("NodePort", "Internal"))
+    stack = STACK.replace("NodePort", "Internal").replace("v1.22.0", source.version)
+    write(folder, [*shared, "kubernetesMinVersion: {value: 1.30}"], stack)
     said = cli("check", "-s", "prod", expect=2)
     for start in (
         "Pulumi.yaml:4: gateway.probe",

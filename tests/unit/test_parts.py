@@ -74,6 +74,16 @@ def test_a_bare_name_still_means_servings_object(desired_with):
     assert desired.objects[SETTINGS]["data"] == {"colour": "red"}
 
 
+def test_servings_rules_are_not_for_its_config_map_of_the_same_name(desired_with):
+    templates = [
+        desired_with(restartOnChange=True, configMaps={"lantern/config-gc": data}).objects[CONTROLLER]["spec"][
+            "template"
+        ]
+        for data in ({"colour": "red"}, {"colour": "blue", "min-non-active-revisions": "many"})
+    ]
+    assert templates[0] != templates[1]
+
+
 def test_it_is_captured(store, stack_of, folder):
     values = {
         "addons": ["lantern"],

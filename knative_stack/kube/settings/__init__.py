@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
-from knative_stack.kube.knative import settings
+from knative_stack.kube.knative import SERVING_NAMESPACE, settings
 from knative_stack.kube.objects import Obj, ObjectRef
 from knative_stack.kube.settings.kourier import KOURIER
 from knative_stack.kube.settings.model import Minor, Outcome, Rule, Setting
@@ -30,6 +30,11 @@ class Settings:
     def of(cls, objects: dict[ObjectRef, Obj], name: str, version: str | None = None) -> "Settings":
         """Those of the ConfigMap of this name among `objects`. If there is none, every key has its default."""
         return cls(name, settings(objects, name), version)
+
+    @classmethod
+    def at(cls, ref: ObjectRef, data: Mapping[str, Any], version: str) -> "Settings":
+        """Those of any part's ConfigMap. The tables are not for one in another namespace that only shares a name."""
+        return cls(ref.name if ref.namespace == SERVING_NAMESPACE else f"{ref.namespace}/{ref.name}", data, version)
 
     @property
     def knows_every_key(self) -> bool:
