@@ -10,7 +10,7 @@ from pathlib import Path
 from knative_stack.capture import gateway
 from knative_stack.capture.domains import ROUTING_LOOKUPS, capture_domain_objects, capture_routing
 from knative_stack.capture.draft import Draft
-from knative_stack.capture.gaps import Gaps, as_patch
+from knative_stack.capture.gaps import Gap, Gaps, as_patch
 from knative_stack.capture.services import capture_services
 from knative_stack.capture.settings import capture_settings
 from knative_stack.cluster.client import Client
@@ -22,7 +22,7 @@ from knative_stack.kube.bookkeeping import PREFIXES, STACK_LABEL
 from knative_stack.kube.display import masked, short_path
 from knative_stack.kube.knative import CONTROLLER, version_of
 from knative_stack.kube.objects import SECRET, Obj, labels, without_empty
-from knative_stack.kube.paths import POD_METADATA
+from knative_stack.kube.paths import POD_METADATA, get
 from knative_stack.kube.paths import Path as FieldPath
 from knative_stack.parts import PARTS, landmarks_of_addons
 from knative_stack.releases import Store, load_installed_release
@@ -65,7 +65,7 @@ def describe(version: str, live: Snapshot, store: Store, folder: Path) -> str:
     draft.drop_wrong_guesses()
     if any(_is_restart_mark(gap.path) and value for gap, value in draft.gaps().items()):
         draft.add({"restartOnChange": True})
-    patchable = {gap: value for gap, value in _open_gaps(draft).items() if gap.ref.type != SECRET}
+    patchable = {gap: value for gap, value in _open_gaps(draft).items() if _is_patchable(draft, gap, value)}
     draft.add_patches([(gap.ref, as_patch(gap.path, value)) for gap, value in patchable.items()])
     notes = [*_unexpressed(draft), *gateway.pin_running_image(draft), *_remarks(draft)]
     if live.receipt and live.receipt.approvers is not None:
@@ -84,6 +84,13 @@ def _approval(receipt: Receipt) -> Obj:
 def _is_restart_mark(path: FieldPath) -> bool:
     """Whether this is an annotation by which the stack restarts a Deployment's pods."""
     return path[:-1] == (*POD_METADATA, "annotations") and str(path[-1]).startswith(PREFIXES)
+
+
+def _is_patchable(draft: Draft, gap: Gap, value: object) -> bool:
+    """A Secret's values stay out of the stack file, and a patch cannot remove a field that the stack itself adds."""
+    upstream = draft.desired.release.objects.get(gap.ref)
+    is_ours_to_add = value is None and upstream is not None and get(upstream, gap.path) is None
+    return gap.ref.type != SECRET and not is_ours_to_add
 
 
 def _open_gaps(draft: Draft) -> Gaps:

@@ -6,7 +6,6 @@ from typing import Any
 from knative_stack.capture.draft import Draft
 from knative_stack.capture.gaps import Gap, Gaps, values_below
 from knative_stack.cluster.pods import pods_of, running_digests
-from knative_stack.errors import count
 from knative_stack.kube.objects import Obj, without_empty
 from knative_stack.kube.paths import get
 from knative_stack.parts.kourier import GATEWAY, GATEWAY_CONTAINER, GATEWAY_IMAGE, GATEWAY_SERVICE, INGRESS_SETTINGS
@@ -52,7 +51,7 @@ def pin_running_image(draft: Draft) -> Iterator[str]:
     digests = running_digests(pods_of(deployment, draft.live.pods), GATEWAY_CONTAINER)
     if len(digests) != 1:
         yield f"Not expressed: the gateway runs the moving tag {image}. Set gateway.image, with a digest."
-        yield f"  Its pods report {count(len(digests), 'digest')}: {', '.join(sorted(digests)) or 'none'}"
+        yield f"  Its pods report {' and '.join(sorted(digests)) or 'no digest'}."
         return
     draft.add({"gateway": draft.values.get("gateway", {}) | {"image": f"{image}@{digests.pop()}"}})
     if "image" in draft.values.get("gateway", {}):

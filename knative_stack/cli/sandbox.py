@@ -12,14 +12,14 @@ if TYPE_CHECKING:
     from knative_stack.sandbox.plane import Sandbox
 
 
-def _open() -> "Sandbox":
+def _open(*, current_pulumi: bool = False) -> "Sandbox":
     try:
         from knative_stack.sandbox.plane import Sandbox
     except ModuleNotFoundError as error:
         raise StackError(
             f"The sandbox needs {error.name}. Install knative-stack again, with its [sandbox] extra."
         ) from None
-    return Sandbox(progress=progress)
+    return Sandbox(progress=progress, current_pulumi=current_pulumi)
 
 
 @click.group()
@@ -49,9 +49,10 @@ def down() -> None:
 
 
 @sandbox.command()
-def env() -> None:
+@click.option("--hooks", is_flag=True, help="Use a Pulumi that enforces the report. It is built with Go, once.")
+def env(hooks: bool) -> None:
     """Print the shell exports that point kubectl and Pulumi at it, and at nothing else."""
-    for name, value in _open().env().items():
+    for name, value in _open(current_pulumi=hooks).env().items():
         click.echo(f"export {name}={shlex.quote(value)}")
 
 

@@ -13,7 +13,7 @@ from knative_stack.changes.summary import Change, Impact, Notice
 from knative_stack.checks import Facts
 from knative_stack.checks.findings import some
 from knative_stack.checks.rollouts import play
-from knative_stack.checks.traffic import CONFIGURATION
+from knative_stack.checks.traffic import CONFIGURATION, REVISION
 from knative_stack.errors import count
 from knative_stack.kube.knative import SERVING_NAMESPACE, VISIBILITY_LABEL, config_map
 from knative_stack.kube.objects import DEPLOYMENT, HPA, KNATIVE_SERVICE, NAMESPACE, PDB, SERVICE, Obj, ObjectRef
@@ -111,7 +111,7 @@ def _removal(change: ObjectChange) -> tuple[Notice, str, str]:
 def _apps(facts: Facts) -> Iterator[Effect]:
     """Yield whose traffic moves, and which apps get a new version."""
     moves: list[str] = []
-    by_share: dict[int, list[str]] = {}
+    by_step: dict[tuple[str, int], list[str]] = {}
     for change in _with_action(facts, Action.CHANGE, Action.ADOPT):
         if change.ref.type != KNATIVE_SERVICE:
             continue
@@ -126,10 +126,12 @@ def _apps(facts: Facts) -> Iterator[Effect]:
             else:
                 moves.append(f"Moves or gives up an extra address of {app}: {words}.")
         if changes_template(paths):
-            share = shares(wanted).get(get(wanted, REVISION_NAME) or LATEST, 0)
-            by_share.setdefault(share, []).append(f"the app {change.ref.key}")
-    for share, apps in by_share.items():
-        start = f"Starts a new version of {some(apps, _FEW)}"
+            revision = get(wanted, REVISION_NAME) or LATEST
+            exists = ObjectRef(*REVISION, change.ref.namespace, revision) in facts.live.others
+            step = "Goes back to an earlier version" if exists else "Starts a new version"
+            by_step.setdefault((step, shares(wanted).get(revision, 0)), []).append(f"the app {change.ref.key}")
+    for (step, share), apps in by_step.items():
+        start = f"{step} of {some(apps, _FEW)}"
         if share:
             yield Effect(Notice.POSSIBLE, f"{start}. Once ready, it gets {share}% of the requests.")
         else:

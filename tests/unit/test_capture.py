@@ -6,6 +6,7 @@ import yaml
 
 from knative_stack.capture import describe
 from knative_stack.cluster.ledger import Delegation, Ledger, Receipt
+from knative_stack.kube.knative import config_map
 from knative_stack.releases import Store
 from tests.unit.cluster_model import cluster
 
@@ -27,3 +28,12 @@ def test_the_approvers_and_the_delegates_in_force_are_captured(stack_of, release
     live.ledger = Ledger(Receipt("test", "change", release.version, approval["approvers"], {}, delegation=delegation))
     config = yaml.safe_load(describe(release.version, live, Store(folder), folder))["config"]
     assert config["knative-stack:approval"] == approval
+
+
+def test_a_missing_key_that_the_stack_adds_is_named_once(stack_of, release, folder):
+    live = cluster(stack_of(), release, by="kubectl")
+    del live.objects[config_map("config-network")]["data"]["ingress-class"]
+    lines = describe(release.version, live, Store(folder), folder).splitlines()
+    assert [line for line in lines if "ingress-class" in line] == [
+        "# Not expressed: ConfigMap/knative-serving/config-network data.ingress-class is missing"
+    ]

@@ -254,6 +254,16 @@ def test_a_canary_of_revisions_that_knative_names(stack_of, release, new):
     ]
 
 
+def test_a_revision_that_exists_is_not_called_new(stack_of, release):
+    live = running_cluster(stack_of(services={"default/web": {"image": "dev.local/web:v2"}}), release)
+    live.others[WEB_REF._replace(kind="Revision", name="web-v1")] = {}
+    known = facts(stack_of(services={"default/web": WEB}), release, live)
+    assert impact(report_of(known, [], decide(known.stack, known.desired, live, known.changes))) == [
+        MAY_NOTICE,
+        "- Goes back to an earlier version of the app default/web. Once ready, it gets 100% of the requests.",
+    ]
+
+
 @pytest.mark.parametrize("kind", ["DaemonSet", "StatefulSet"])
 def test_a_program_that_is_no_deployment_restarts_too(report_on, folder, kind):
     for tag in ("v1", "v2"):
