@@ -14,7 +14,13 @@ from knative_stack.kube.defaults import normalized
 from knative_stack.kube.objects import CRD, KNATIVE_SERVICE, SERVICE, Obj, ObjectRef, annotations
 from knative_stack.kube.paths import POD_METADATA, Path, get, put
 from knative_stack.kube.runtime import REPLICAS, autoscalers
-from knative_stack.kube.service_defaults import SERVICE_LINKS, TIMEOUT, keeps_its_revision, service_defaults
+from knative_stack.kube.service_defaults import (
+    SERVICE_LINKS,
+    TIMEOUT,
+    keeps_its_revision,
+    left_by_write_back,
+    service_defaults,
+)
 
 Objects = dict[ObjectRef, Obj]
 
@@ -158,6 +164,8 @@ class Comparison:
         timeout_stays = TIMEOUT in self.defaulted and self._removal(timeout) != Removal.NOW
         service = put(self._wanted, TIMEOUT, timeout.live) if timeout_stays else self._wanted
         before, after = (service_defaults(service, side) for side in (self._around.live, self._around.desired))
+        if self.is_presumed_in_state:
+            after |= left_by_write_back(self._live, self._around.desired)
         for path in self.defaulted:
             deviation = replace(addition(self._live, self._wanted, path), wanted=after[path])
             if deviation.live != deviation.wanted:

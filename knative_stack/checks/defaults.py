@@ -1,8 +1,9 @@
-"""Knative's controller applies today's defaults to every Service that it looks at, not only to new ones."""
+"""Knative's controller applies today's defaults to every Service and revision that it looks at, however old."""
 
 from collections.abc import Iterator
 from typing import Any
 
+from knative_stack.changes import Action
 from knative_stack.checks.findings import Facts, Finding, some, warn
 from knative_stack.kube.knative import config_map
 from knative_stack.kube.objects import Obj, ObjectRef
@@ -12,20 +13,30 @@ from knative_stack.kube.service_defaults import SERVICE_LINKS, service_defaults
 _DEFAULTS = (config_map("config-defaults"), config_map("config-features"))
 
 
-def warn_of_new_defaults(facts: Facts) -> Iterator[Finding]:
-    """Name the Services that this `up` does not write, and that the changed defaults give a new revision."""
+def reached_by_new_defaults(facts: Facts) -> list[ObjectRef]:
+    """The live Services that stay, and lack a field whose default this change alters."""
     if not any(map(facts.changes.alters, _DEFAULTS)):
-        return
-    affected = [
-        ref.key
+        return []
+    return [
+        ref
         for ref, service in facts.live.services.items()
-        if ref not in facts.changes.objects
+        if facts.changes.action(ref) != Action.DELETE
         and _filled_in(service, facts.live.objects) != _filled_in(service, facts.desired.objects)
     ]
-    if affected:
+
+
+def warn_of_new_defaults(facts: Facts) -> Iterator[Finding]:
+    """Name the Services whose pods the changed defaults restart, and those that this `up` does not write itself."""
+    reached = reached_by_new_defaults(facts)
+    if unwritten := [ref.key for ref in reached if ref not in facts.changes.objects]:
         yield warn(
-            f"The new defaults make a new revision of {some(affected)}.\n"
+            f"The new defaults make a new revision of {some(unwritten)}.\n"
             "  That happens when Knative next looks at each: within ten hours, or when anything about it changes."
+        )
+    if reached:
+        yield warn(
+            f"The new defaults can restart the pods of {some(ref.key for ref in reached)}.\n"
+            "  Knative also gives them to each running revision that has no such value, within ten hours."
         )
 
 

@@ -9,6 +9,8 @@ from knative_stack.kube.paths import POD_SPEC, Path, containers, get, put
 from knative_stack.kube.quantity import canonical, is_quantity
 
 TIMEOUT: Path = (*POD_SPEC, "timeoutSeconds")
+IDLE_TIMEOUT: Path = (*POD_SPEC, "idleTimeoutSeconds")
+RESPONSE_START_TIMEOUT: Path = (*POD_SPEC, "responseStartTimeoutSeconds")
 # Knative fills this one in when it creates the Service, and never later.
 SERVICE_LINKS: Path = (*POD_SPEC, "enableServiceLinks")
 REVISION_NAME: Path = ("spec", "template", "metadata", "name")
@@ -41,6 +43,18 @@ def without_service_defaults(service: Obj, objects: dict[ObjectRef, Obj]) -> Obj
     return service
 
 
+def left_by_write_back(live: Obj, objects: dict[ObjectRef, Obj]) -> dict[Path, Any]:
+    """The defaults that an update leaves although the new Service would not get them.
+
+    Pulumi starts an update by writing the live object back, so the webhook also judges these by the old timeout.
+    """
+    if get(live, REVISION_NAME):
+        return {}
+    defaults = service_defaults(live, objects)
+    partial_timeouts = (IDLE_TIMEOUT, RESPONSE_START_TIMEOUT)
+    return {path: defaults[path] for path in partial_timeouts if defaults[path] and get(live, path) is None}
+
+
 def keeps_its_revision(live: Obj, wanted: Obj) -> bool:
     """Whether the revision has a name that stays. Knative then fills nothing in, and lets nothing in it change."""
     name = get(wanted, REVISION_NAME)
@@ -59,10 +73,8 @@ def _revision_defaults(service: Obj, configured: Mapping[str, str]) -> dict[Path
     links = configured.get("enable-service-links", "false").lower()
     return {
         TIMEOUT: timeout,
-        (*POD_SPEC, "idleTimeoutSeconds"): if_shorter(number("revision-idle-timeout-seconds", 0)),
-        (*POD_SPEC, "responseStartTimeoutSeconds"): if_shorter(
-            number("revision-response-start-timeout-seconds", timeout)
-        ),
+        IDLE_TIMEOUT: if_shorter(number("revision-idle-timeout-seconds", 0)),
+        RESPONSE_START_TIMEOUT: if_shorter(number("revision-response-start-timeout-seconds", timeout)),
         (*POD_SPEC, "containerConcurrency"): number("container-concurrency", 0),
         SERVICE_LINKS: {"true": True, "false": False}.get(links),
     }

@@ -11,6 +11,7 @@ from knative_stack.changes.deviations import Deviation
 from knative_stack.changes.restarts import changes_template, restarts_every_revision
 from knative_stack.changes.summary import Change, Impact, Notice
 from knative_stack.checks import Facts
+from knative_stack.checks.defaults import reached_by_new_defaults
 from knative_stack.checks.findings import some
 from knative_stack.checks.rollouts import play
 from knative_stack.checks.traffic import CONFIGURATION, REVISION
@@ -178,6 +179,9 @@ def _restarts(facts: Facts) -> Iterator[Effect]:
         running = sum(len(pods) for pods in facts.live.service_pods.values())
         when = "" if at_once else " within ten hours"
         yield Effect(Notice.POSSIBLE, f"Restarts every app{when} ({_copies(running)}). Slow requests may be cut off.")
+    if reached := reached_by_new_defaults(facts):
+        apps = some((f"the app {ref.key}" for ref in reached), _FEW)
+        yield Effect(Notice.POSSIBLE, f"Gives new default settings to {apps}, which can restart for them.")
 
     in_path, beside, others = list[ObjectChange](), list[ObjectChange](), list[ObjectChange]()
     for change in facts.changes.objects.values():

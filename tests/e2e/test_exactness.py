@@ -78,13 +78,17 @@ def extras(project):
     return {}
 
 
-def configure_giving_up_hand_edits(project, config):
+def configure_as_advised(project, config):
+    """Gives up the hand edits that the gate would not lose, and keeps on the flags that it asks for."""
     project.configure(config)
     report = project.report()
     refusals = "\n".join(f["message"] for f in report["findings"] if f["level"] == "refused")
     given_up = re.findall(r"To give it up: knative-stack:discard: \[\{target: (\S+), path: '?(.*?)'?\}\]", refusals)
+    kept_on = re.findall(r"Keep it on for this one `up`: .*\{([\w.-]+): enabled", refusals)
+    for flag in kept_on:
+        config["configMaps"].setdefault("config-features", {})[flag] = "enabled"
     project.configure(config, discard=[{"target": target, "path": path} for target, path in given_up])
-    return project.report() if given_up else report
+    return project.report() if given_up or kept_on else report
 
 
 def assert_fields_are_as_listed(name, old, new, entry, *, autoscaled):
@@ -117,7 +121,7 @@ def test_the_fields_that_change_are_those_that_the_report_listed(project, extras
     drawn = draws.random_extras(rng, extras)
     (project.folder / "extras.yaml").write_text(yaml.safe_dump_all(drawn.values()))
     before = read(project)
-    report = configure_giving_up_hand_edits(project, draws.random_config(rng))
+    report = configure_as_advised(project, draws.random_config(rng))
     running, old_revisions = pod_sets(project), revisions(project)
     steady = one(project, "ksvc/steady")["status"]["latestCreatedRevisionName"]
     listed = {entry["object"]: entry for entry in report["change"]["objects"]}
@@ -165,5 +169,7 @@ def test_the_fields_that_change_are_those_that_the_report_listed(project, extras
         announced.add(steady)
     now = pod_sets(project)
     watched = [name for name in running if name == steady or not name.startswith("Deployment/default/")]
+    if steady not in announced and re.search("new defaults can restart the pods of.*default/steady", said):
+        watched.remove(steady)  # Whether it does depends on the revision, and when on the controller.
     assert {name for name in watched if not running[name] & now[name]} == announced
     assert project.report()["change"]["objects"] == []

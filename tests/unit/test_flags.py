@@ -100,3 +100,15 @@ def test_an_update_of_a_service_whose_flag_is_off_already_needs_the_flag_once(st
     assert way_on.endswith(f"{{config-features: {{{POD}tolerations: enabled}}}}")
     turned_on = {"config-features": {f"{POD}tolerations": "enabled"}}
     assert "refused" not in findings(stack_of(services=plain, configMaps=turned_on), release, live)
+
+
+def test_giving_up_a_flag_and_changing_the_secure_defaults_takes_two_steps(stack_of, release):
+    tolerant = {"default/a": {"image": "dev.local/a", "tolerations": [{"operator": "Exists"}]}}
+    live = cluster(stack_of(services=tolerant), release)
+    live.services = {ref: obj for ref, obj in live.objects.items() if ref.key == "default/a"}
+    plain = {"default/a": {"image": "dev.local/a"}}
+    assert "refused" not in findings(stack_of(services=plain), release, live)
+    said = findings(stack_of(services=plain, configMaps=SECURE), release, live)
+    assert "would still get the old secure-pod-defaults.\n  Keep it on for this one `up`" in said
+    kept_on = {"config-features": SECURE["config-features"] | {f"{POD}tolerations": "enabled"}}
+    assert "refused" not in findings(stack_of(services=plain, configMaps=kept_on), release, live)

@@ -8,6 +8,7 @@ import yaml
 from knative_stack.changes import Action
 from knative_stack.kube.objects import KNATIVE_SERVICE, ObjectRef
 from knative_stack.kube.paths import POD_SPEC, Item, put
+from knative_stack.kube.service_defaults import RESPONSE_START_TIMEOUT
 from tests.unit.cluster_model import cluster, edited, facts, findings, pod
 
 WEB = ObjectRef(*KNATIVE_SERVICE, "default", "web")
@@ -142,4 +143,15 @@ def test_a_new_default_is_said_to_make_a_revision_of_the_services_that_lack_the_
     live = cluster(stack_of(services=services), release)
     live.services = {ref: obj for ref, obj in live.objects.items() if ref.type == KNATIVE_SERVICE}
     stack = stack_of(services=services, configMaps={"config-defaults": {"revision-cpu-request": "20m"}})
-    assert "The new defaults make a new revision of default/web.\n" in findings(stack, release, live)
+    said = findings(stack, release, live)
+    assert "The new defaults make a new revision of default/web.\n" in said
+    assert "The new defaults can restart the pods of default/web.\n" in said
+
+
+@pytest.mark.parametrize(("old", "filled_in"), [({}, (None, 100)), ({"revision": "web-v1"}, None)])
+def test_an_update_fills_in_a_partial_timeout_by_the_old_timeout(stack_of, release, old, filled_in):
+    defaults, unset = {"revision-timeout-seconds": 100}, {RESPONSE_START_TIMEOUT: None}
+    fields, _ = service_changes(
+        stack_of, release, old | {"timeoutSeconds": 300}, {"timeoutSeconds": 100}, defaults, unset
+    )
+    assert fields.get("responseStartTimeoutSeconds") == filled_in
