@@ -8,7 +8,7 @@ from knative_stack.checks.findings import Facts, Finding, some, warn
 from knative_stack.kube.knative import config_map
 from knative_stack.kube.objects import Obj, ObjectRef
 from knative_stack.kube.paths import Path, get
-from knative_stack.kube.service_defaults import SERVICE_LINKS, service_defaults
+from knative_stack.kube.service_defaults import SERVICE_LINKS, keeps_its_revision, service_defaults
 
 _DEFAULTS = (config_map("config-defaults"), config_map("config-features"))
 
@@ -26,9 +26,15 @@ def reached_by_new_defaults(facts: Facts) -> list[ObjectRef]:
 
 
 def warn_of_new_defaults(facts: Facts) -> Iterator[Finding]:
-    """Name the Services whose pods the changed defaults restart, and those that this `up` does not write itself."""
+    """Name the Services that the changed defaults give a new revision, leave stuck, or restart."""
     reached = reached_by_new_defaults(facts)
-    if unwritten := [ref.key for ref in reached if ref not in facts.changes.objects]:
+    named = [ref for ref in reached if _keeps_revision_name(facts, ref)]
+    if stuck := [ref.key for ref in named if _gains_a_default(facts, ref)]:
+        yield warn(
+            f"The new defaults leave {some(stuck)} stuck, because a revision that has a name cannot take them.\n"
+            "  Knative then applies no change to it, not even of its traffic. Give the revision a new name."
+        )
+    if unwritten := [ref.key for ref in reached if ref not in named and ref not in facts.changes.objects]:
         yield warn(
             f"The new defaults make a new revision of {some(unwritten)}.\n"
             "  That happens when Knative next looks at each: within ten hours, or when anything about it changes."
@@ -38,6 +44,15 @@ def warn_of_new_defaults(facts: Facts) -> Iterator[Finding]:
             f"The new defaults can restart the pods of {some(ref.key for ref in reached)}.\n"
             "  Knative also gives them to each running revision that has no such value, within ten hours."
         )
+
+
+def _keeps_revision_name(facts: Facts, ref: ObjectRef) -> bool:
+    live = facts.live.services[ref]
+    return keeps_its_revision(live, facts.desired.objects.get(ref, live))
+
+
+def _gains_a_default(facts: Facts, ref: ObjectRef) -> bool:
+    return any(value is not None for value in _filled_in(facts.live.services[ref], facts.desired.objects).values())
 
 
 def _filled_in(service: Obj, objects: dict[ObjectRef, Obj]) -> dict[Path, Any]:

@@ -140,12 +140,17 @@ def test_a_write_fills_in_a_new_default_unless_the_revision_keeps_its_name(stack
 
 def test_a_new_default_is_said_to_make_a_revision_of_the_services_that_lack_the_field(stack_of, release):
     services = {"default/web": {"image": "dev.local/web"}, "default/own": {"image": "a", "requests": {"cpu": 1}}}
+    services["default/named"] = {"image": "a", "revision": "named-v1"}
     live = cluster(stack_of(services=services), release)
     live.services = {ref: obj for ref, obj in live.objects.items() if ref.type == KNATIVE_SERVICE}
     stack = stack_of(services=services, configMaps={"config-defaults": {"revision-cpu-request": "20m"}})
     said = findings(stack, release, live)
     assert "The new defaults make a new revision of default/web.\n" in said
-    assert "The new defaults can restart the pods of default/web.\n" in said
+    assert "The new defaults can restart the pods of default/named, default/web.\n" in said
+    assert "The new defaults leave default/named stuck" in said
+    services["default/named"]["revision"] = "named-v2"
+    renamed = stack_of(services=services, configMaps=stack.config.written()["configMaps"])
+    assert "stuck" not in findings(renamed, release, live)
 
 
 @pytest.mark.parametrize(("old", "filled_in"), [({}, (None, 100)), ({"revision": "web-v1"}, None)])
