@@ -46,6 +46,7 @@ def user(real, source, tmp_path):
         project.folder.mkdir()
         path = os.pathsep.join([str(venv / "bin"), str(sandbox.tools.bin), os.defpath])
         project.env |= {"PATH": path, "KNATIVE_STACK_SANDBOX": str(sandbox.folder)}
+        project.env.pop("PYTHONPATH", None)
         return project
 
     yield with_environment
