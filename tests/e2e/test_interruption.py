@@ -38,7 +38,7 @@ def kill_again_and_again(project, verb, steps):
     assert project.env["PULUMI_SKIP_CHECKPOINTS"]
     seen = []
     for number in range(1, KILLS + 1):
-        # An update or a deletion that has been made is not made again, and a creation is.
+        # An update that has been made is not made again, and a creation is.
         killed_after_steps(project, verb, steps * (number if verb == "created" else 1) // (KILLS + 1))
         seen.append(uids(project))
     return seen
@@ -73,8 +73,12 @@ def test_a_killed_upgrade_is_finished_and_replaces_nothing(project):
 
 def test_what_a_killed_deletion_left_is_listed_and_then_deleted(project):
     configure(project, "v1.22.1", [])
-    left = kill_again_and_again(project, "deleted", 6)[-1]
-    assert listed(project, "deleted") == {name for name in left if "/extra-" in name} != set()
+    for _ in range(KILLS):
+        killed_after_steps(project, "deleted", 1)
+        left = {name for name in uids(project) if "/extra-" in name}
+        assert listed(project, "deleted") == left != set()
+        if len(left) <= len(EXTRAS) // 2:
+            break  # Another `up` could delete the rest before it is killed.
     assert_finishes(project)
     assert not [name for name in uids(project) if "/extra-" in name]
 
