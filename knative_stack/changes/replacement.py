@@ -29,7 +29,7 @@ _FIXED: dict[tuple[str, str], list[Path]] = {
     CLAIM: _spec("accessModes dataSource dataSourceRef selector storageClassName volumeMode volumeName"),
     _VOLUME: _spec(f"{_VOLUME_SOURCES} volumeMode"),
     SECRET: _top("type"),
-    SERVICE: _spec("clusterIP"),
+    SERVICE: _spec("clusterIP loadBalancerClass"),
     ("", "ResourceQuota"): _spec("scopes"),
     ("apps", "DaemonSet"): _spec("selector"),
     ("apps", "Deployment"): _spec("selector"),

@@ -62,7 +62,7 @@ def _project_files() -> dict[str, str]:
     for path in sorted(_TEMPLATE.glob("*.in")):
         files[path.name.removesuffix(".in").replace("dot-", ".")] = path.read_text()
     files["Pulumi.yaml"] = files["Pulumi.yaml"].replace("VIRTUALENV", json.dumps(_virtualenv()))
-    return files | {"requirements.txt": _requirement(), _SCHEMA: _schema()}
+    return files | {"requirements.txt": _own_requirement() + _provider_requirement(), _SCHEMA: _schema()}
 
 
 def _write_new(files: dict[str, str]) -> None:
@@ -74,7 +74,7 @@ def _write_new(files: dict[str, str]) -> None:
         raise StackError(f"This folder has {', '.join(clashes)} already. Nothing was written. {advice}")
     for file, text in files.items():
         if Path(file).exists():
-            say(f"Kept your {file}. Add to it: {' '.join(text.split())}")
+            say(f"Kept your {file}. Add to it: {', '.join(text.splitlines())}")
         else:
             write_atomically(Path(file), text.encode())
             say(f"Wrote {file}")
@@ -94,7 +94,7 @@ def _virtualenv() -> str:
     return str(prefix.relative_to(Path.cwd()) if prefix.is_relative_to(Path.cwd()) else prefix)
 
 
-def _requirement() -> str:
+def _own_requirement() -> str:
     """Return the line for requirements.txt. The package is not on PyPI, where its name could be a stranger's."""
     from importlib.metadata import distribution
 
@@ -103,6 +103,13 @@ def _requirement() -> str:
         return "# Add knative-stack here, by the URL or the wheel that you installed it from.\n"
     git = origin.get("vcs_info")
     return f"knative-stack @ git+{origin['url']}@{git['commit_id']}\n" if git else f"knative-stack @ {origin['url']}\n"
+
+
+def _provider_requirement() -> str:
+    """Return the line that pins the provider. Pulumi runs the plugin of the SDK's version, which must not float."""
+    from importlib.metadata import version
+
+    return f"pulumi-kubernetes=={version('pulumi-kubernetes')}\n"
 
 
 def _stack_file(project: "Project", name: str, version: str, context: str | None) -> dict[str, str]:

@@ -4,8 +4,6 @@ The official client logs in, and urllib3 connects. What is here gives both the s
 """
 
 import base64
-import ipaddress
-import os
 import ssl
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -18,11 +16,11 @@ from kubernetes.client import Configuration
 from kubernetes.config import ConfigException
 from kubernetes.config.exec_provider import ExecProvider
 from kubernetes.config.kube_config import ConfigNode, KubeConfigLoader
-from requests.utils import should_bypass_proxies
 from urllib3.contrib.socks import SOCKSProxyManager
 from urllib3.util import Url, parse_url
 
 from knative_stack.cluster.kubeconfig import Context, read_context
+from knative_stack.cluster.proxies import environment_proxy
 from knative_stack.errors import StackError
 from knative_stack.kube.objects import Obj
 
@@ -156,7 +154,7 @@ def _tls_options(loaded: Any, cluster: Obj) -> dict[str, Any]:
 
 def _proxy(cluster: Obj, server: Url) -> Url | None:
     """Return the cluster's own proxy, or else the environment's, which is never used for this machine."""
-    written = cluster.get("proxy-url") or _environment_proxy(server)
+    written = cluster.get("proxy-url") or environment_proxy(server)
     if not written:
         return None
     try:
@@ -166,24 +164,6 @@ def _proxy(cluster: Obj, server: Url) -> Url | None:
     if proxy.scheme not in ("http", "https", "socks5", "socks5h"):
         raise ValueError(f"its proxy has the scheme {proxy.scheme}, expected http, https or socks5.")
     return proxy
-
-
-def _environment_proxy(server: Url) -> str:
-    proxy = _variable(f"{server.scheme}_PROXY")
-    if not proxy or _is_loopback(server) or should_bypass_proxies(server.url, _variable("NO_PROXY")):
-        return ""
-    return proxy
-
-
-def _variable(name: str) -> str:
-    return os.environ.get(name.upper()) or os.environ.get(name.lower(), "")
-
-
-def _is_loopback(server: Url) -> bool:
-    try:
-        return ipaddress.ip_address(str(server.host).strip("[]")).is_loopback
-    except ValueError:
-        return server.host == "localhost"
 
 
 def _pool(proxy: Url | None, tls_options: dict[str, Any]) -> urllib3.PoolManager:

@@ -23,7 +23,10 @@ __all__ = ["NAMESPACE", "Stack", "find_stacks", "read_stack", "stack_file_text",
 # The sections in which one entry can be left out, and the others still be checked.
 _SECTIONS_OF_ENTRIES = ("workloads", "configMaps", "services")
 _QUOTED_VALUE = re.compile(r"found .*, (?=expected)", re.DOTALL)
-_NAME_THE_FILE = f"If Pulumi was given --config-file, set {CONFIG_FILE_VARIABLE} to the same file."
+_NAME_THE_FILE = (
+    f"If Pulumi was given --config-file, set {CONFIG_FILE_VARIABLE} to the same file. "
+    "Before 3.208 Pulumi does not read that variable, and needs the option too."
+)
 
 
 @dataclass(frozen=True)

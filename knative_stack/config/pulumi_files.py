@@ -8,7 +8,7 @@ from knative_stack.config.yamlfile import YamlFile, read_yaml
 from knative_stack.errors import ConfigError, Problem, StackError, choose_from, found
 
 NAMESPACE = "knative-stack"
-# Pulumi takes this for --config-file, and it is the one way in which a program can learn of that option.
+# From 3.208 on Pulumi takes this for --config-file. It is the one way in which a program can learn of that option.
 CONFIG_FILE_VARIABLE = "PULUMI_OPTION_CONFIG_FILE"
 
 # In the order in which Pulumi tries them.

@@ -20,6 +20,7 @@ WORKLOADS = (DEPLOYMENT, STATEFUL_SET, DAEMON_SET, JOB)
 # Every release has this Certificate, and nothing issues it unless system-internal-tls is on.
 _DORMANT_CERTIFICATE = ObjectRef(*KNATIVE_CERTIFICATE, SERVING_NAMESPACE, "routing-serving-certs")
 _NO_TLS = "networking.knative.dev/disable-external-domain-tls"
+_TRUE_IN_GO = ("1", "t", "T", "true", "True", "TRUE")
 
 
 class NotReady(NamedTuple):
@@ -139,7 +140,7 @@ def _knative_object(obj: Obj) -> NotReady | None:
 def _awaits_certificate(obj: Obj) -> bool:
     """Until the certificate is there, Knative serves the host over plain HTTP and calls that Ready."""
     ref, url = ObjectRef.of(obj), get(obj, ("status", "url")) or ""
-    if ref.type not in (KNATIVE_SERVICE, DOMAIN_MAPPING) or annotations(obj).get(_NO_TLS, "").lower() == "true":
+    if ref.type not in (KNATIVE_SERVICE, DOMAIN_MAPPING) or annotations(obj).get(_NO_TLS) in _TRUE_IN_GO:
         return False
     is_cluster_local = ref.type == KNATIVE_SERVICE and url == get(obj, ("status", "address", "url"))
     return url.startswith("http://") and not is_cluster_local

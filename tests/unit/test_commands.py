@@ -1,5 +1,6 @@
 import json
 import subprocess
+from importlib.metadata import version
 
 import pytest
 
@@ -18,6 +19,7 @@ def test_init_writes_this_projects_own_program(empty, cli):
     assert (empty / "__main__.py").read_text() == (ROOT / "__main__.py").read_text()
     assert "refresh: always" in (empty / "Pulumi.yaml").read_text()
     assert "context: prod" in (empty / "Pulumi.prod.yaml").read_text()
+    assert f"pulumi-kubernetes=={version('pulumi-kubernetes')}" in (empty / "requirements.txt").read_text().splitlines()
 
 
 def test_init_overwrites_nothing(empty, cli):

@@ -191,13 +191,35 @@ def test_the_environments_proxy_is_not_used_for_loopback(monkeypatch, server, ku
 
 
 @pytest.mark.parametrize(
-    ("host", "no_proxy", "direct"),
-    [(NAME, "a, .test", True), (NAME, "*", True), (NAME, "other.test", False), ("192.0.2.7", "192.0.2.0/24", True)],
+    ("address", "no_proxy", "direct"),
+    [
+        ("api.example.test", "a, .TEST", True),
+        ("api.example.test", "a,*", True),
+        ("api.example.test", "other.test", False),
+        ("api.example.test", "example.test", True),
+        ("api.example.test", "ample.test", False),
+        ("api.example.test", "*.example.test", True),
+        ("api.example.test", ".api.example.test", False),
+        ("api.example.test", "*example.test", False),
+        ("api.example.test", "a example.test", False),
+        ("api.example.test", "example.test:443", True),
+        ("api.example.test:6443", "example.test:443", False),
+        ("api.example.test:6443", ":6443,,", False),
+        ("192.0.2.7", "192.0.2.9/24", True),
+        ("192.0.2.7", "192.0.2.0/255.255.255.0,192.0.2.0/99", False),
+        ("192.0.2.7", ".2.7", False),
+        ("192.0.2.7:6443", "192.0.2.7:6443", True),
+        ("[2001:db8::7]", "2001:db8::/32", True),
+        ("[2001:db8::7]", "2001:db8:0::7", True),
+        ("[2001:db8::7]:6443", "[2001:db8::7]:6443", True),
+        ("[2001:db8::7]", "[2001:db8::7]", False),
+    ],
 )
-def test_no_proxy_names_hosts_and_networks(monkeypatch, kubeconfig, host, no_proxy, direct):
+def test_no_proxy_is_read_as_go_reads_it(monkeypatch, kubeconfig, address, no_proxy, direct):
+    """The expected ways are those of golang.org/x/net/http/httpproxy."""
     monkeypatch.setenv("HTTPS_PROXY", "http://127.0.0.1:9")
     monkeypatch.setenv("NO_PROXY", no_proxy)
-    kubeconfig(host=host)
+    kubeconfig({"server": f"https://{address}"})
     # Nothing is sent: this is only the choice of the way.
     assert connect("test", os.environ["KUBECONFIG"]).proxy == ("" if direct else "http://127.0.0.1:9")
 

@@ -114,11 +114,13 @@ def test_of_the_release_only_the_deployments_are_waited_for(release):
 
 
 def test_with_an_issuer_a_public_host_waits_for_its_certificate():
-    public, exempt = knative_service("web"), {"networking.knative.dev/disable-external-domain-tls": "true"}
+    public = knative_service("web")
+    exempt = ("metadata", "annotations", "networking.knative.dev/disable-external-domain-tls")
     for obj in (public, domain_mapping("shop.example.org")):
         assert "certificate is not issued yet" in not_ready(obj, https=True).reason
     assert not not_ready(put(public, ("status", "url"), "https://web.default.example.com"), https=True)
-    assert not not_ready(put(public, ("metadata", "annotations"), exempt), https=True)
+    for value, waits in {"true": False, "1": False, "T": False, "tRUE": True, "0": True}.items():
+        assert bool(not_ready(put(public, exempt, value), https=True)) == waits
     assert not not_ready(knative_service("web", domain=None), https=True)
 
 
