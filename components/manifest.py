@@ -10,7 +10,7 @@ import pulumi
 from pulumi_kubernetes.yaml import ConfigFile
 
 from knative_stack.kube.bookkeeping import DECLARED
-from knative_stack.kube.objects import Obj, ObjectRef, annotations, whole_numbers
+from knative_stack.kube.objects import Obj, ObjectRef, annotations, has_fields_of_its_own, whole_numbers
 
 # Gives the object as Pulumi should have it, or None to drop it, and sets its options.
 Shape = Callable[[Obj, pulumi.ResourceOptions], Obj | None]
@@ -25,14 +25,22 @@ def load(
 ) -> pulumi.Output[Resources]:
     """The resources of these objects. ConfigFile checks no checksum, so it is given a file of verified objects."""
     kept: dict[str, str] = {}
+    apart: Resources = {}
 
     # ConfigFile passes `opts` only to a function with exactly two parameters, and ignores what it returns.
     def transformation(obj: Obj, opts: pulumi.ResourceOptions) -> None:
         shaped = shape(whole_numbers(obj), opts)
         obj.clear()
-        obj.update(shaped or {"apiVersion": "v1", "kind": "List"})
-        if shaped:
-            ref = ObjectRef.of(shaped)
+        obj.update(shaped if shaped and _is_carried(shaped) else {"apiVersion": "v1", "kind": "List"})
+        if not shaped:
+            return
+        ref = ObjectRef.of(shaped)
+        if not _is_carried(shaped):
+            # The parent in `opts` is the ConfigFile, so the URN is the one that it would give.
+            group_version = shaped["apiVersion"] if ref.group else f"core/{shaped['apiVersion']}"
+            token = f"kubernetes:{group_version}:{ref.kind}"
+            apart[str(ref)] = pulumi.CustomResource(token, f"{prefix}-{ref.key}", shaped, opts)
+        else:
             kept[f"{shaped['apiVersion']}/{ref.kind}:{prefix}-{ref.key}"] = str(ref)
 
     with tempfile.TemporaryDirectory() as folder:
@@ -40,7 +48,12 @@ def load(
         file.write_text("".join(map(as_document, objects.values())))
         options = pulumi.ResourceOptions(parent=parent)
         loaded = ConfigFile(name, str(file), options, transformations=[transformation], resource_prefix=prefix)
-    return loaded.resources.apply(lambda resources: {ref: resources[key] for key, ref in kept.items()})
+    return loaded.resources.apply(lambda resources: {ref: resources[key] for key, ref in kept.items()} | apart)
+
+
+def _is_carried(obj: Obj) -> bool:
+    """ConfigFile takes any kind that ends in List for a list, and hands on only the spec of a kind that it lacks."""
+    return not obj["kind"].endswith("List") and not has_fields_of_its_own(obj)
 
 
 def as_document(obj: Obj) -> str:

@@ -70,7 +70,7 @@ def _service(name: str, config: Mapping[str, Any], serving: KnativeServing) -> O
         raise StackError(f"The KnativeService {name} {reason}. Declare it only under services, in the gate's config.")
     written = facts.stack.config.written()
     together = validate(written | {"services": written.get("services", {}) | {name: config}})
-    desired = build(replace(facts.stack, config=together, file=None), facts.desired.release)
+    desired = build(replace(facts.stack, config=together, file=None), facts.desired.release, facts.live.namespaced.get)
     obj = desired.objects[ObjectRef(*KNATIVE_SERVICE, *name.split("/"))]
     if off := missing_flags(obj, facts.desired.objects):
         flags = ", ".join(f"{flag}: enabled" for flag in off)

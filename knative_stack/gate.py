@@ -1,6 +1,7 @@
 """Compare a stack with its cluster, run every check, and look for the approval. It writes nothing."""
 
 from dataclasses import dataclass
+from functools import cache
 
 from knative_stack.approval.decision import Decision, decide
 from knative_stack.changes import Action, compare
@@ -43,8 +44,10 @@ class Plan:
 
 def review(stack: Stack, store: Store) -> Plan:
     """The plan for one stack: read the cluster once, compare, check, and look for the approval."""
-    desired = load_desired(stack, store)
-    client = Client(stack.config.cluster.context)
+    # It connects at first need, so that the config's own mistakes come before those of a kubeconfig.
+    connected = cache(lambda: Client(stack.config.cluster.context))
+    desired = load_desired(stack, store, lambda kind: (connected().resource(*kind) or {}).get("namespaced"))
+    client = connected()
     live = _read_cluster(client, stack, desired)
     earlier = _earlier_releases(desired, live, store)
     changes = compare(desired, live, stack.label, earlier)

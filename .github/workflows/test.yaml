@@ -24,7 +24,7 @@ jobs:
           cache: pip
           cache-dependency-path: requirements*.txt
       - name: Keep the sandbox's tools and the release files
-        uses: actions/cache@v4
+        uses: actions/cache@v5
         with:
           path: ~/.cache/knative-stack
           key: quick-${{ runner.os }}-${{ hashFiles('knative_stack/sandbox/tools.py', 'knative_stack/releases/*.json') }}

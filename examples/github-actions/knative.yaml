@@ -41,7 +41,7 @@ jobs:
           GH_TOKEN: ${{ github.token }}
           NUMBER: ${{ github.event.number }}
         run: if [ -s report.md ]; then gh pr comment "$NUMBER" --body-file report.md; fi
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: change
           path: change.yaml
@@ -50,13 +50,18 @@ jobs:
     if: github.event_name == 'push'
     runs-on: ubuntu-latest
     environment: prod
-    concurrency: knative-prod
+    concurrency:
+      group: knative-prod
+      queue: max  # By default only one run may wait, and a newer one cancels it.
     steps:
       - uses: actions/checkout@v5
+        with:
+          # The newest commit, in case another run pushed while this one waited.
+          ref: main
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
-      - uses: pulumi/actions@v6
+      - uses: pulumi/actions@v7
       - run: python -m venv .venv && .venv/bin/pip install -r requirements.txt
       - name: Make the change, if it is approved
         env:

@@ -1,5 +1,6 @@
-# Copy to .github/workflows/. It gives a Service under `services` another image, signs that as a delegate, commits the
-# record and makes the change. The stack needs the public half of the secret DELEGATE_KEY, signed in by an approver:
+# Copy to .github/workflows/. It gives a stack another image, or promotes the one that staging has. It signs that as a
+# delegate, commits the record and makes the change. Each stack needs an environment of its name on GitHub, and the
+# public half of the secret DELEGATE_KEY, signed in by an approver:
 #
 #   knative-stack:approval:
 #     delegates:
@@ -12,17 +13,15 @@ name: knative-ship-image
 on:
   workflow_dispatch:
     inputs:
-      service:
-        description: The Service, as namespace/name
+      stack:
+        description: The stack to change
+        required: true
+        default: staging
+      repository:
+        description: The image without its tag, such as registry.example.com/shop
         required: true
       image:
-        description: Another tag or digest of the same repository
-        required: true
-      revision:
-        description: The new revision's name, if the Service names its revisions
-
-env:
-  STACK: prod
+        description: The new image, with a tag or a digest. Leave it empty to promote staging's
 
 permissions:
   contents: write
@@ -31,13 +30,15 @@ jobs:
   ship:
     if: github.ref == 'refs/heads/main'
     runs-on: ubuntu-latest
-    environment: prod
-    concurrency: knative-prod
+    environment: ${{ inputs.stack }}
+    concurrency:
+      group: knative-${{ inputs.stack }}
+      queue: max  # By default only one run may wait, and a newer one cancels it.
     env:
       PULUMI_BACKEND_URL: ${{ vars.PULUMI_BACKEND_URL }}
-      SERVICE: ${{ inputs.service }}
+      STACK: ${{ inputs.stack }}
+      REPOSITORY: ${{ inputs.repository }}
       IMAGE: ${{ inputs.image }}
-      REVISION: ${{ inputs.revision }}
     steps:
       - uses: actions/checkout@v5
         with:
@@ -46,7 +47,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
-      - uses: pulumi/actions@v6
+      - uses: pulumi/actions@v7
       - run: python -m venv .venv && .venv/bin/pip install -r requirements.txt
       - name: Set up the kubeconfig
         env:
@@ -54,26 +55,31 @@ jobs:
         run: |
           printenv KUBECONFIG_TEXT > "$RUNNER_TEMP/kubeconfig"
           echo "KUBECONFIG=$RUNNER_TEMP/kubeconfig" >> "$GITHUB_ENV"
-      - name: Change the image, and sign
+      - name: Change the image
+        run: |
+          if [ -n "$IMAGE" ]; then
+            .venv/bin/knative-stack set-image -s "$STACK" -- "$REPOSITORY" "$IMAGE"
+          else
+            .venv/bin/knative-stack set-image -s "$STACK" --from staging -- "$REPOSITORY"
+          fi
+      - name: Sign
         env:
           DELEGATE_KEY: ${{ secrets.DELEGATE_KEY }}
-          PULUMI_CONFIG_PASSPHRASE: ${{ secrets.PULUMI_CONFIG_PASSPHRASE }}
         run: |
-          pulumi config set -s "$STACK" --plaintext --path -- "knative-stack:services[\"$SERVICE\"].image" "$IMAGE"
-          if [ -n "$REVISION" ]; then
-            pulumi config set -s "$STACK" --plaintext --path -- "knative-stack:services[\"$SERVICE\"].revision" "$REVISION"
-          fi
           (umask 077 && printenv DELEGATE_KEY > "$RUNNER_TEMP/key")
           .venv/bin/knative-stack approve -s "$STACK" --key "$RUNNER_TEMP/key" --yes \
-            --reason "$IMAGE, for $GITHUB_ACTOR in run $GITHUB_RUN_ID"
+            --reason "${IMAGE:-$REPOSITORY from staging}, for $GITHUB_ACTOR in run $GITHUB_RUN_ID"
           rm "$RUNNER_TEMP/key"
       # Before `up`, so that the cluster never has a change whose record is not on main.
-      - name: Commit the config and the record
+      - name: Commit the files and the record
         run: |
-          git add "Pulumi.$STACK.yaml" changes
+          git config user.name "$GITHUB_ACTOR"
+          git config user.email "$GITHUB_ACTOR@users.noreply.github.com"
+          git add --update
+          git add changes
           if ! git diff --cached --quiet; then
-            git -c user.name="$GITHUB_ACTOR" -c user.email="$GITHUB_ACTOR@users.noreply.github.com" \
-              commit -m "Ship $IMAGE to $SERVICE"
+            git commit -m "Ship ${IMAGE:-$REPOSITORY from staging} to $STACK"
+            git pull --rebase  # A run for another stack may have pushed.
             git push
           fi
       - name: Make the change

@@ -7,6 +7,7 @@ from knative_stack.capture.gaps import without_defaults
 from knative_stack.changes.ownership import ownership
 from knative_stack.cluster.snapshot import Snapshot
 from knative_stack.config.containers import env_as_written
+from knative_stack.config.manifests import ManifestEntry
 from knative_stack.config.placement import ClusterPlacement
 from knative_stack.config.values import listed
 from knative_stack.desired.manifests import read_manifests
@@ -35,7 +36,8 @@ def capture_services(live: Snapshot, folder: Path | None = None) -> Obj:
     return without_empty({"services": entries})
 
 
-def _declared_in_files(entries: list[str], folder: Path) -> set[ObjectRef]:
+def _declared_in_files(written: list[Any], folder: Path) -> set[ObjectRef]:
+    entries = map(ManifestEntry.model_validate, written)
     return {ObjectRef.of(item[1]) for item in read_manifests(entries, folder) if not isinstance(item, Problem)}
 
 

@@ -25,7 +25,8 @@ def config_that_keeps(facts: Facts, edits: Sequence[HandEdit]) -> str | None:
         return None
     sections = _sections(facts, edits)
     try:
-        objects = build(replace(facts.stack, config=validate(_merged(facts, sections))), facts.desired.release).objects
+        stack = replace(facts.stack, config=validate(_merged(facts, sections)))
+        objects = build(stack, facts.desired.release, facts.live.namespaced.get).objects
     except ConfigError:
         return None
     if not all(covers(get(objects.get(ref), edit.path), edit.live) for ref, edit in edits):

@@ -42,9 +42,6 @@ def check_kinds(facts: Facts) -> Iterator[Finding]:
                 yield refuse(
                     f"{ref}: the cluster does not serve {ref.kind} in {kind[0]}. Install its CRD, or mend the name."
                 )
-        elif namespaced != bool(ref.namespace):
-            rule = "needs a" if namespaced else "has no"
-            yield refuse(f"{ref}: a {ref.kind} {rule} metadata.namespace. Mend the manifest.")
         elif ref.namespace and ref.namespace not in namespaces:
             yield refuse(f"{ref}: there is no namespace {ref.namespace}. Create it, or declare it under manifests.")
         if get(facts.live.objects.get(ref), ("metadata", "deletionTimestamp")):

@@ -5,7 +5,19 @@ from typing import Any
 
 import click
 
-from knative_stack.cli import approve, capture, diff, log, offline, outdated, project, releases, sandbox, verify
+from knative_stack.cli import (
+    approve,
+    capture,
+    diff,
+    log,
+    offline,
+    outdated,
+    project,
+    releases,
+    sandbox,
+    set_image,
+    verify,
+)
 from knative_stack.cli.shared import describe, say
 from knative_stack.errors import StackError
 
@@ -32,7 +44,7 @@ def main() -> None:
 
 
 for _command in (
-    *(offline.check, offline.render, offline.images),
+    *(offline.check, offline.render, offline.images, set_image.set_image),
     *(diff.diff, verify.verify, capture.capture, approve.approve, log.log),
     *(project.init, project.schema, releases.releases, sandbox.sandbox),
 ):

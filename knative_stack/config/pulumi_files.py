@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from knative_stack.config.yamlfile import YamlFile, read_yaml
 from knative_stack.errors import ConfigError, Problem, StackError, choose_from, found
+from knative_stack.files import shown_from
 
 NAMESPACE = "knative-stack"
 # From 3.208 on Pulumi takes this for --config-file. It is the one way in which a program can learn of that option.
@@ -78,8 +79,7 @@ class Project:
         )
 
     def shown(self, path: Path) -> str:
-        """Return the path as messages name it: from the project's folder, if it is inside."""
-        return str(path.relative_to(self.folder) if path.is_relative_to(self.folder) else path)
+        return shown_from(self.folder, path)
 
     def no_such_stack(self, name: str) -> StackError:
         wanted = self.stack_path(name)

@@ -28,6 +28,8 @@ _INTEGER = re.compile(r"0|-?[1-9]\d{0,15}", re.ASCII)
 _DECIMAL = re.compile(r"-?(0|[1-9]\d{0,15})?\.\d+", re.ASCII)
 # It needs a point or a sign, because 123e4 is more likely the start of a commit's hash.
 _WITH_EXPONENT = re.compile(r"-?\d(\.\d+[eE][-+]?|[eE][-+])\d{1,2}", re.ASCII)
+_PRINTED_INTEGER = re.compile(r"-?\d{1,20}", re.ASCII)
+_PRINTED_FLOAT = re.compile(r"-?(\d+\.\d+|\d(\.\d+)?e[-+]\d\d)", re.ASCII)
 _OCTAL = re.compile(r"0o?[0-7]{1,11}")
 # Every form that YAML takes for a number or a time.
 _ANY_NUMBER = re.compile(
@@ -67,6 +69,13 @@ def as_kubectl_reads(text: str, key: Key) -> Any:
     if _TIME.fullmatch(text):
         return text
     return as_pulumi_reads(text, key)
+
+
+def as_kubectl_prints(text: str, key: Key) -> Any:
+    """Return the value in kubectl's own output. It quotes all text that could be mistaken, so the rest is text."""
+    if _PRINTED_FLOAT.fullmatch(text) and abs(float(text)) <= _LARGEST_EXACT:
+        return float(text)
+    return as_kubectl_reads(text, key) if text in _WORDS or _PRINTED_INTEGER.fullmatch(text) else text
 
 
 def _is_quantity(key: Key) -> bool:

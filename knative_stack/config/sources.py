@@ -4,7 +4,7 @@ The stack's file comes first. A key of Pulumi.yaml is used only if the stack has
 merged into what the stack has there. It may be a path, such as `gateway.serviceType`, to share a single field.
 """
 
-import copy
+import contextlib
 import json
 import re
 from dataclasses import dataclass, field, replace
@@ -31,12 +31,19 @@ class Written:
     origins: dict[Key, tuple[YamlFile, Key]] = field(default_factory=dict)
     stack_file: YamlFile | None = None
 
-    def where(self, key: Key) -> str:
-        """Return `file:line` of the key, or of the nearest thing around it or in it that a file has."""
+    def origin(self, key: Key) -> tuple[YamlFile, Key]:
+        """Return the file that has the key or the nearest thing around it, and the key in there. Raise KeyError."""
         for end in range(len(key), 0, -1):
             if key[:end] in self.origins:
                 file, start = self.origins[key[:end]]
-                return file.where((*start, *key[end:]))
+                return file, (*start, *key[end:])
+        raise KeyError(key)
+
+    def where(self, key: Key) -> str:
+        """Return `file:line` of the key, or of the nearest thing around it or in it that a file has."""
+        with contextlib.suppress(KeyError):
+            file, in_file = self.origin(key)
+            return file.where(in_file)
         for inner, (file, start) in self.origins.items():
             if inner[: len(key)] == key:
                 return file.where(start)
@@ -186,7 +193,6 @@ def _has(value: Any, path: Key) -> bool:
 
 def _with(values: dict[str, Any], path: Key, new: Any) -> dict[str, Any]:
     """Return a copy with `new` at the path. Raise if something other than a mapping or a list is in the way."""
-    values = copy.deepcopy(values)
     section = str(path[0])
     # Pulumi drops a section's plain value to make room for a path into it.
     old = values.get(section) if isinstance(values.get(section), dict | list) else None

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, mod
 
 from knative_stack.config.approval import ApprovalConfig
 from knative_stack.config.containers import Resources
+from knative_stack.config.manifests import Manifests
 from knative_stack.config.placement import ClusterPlacement
 from knative_stack.config.routing import Domains, TlsConfig
 from knative_stack.config.secrets import Secrets
@@ -176,8 +177,8 @@ class StackConfig(Model):
     """Domains of your own, each with the Knative Service that answers on it."""
     secrets: Secrets = {}
     """Secrets by `namespace/name`, with values from Pulumi's encrypted config."""
-    manifests: Annotated[list[str], BeforeValidator(listed)] = []
-    """Files, folders and globs of further objects, Knative Services too, relative to the project's folder."""
+    manifests: Manifests = []
+    """Further objects, Knative Services too, from files and kustomizations. Paths start at the project's folder."""
     patches: list[Patch] = []
     """Any other field of any object."""
     discard: list[Discard] = []

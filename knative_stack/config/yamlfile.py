@@ -15,14 +15,15 @@ import yaml
 from knative_stack.config.scalars import Resolver, as_kubectl_reads, as_pulumi_reads
 from knative_stack.errors import ConfigError, Key, Problem, is_secret_holder
 
-__all__ = ["YamlFile", "as_kubectl_reads", "as_pulumi_reads", "read_yaml"]
+__all__ = ["YamlFile", "as_kubectl_reads", "as_pulumi_reads", "parse_yaml", "read_yaml"]
 
 MAX_BYTES = 5_000_000
 MAX_DEPTH = 64
 MAX_VALUES = 200_000
+MAX_KEY_LENGTH = 1024
 
-# Long text counts as several values, so that aliases cannot multiply it without limit.
 _CHARACTERS_PER_VALUE = 100
+_LINES_PER_VALUE = 10
 _TEXT_TAG = "tag:yaml.org,2002:str"
 _MERGE_KEY = "<<"
 _REPEATED = "is given twice. Merge the two, or keep one."
@@ -54,7 +55,20 @@ class YamlFile:
 def read_yaml(path: Path, resolve: Resolver = as_pulumi_reads, name: str | None = None) -> YamlFile:
     """Return the file, with doubtful values left as text and listed in `problems`. Raise if it cannot be read."""
     name = name or path.name
-    content = _content(path, name)
+    try:
+        with path.open("rb") as stream:
+            content = stream.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise _unreadable(name, f"cannot be read: {error.strerror}") from None
+    return parse_yaml(content, resolve, name, is_json=path.suffix == ".json")
+
+
+def parse_yaml(content: bytes, resolve: Resolver, name: str, *, is_json: bool = False) -> YamlFile:
+    """Return what `read_yaml` does, for a file with this content."""
+    if len(content) > MAX_BYTES:
+        raise _unreadable(name, f"is larger than the limit of {MAX_BYTES:,} bytes. Is it the right file?")
+    if is_json:
+        content = _JSON_ESCAPE.sub(_as_yaml_escape, content)
     try:
         return _Reader(name, yaml.parse(content, yaml.CBaseLoader), resolve).read()
     except yaml.MarkedYAMLError as error:
@@ -71,22 +85,13 @@ def _syntax_advice(problem: str, lines: list[bytes]) -> str:
     """Return what to do about a syntax error, by the likeliest cause in its line and the one before."""
     if "Unicode character escape" in problem:
         return r"Write the character itself, or one escape such as \U0001F600."
+    if any(b"{{" in line for line in lines):
+        return "With its {{ it looks like a Helm template: name what `helm template` prints. If that is text, quote it."
     if any(line.startswith(b"```") for line in lines):
         return "Remove the ``` lines, which are Markdown's."
     if any("\xa0".encode() in line for line in lines):
         return "This line or the one before has a no-break space, as text copied from a web page does. Type a space."
     return "Indent with spaces, not tabs, and quote text that has a colon or starts with a symbol."
-
-
-def _content(path: Path, name: str) -> bytes:
-    try:
-        with path.open("rb") as stream:
-            content = stream.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise _unreadable(name, f"cannot be read: {error.strerror}") from None
-    if len(content) > MAX_BYTES:
-        raise _unreadable(name, f"is larger than the limit of {MAX_BYTES:,} bytes. Is it the right file?")
-    return _JSON_ESCAPE.sub(_as_yaml_escape, content) if path.suffix == ".json" else content
 
 
 def _as_yaml_escape(match: re.Match[bytes]) -> bytes:
@@ -135,7 +140,7 @@ class _Reader:
             return self._alias(event, key)
         read_before = self.values_read
         text = event.value if isinstance(event, yaml.ScalarEvent) else ""
-        self._count(event, values=1 + len(text) // _CHARACTERS_PER_VALUE, depth=len(key))
+        self._count(event, values=1 + _extra_values(text), depth=len(key))
         if isinstance(event, yaml.ScalarEvent):
             value, height = self._scalar(event, key), 0
         elif isinstance(event, yaml.SequenceStartEvent):
@@ -180,7 +185,7 @@ class _Reader:
     def _mapping(self, key: Key) -> tuple[dict[str, Any], int]:
         """Return the mapping and its height. Its own keys win over merged ones, and an earlier merge over a later."""
         own: dict[str, Any] = {}
-        merged: dict[str, Any] = {}
+        merged: list[dict[str, Any]] = []
         height = 0
         problems_before = len(self.file.problems)
         for event in self._events_until(yaml.MappingEndEvent):
@@ -188,34 +193,35 @@ class _Reader:
             node = self._node(next(self.events), (*key, name))
             height = max(height, node.height + 1)
             if name == _MERGE_KEY and not event.style:
-                merged = self._merged(event, node.value) | merged
+                merged += self._to_merge(event, node.value)
             elif name in own:
                 self._doubt(event, (*key, name), _REPEATED)
             else:
                 own[name] = node.value
-        mapping = merged | own
+        mapping = {name: value for source in [*reversed(merged), own] for name, value in source.items()}
         if len(self.file.problems) > problems_before and is_secret_holder(mapping):
             self._conceal(problems_before, key)
         return mapping, height
 
     def _key_name(self, event: Any, mapping: Key) -> str:
         if not isinstance(event, yaml.ScalarEvent):
-            raise self._error(event, "a key must be plain text. Quote it.")
+            raise yaml.MarkedYAMLError(problem="a key must be plain text", problem_mark=event.start_mark)
         name: str = event.value
+        if len(name) > MAX_KEY_LENGTH:
+            raise self._error(event, f"has a key that is longer than the limit of {MAX_KEY_LENGTH:,} characters.")
+        self._count(event, values=_extra_values(name), depth=len(mapping))
         if self.resolve is as_pulumi_reads:
             # Pulumi alters a key such as 1.20 just as it does a value.
             self._scalar(event, (*mapping, name))
         self.file.lines[(*mapping, name)] = _line(event)
         return name
 
-    def _merged(self, event: Any, value: Any) -> dict[str, Any]:
-        """Return what `<<` brings in, from one mapping or a list of them."""
-        merged: dict[str, Any] = {}
-        for source in value if isinstance(value, list) else [value]:
-            if not isinstance(source, dict):
-                raise self._error(event, "<< merges mappings only.")
-            merged = source | merged
-        return merged
+    def _to_merge(self, event: Any, value: Any) -> list[dict[str, Any]]:
+        """Return the mappings that `<<` brings in: one, or a list of them."""
+        sources = value if isinstance(value, list) else [value]
+        if not all(isinstance(source, dict) for source in sources):
+            raise self._error(event, "<< merges mappings only.")
+        return sources
 
     def _events_until(self, end: type[yaml.Event]) -> Iterator[Any]:
         while not isinstance(event := next(self.events), end):
@@ -241,6 +247,14 @@ class _Reader:
 
     def _error(self, event: Any, message: str) -> ConfigError:
         return _unreadable(f"{self.file.name}:{_line(event)}", message)
+
+
+def _extra_values(text: str) -> int:
+    """Return what a long key or text counts for, so that aliases cannot multiply it without limit.
+
+    Lines count too, since each is indented when the text is written again.
+    """
+    return max(len(text) // _CHARACTERS_PER_VALUE, text.count("\n") // _LINES_PER_VALUE)
 
 
 def _line(event: Any) -> int:

@@ -20,6 +20,7 @@ from knative_stack.errors import Advice, ConfigError, Key, Problem, StackError, 
 from knative_stack.kube.knative import settings
 from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, ObjectRef
 from knative_stack.kube.paths import POD_SPEC, get, show
+from knative_stack.kube.scopes import ScopeOf, without_cluster
 from knative_stack.releases import Release, Store, load_release
 from knative_stack.transforms import configmaps, gateway, registry, workloads
 from knative_stack.transforms.features import turn_on_flags
@@ -38,8 +39,11 @@ __all__ = ["Desired", "build", "load_desired"]
 Addition = tuple[Key, Obj]
 
 
-def load_desired(stack: Stack, store: Store) -> Desired:
-    """The stack's desired objects, built on its release from the store."""
+def load_desired(stack: Stack, store: Store, scope_of: ScopeOf = without_cluster) -> Desired:
+    """The stack's desired objects, built on its release from the store.
+
+    `scope_of` says whether a kind has namespaces, where neither Kubernetes nor one of the stack's CRDs defines it.
+    """
     config = stack.config
     try:
         release = load_release(config.version, store, config.addons)
@@ -51,13 +55,13 @@ def load_desired(stack: Stack, store: Store) -> Desired:
             key = ("addons",)
         # A release that cannot be had must not hide the config's own mistakes.
         raise ConfigError(stack.locate([*stack.problems, Problem(key, str(error))])) from None
-    return build(stack, release)
+    return build(stack, release, scope_of)
 
 
-def build(stack: Stack, release: Release) -> Desired:
+def build(stack: Stack, release: Release, scope_of: ScopeOf = without_cluster) -> Desired:
     """The desired objects, from a release that has the stack's add-ons. Raises one ConfigError with every mistake."""
     config, desired = stack.config, Desired(release, dict(release.objects))
-    problems = [*stack.problems, *_add(desired, _additions(stack, release))]
+    problems = [*stack.problems, *_add(desired, _additions(stack, release, scope_of))]
     desired.objects = {ref: desired.sources[ref] for ref in sorted(desired.sources, key=desired.stage)}
 
     problems += _apply(desired, _declared(config, desired), exclusive=True)
@@ -78,7 +82,7 @@ def build(stack: Stack, release: Release) -> Desired:
     return desired
 
 
-def _additions(stack: Stack, release: Release) -> Iterator[Addition | Problem]:
+def _additions(stack: Stack, release: Release, scope_of: ScopeOf) -> Iterator[Addition | Problem]:
     config = stack.config
     yield from _new_budgets(config, release.objects)
     for obj in enforce.enforcers(config.placement):
@@ -88,7 +92,10 @@ def _additions(stack: Stack, release: Release) -> Iterator[Addition | Problem]:
         yield ("services", key), service_object(key, service)
     yield from domain_objects(config)
     yield from secret_objects(stack)
-    yield from read_manifests(config.manifests, stack.folder, config.config_maps.get("config-defaults"))
+    # A config with mistakes may name no cluster, and a cluster's error must not hide them.
+    scope_of = without_cluster if stack.problems else scope_of
+    defaults = config.config_maps.get("config-defaults")
+    yield from read_manifests(config.manifests, stack.folder, defaults, release.objects.values(), scope_of)
 
 
 def _new_budgets(config: StackConfig, upstream: Objects) -> Iterator[Addition]:

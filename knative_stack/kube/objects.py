@@ -67,7 +67,8 @@ KNATIVE_SERVICE = ("serving.knative.dev", "Service")
 WEBHOOK_KINDS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
 
 
-# Kinds that have fields other than a spec.
+_IDENTITY = {"apiVersion", "kind", "metadata"}
+# Kubernetes' common kinds that have fields other than a spec.
 _TOP_LEVEL = {
     "ClusterRole": "aggregationRule rules",
     "ClusterRoleBinding": "roleRef subjects",
@@ -88,8 +89,21 @@ _TOP_LEVEL = {
 
 
 def top_level_fields(obj: Obj) -> set[str]:
-    """The top-level fields that ConfigFile takes for this kind. It fails on any other, or silently drops it."""
-    return {"apiVersion", "kind", "metadata", *_TOP_LEVEL.get(obj["kind"], "spec").split()}
+    """The top-level fields that the object may have. Where only the cluster's schema can tell, those that it has."""
+    return _IDENTITY | (_built_in_fields(obj) or {"spec", *obj})
+
+
+def has_fields_of_its_own(obj: Obj) -> bool:
+    """Whether it has a top-level field that is neither a spec nor one of a common built-in kind."""
+    return not obj.keys() <= _IDENTITY | (_built_in_fields(obj) or {"spec"})
+
+
+def _built_in_fields(obj: Obj) -> set[str]:
+    ref = ObjectRef.of(obj)
+    if ref.is_custom or ref.group.endswith(".knative.dev"):
+        return {"spec"} if ref.type == KNATIVE_SERVICE else set()
+    # A kind of Kubernetes' that has a spec has nothing beside it.
+    return set(_TOP_LEVEL.get(ref.kind, "spec" if "spec" in obj else "").split())
 
 
 def labels(obj: Obj) -> dict[str, str]:

@@ -1,3 +1,4 @@
+import os
 import shutil
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from harness import ROOT
 from knative_stack.config import Stack, validate
 from knative_stack.desired import build
 from knative_stack.errors import ConfigError
+from knative_stack.sandbox.tools import Tools
 
 UID = "5f0c0000-0000-4000-8000-00000000000a"
 
@@ -39,6 +41,14 @@ def error_of(objects_of):
 @pytest.fixture(scope="session")
 def advice_of(stack_of, release):
     return lambda **values: "\n".join(map(str, build(stack_of(**values), release).advice))
+
+
+@pytest.fixture
+def kubectl_on_path(monkeypatch):
+    """The sandbox's kubectl, which builds kustomizations."""
+    tools = Tools()
+    tools.program("kubectl")
+    monkeypatch.setenv("PATH", str(tools.bin), prepend=os.pathsep)
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from knative_stack.config.manifests import ManifestEntry
 from knative_stack.desired.manifests import read_manifests
 from knative_stack.errors import Problem
 from knative_stack.kube.paths import POD_SPEC, get, leaves, put
@@ -31,10 +32,14 @@ def write(folder, name, content):
     (folder / name).write_text(content if isinstance(content, str) else json.dumps(content))
 
 
+def named(*entries):
+    return list(map(ManifestEntry.model_validate, entries))
+
+
 def read(folder, content, **defaults):
     """The objects of one file, and its problems as text."""
     write(folder, "a.yaml", content)
-    items = list(read_manifests(["a.yaml"], folder, defaults))
+    items = list(read_manifests(named("a.yaml"), folder, defaults))
     problems = "\n".join(str(item) for item in items if isinstance(item, Problem))
     return [item[1] for item in items if not isinstance(item, Problem)], problems
 
@@ -85,7 +90,7 @@ def test_our_marks_are_refused_in_a_file_that_a_person_wrote(tmp_path):
         ('data: ""', "must be a mapping"),
         ("data: {password: hunter2}", "data.password is not base64"),
         ("data: {password: hunter2é}", "data.password is not base64"),
-        ("strngData: {password: !hunter2 }", "cannot pass on strngData"),
+        ("strngData: {password: !hunter2 }", 'has no field "strngData"'),
     ],
 )
 def test_a_mistake_in_a_secret_is_located_and_its_value_is_not_quoted(tmp_path, body, message):
@@ -120,20 +125,20 @@ def test_folders_and_globs_give_each_file_once_in_the_order_of_their_names(tmp_p
     for file, name in (files | ignored).items():
         write(tmp_path, file, config_map(name))
     write(tmp_path, "apps/off.yaml", "# Nothing for now.\n")
-    assert [obj["metadata"]["name"] for _, obj in read_manifests(entries, tmp_path)] == names
+    assert [obj["metadata"]["name"] for _, obj in read_manifests(named(*entries), tmp_path)] == names
 
 
 @pytest.mark.parametrize("entry", ["empty", "ap*/*.yaml", "", "a**b/*.yaml", "a\0", "x" * 5000])
 def test_an_entry_that_names_no_file_is_an_error(tmp_path, entry):
     (tmp_path / "empty").mkdir()
-    [problem] = read_manifests([entry], tmp_path)
+    [problem] = read_manifests(named(entry), tmp_path)
     assert isinstance(problem, Problem)
 
 
 def test_an_object_in_two_files_names_both(tmp_path):
     write(tmp_path, "apps/a.yaml", config_map("a"))
     write(tmp_path, "apps/b.yaml", config_map("a"))
-    _, problem = read_manifests(["apps"], tmp_path)
+    _, problem = read_manifests(named("apps"), tmp_path)
     assert str(problem).startswith(
         "apps/b.yaml:1: ConfigMap/default/a comes from manifests[0] already, at apps/a.yaml:1"
     )

@@ -68,7 +68,7 @@ def test_a_manifest_is_read_as_the_api_server_will_store_it(folder, objects_of):
     ("text", "message"),
     [
         (None, "extra.yaml: cannot be read"),
-        ("a: b\n", "Is this a Kubernetes object?"),
+        ("a: b\n", "is not a Kubernetes object"),
         (f"{SECRET}---\n{SECRET}", "comes from manifests[0] already"),
         ("apiVersion: batch/v1\nkind: Job\nmetadata: {generateName: a-}\n", "Give it a metadata.name"),
         (CRD, "spec: found nothing"),

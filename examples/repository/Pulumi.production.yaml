@@ -1,0 +1,4 @@
+config:
+  knative-stack:cluster:
+    context: production
+  knative-stack:manifests: [apps/overlays/production]

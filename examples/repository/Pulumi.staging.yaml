@@ -1,0 +1,4 @@
+config:
+  knative-stack:cluster:
+    context: staging
+  knative-stack:manifests: [apps/overlays/staging]

@@ -1,0 +1,78 @@
+"""What a file or a document under `manifests` is, when it is not an object to apply."""
+
+from pathlib import Path
+from typing import Any
+
+from knative_stack.errors import found
+from knative_stack.kube.paths import get
+
+ENCRYPTED = (
+    "is encrypted with SOPS, which knative-stack does not decrypt. Put its values under knative-stack:secrets, "
+    "or run `sops decrypt` first and name the result."
+)
+
+_LEAVE_OUT = "Move it out of the entry's folder, or name the manifests with a glob."
+# By how their API version starts. These look like Kubernetes objects, and no cluster serves them.
+_CONFIGS_BY_API = {
+    "apiserver.config.k8s.io/": "the API server",
+    "backstage.io/": "Backstage",
+    "eksctl.io/": "eksctl",
+    "k3d.io/": "k3d",
+    "kind.x-k8s.io/": "kind",
+    "kpt.dev/": "kpt",
+    "kubeadm.k8s.io/": "kubeadm",
+    "kubelet.config.k8s.io/": "the kubelet",
+    "kustomize.config.k8s.io/": "kustomize",
+    "skaffold/": "Skaffold",
+}
+# By a key at the top of a document that has no kind.
+_CONFIGS_BY_KEY = {
+    "creation_rules": "SOPS",
+    "jobs": "a CI system",
+    "releases": "Helmfile",
+    "services": "Docker Compose",
+    "specVersion": "Knative Functions",
+}
+
+
+def foreign_file(path: Path) -> str | None:
+    """Return what the file is and what to do about it, if its place alone says that it is part of a Helm chart."""
+    charts = [folder.parent for folder in path.parents if folder.name == "templates"]
+    if path.name in ("Chart.yaml", "values.yaml"):
+        charts.append(path.parent)
+    if any((chart / "Chart.yaml").is_file() for chart in charts):
+        return "is part of a Helm chart. Commit what `helm template` prints, and name that instead."
+    return None
+
+
+def foreign_document(document: Any) -> str | None:
+    """Return what the document is and what to do about it, or None if it may be an object for the stack to apply."""
+    if not isinstance(document, dict):
+        return None
+    api_version, kind = str(document.get("apiVersion")), str(document.get("kind"))
+    # A SopsSecret is meant to reach the cluster encrypted, where an operator opens it.
+    if isinstance(document.get("sops"), dict) and kind != "SopsSecret":
+        return ENCRYPTED
+    if api_version.startswith("operator.knative.dev/") and kind == "KnativeServing":
+        return (
+            "is the Knative Operator's KnativeServing, which would install Serving a second time and undo this "
+            "stack's changes. Remove it, and give its settings to knative-stack:workloads and knative-stack:configMaps."
+        )
+    if tool := _tool_of(document):
+        return f"is config for {tool}, and not a Kubernetes object. {_LEAVE_OUT}"
+    if "apiVersion" not in document and "kind" not in document:
+        return f"has no apiVersion and no kind, so it is not a Kubernetes object. {_LEAVE_OUT}"
+    for field in ("name", "namespace"):
+        text = get(document, ("metadata", field))
+        if isinstance(text, str) and ("{{" in text or "${" in text):
+            return f"is a template, such as Helm's: its {field} is {found(text)}. Fill it in, and name the result."
+    return None
+
+
+def _tool_of(document: dict[str, Any]) -> str | None:
+    if (document.get("apiVersion"), document.get("kind")) == ("v1", "Config"):
+        return "kubectl"
+    if "kind" not in document and "metadata" not in document:
+        return next((tool for key, tool in _CONFIGS_BY_KEY.items() if key in document), None)
+    api_version = str(document.get("apiVersion"))
+    return next((tool for start, tool in _CONFIGS_BY_API.items() if api_version.startswith(start)), None)

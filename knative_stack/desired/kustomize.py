@@ -1,0 +1,72 @@
+"""Build a kustomization with kubectl's own kustomize, from local files and with no plugin."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+from knative_stack.config.scalars import as_kubectl_prints
+from knative_stack.config.yamlfile import YamlFile, parse_yaml
+from knative_stack.desired.kustomizations import Inputs
+from knative_stack.errors import ConfigError, StackError
+from knative_stack.files import shown_from
+from knative_stack.kube.display import MASK
+
+MAX_SECONDS = 120
+
+_LONGEST_REASON = 1000
+# Nothing can listen on port 0.
+_NO_WAY_OUT = "http://127.0.0.1:0"
+_ENVIRONMENT = {
+    # `Inputs` has the remote files that can be seen beforehand. These stop any other.
+    "GIT_ALLOW_PROTOCOL": "none",
+    "HTTP_PROXY": _NO_WAY_OUT,
+    "HTTPS_PROXY": _NO_WAY_OUT,
+    "NO_PROXY": "",
+    "no_proxy": "",
+    # A user's preferences could turn plugins on, and a kubectl that picks its version would ask a cluster.
+    "KUBERC": "off",
+    "KUBECONFIG": os.devnull,
+}
+# A word, or the bytes of a line as Go prints them.
+_QUOTABLE = re.compile(r"\[\d+ [\d ]+\]|\w+")
+
+
+def build_kustomization(folder: Path, inputs: Inputs, project: Path) -> YamlFile:
+    """Return the objects that `kubectl kustomize` prints for the folder. Raise if it must not, or cannot, build it."""
+    if inputs.problems:
+        raise ConfigError(inputs.problems)
+    name = shown_from(project, folder)
+    command = ["kubectl", "kustomize", str(folder.resolve())]
+    try:
+        done = subprocess.run(
+            command,
+            env=os.environ | _ENVIRONMENT,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=MAX_SECONDS,
+            check=False,
+        )
+    except FileNotFoundError:
+        raise StackError(f"{name} has a kustomization, and kubectl builds those. Install kubectl on PATH.") from None
+    except subprocess.TimeoutExpired:
+        raise StackError(f"kustomize did not build {name} within the limit of {MAX_SECONDS} s. Split it.") from None
+    if done.returncode:
+        reason = _reason(done.stderr.decode(errors="replace"), inputs.secrets, project)
+        raise StackError(f"kustomize cannot build {name}: {reason}\n  Mend it until `kubectl kustomize` builds it.")
+    return parse_yaml(done.stdout, as_kubectl_prints, f"what kustomize builds of {name}")
+
+
+def _reason(stderr: str, secrets: list[str], project: Path) -> str:
+    """Return kustomize's error on one line, without its warnings and without any word of a Secret's value."""
+    lines = [line for line in stderr.splitlines() if not line.startswith("# Warning")]
+    text = " ".join(" ".join(lines).split()).removeprefix("error: ").replace(f"{project.resolve()}{os.sep}", "")
+    hidden = {word for secret in secrets for word in re.findall(r"\w+", secret)}
+
+    def masked(match: re.Match[str]) -> str:
+        return MASK if match[0] in hidden or match[0].startswith("[") else match[0]
+
+    # An escape such as \n would otherwise be taken for the start of the next word.
+    text = _QUOTABLE.sub(masked, re.sub(r"\\+[nrt]", " ", text))
+    # Each base adds its part in front, so the cause is at the end.
+    return text if len(text) <= _LONGEST_REASON else f"…{text[-_LONGEST_REASON:]}"
