@@ -4,30 +4,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from knative_stack.approval.records import Record, record_path, records_folder
-from knative_stack.approval.scopes import GATE_SETTINGS, Need, baseline_of, needs_of
+from knative_stack.approval.emergencies import UNRECORDED, Emergency, may_hide_an_emergency, to_remember, unanswered
+from knative_stack.approval.failures import begun
+from knative_stack.approval.folder import followed_ids, records_after
+from knative_stack.approval.records import records_folder
+from knative_stack.approval.redeclaration import Redeclaration, baseline_of, needs_of, redeclaration
+from knative_stack.approval.scopes import GATE_SETTINGS, Need
 from knative_stack.approval.verdict import Verdict, judge
 from knative_stack.changes import ChangeSet
 from knative_stack.changes.summary import Approvers, Change, FieldChange, summarise
-from knative_stack.cluster.baseline import Baseline
 from knative_stack.cluster.ledger import Delegation, Receipt
 from knative_stack.cluster.snapshot import Snapshot
 from knative_stack.config import Stack
 from knative_stack.config.approval import ApprovalConfig
 from knative_stack.desired import Desired
-from knative_stack.errors import StackError
 from knative_stack.kube.knative import CONTROLLER, version_of
-from knative_stack.kube.objects import KNATIVE_SERVICE
 from knative_stack.releases import Release
-
-
-@dataclass(frozen=True)
-class Emergency:
-    """A change that a delegate signed as an emergency, and that no approver has answered."""
-
-    id: str
-    # None if the project does not have it, or has it with a signature that does not hold.
-    record: Record | None
 
 
 @dataclass(frozen=True)
@@ -55,30 +47,38 @@ def decide(
     last = live.receipt.delegation if live.receipt else None
     approvers = _approvers(stack.config.approval, live.receipt)
     baseline = baseline_of(stack.config, desired) if last or approvers.delegates_after else None
+    folder, follows = records_folder(stack.folder, stack.label), live.receipt.change if live.receipt else None
+    uncompleted = list(records_after(folder, stack.label, live.uid, follows))
     change = Change(
         stack=stack.label,
         cluster=live.uid,
-        follows=live.receipt.change if live.receipt else None,
+        follows=follows,
         desired=desired.digest,
         version=desired.release.version,
         installed=version_of(live.objects.get(CONTROLLER)),
         approvers=approvers,
         objects=summarise(changes, desired, live.objects, earlier),
         unchanged=len(desired.objects.keys() - changes.objects.keys()),
+        failed=begun(uncompleted, live.objects),
     )
     needs: list[Need] = []
+    known = list(last.emergencies) if last else []
     if last and baseline:
-        change = _with_config_changes(change, last.baseline, baseline)
-        services = {ref for ref in (*live.services, *desired.objects) if ref.type == KNATIVE_SERVICE}
-        needs = needs_of(change, changes, last.baseline, baseline, services)
+        config = redeclaration(last.baseline, baseline, desired, live.objects)
+        change = _with_config_changes(change, config)
+        needs = needs_of(change, config, desired, live.services)
+        # The receipt cannot tell of an emergency whose `up` failed half-way.
+        signed = [record.change.id for record in uncompleted if record.is_emergency(approvers)]
+        known += signed or ([UNRECORDED] if may_hide_an_emergency(change, needs, config, desired, live, folder) else [])
+        if change.is_empty:
+            baseline = last.baseline  # The receipt stays as it is, so that the preview is empty.
+    change = _with_unused_id(change, folder)
 
-    folder = records_folder(stack.folder, stack.label)
     verdict = Verdict() if approvers.in_force is None else judge(change, folder, needs)
-    recorded = last.emergencies if last else []
-    emergencies = _unanswered(recorded, change, verdict, folder)
+    emergencies = unanswered(known, change, verdict, folder)
     delegation = None
     if approvers.delegates_after and baseline:
-        remembered = _emergencies_to_remember(recorded, emergencies, change, verdict)
+        remembered = to_remember(last.emergencies if last else [], emergencies, change, verdict)
         delegation = Delegation(delegates=approvers.delegates_after, baseline=baseline, emergencies=remembered)
     return Decision(change, needs, verdict, emergencies, delegation)
 
@@ -92,8 +92,9 @@ def _approvers(config: ApprovalConfig, receipt: Receipt | None) -> Approvers:
     )
 
 
-def _with_config_changes(change: Change, last: Baseline, now: Baseline) -> Change:
+def _with_config_changes(change: Change, config: Redeclaration) -> Change:
     """Return the change with how its config differs from the last completed change's."""
+    last, now = config.last, config.now
     settings = [
         FieldChange(path=name, old=last.settings.get(name), new=now.settings.get(name))
         for name in GATE_SETTINGS
@@ -103,35 +104,9 @@ def _with_config_changes(change: Change, last: Baseline, now: Baseline) -> Chang
     return change.model_copy(update={"settings": settings, "redeclared": redeclared})
 
 
-def _unanswered(recorded: list[str], change: Change, verdict: Verdict, folder: Path) -> list[Emergency]:
-    """Return the emergencies that still await an approver. `recorded` are those that the receipt lists."""
-    if verdict.is_by_approver and change.is_empty:
-        return []  # An approver has since signed the cluster as it is.
-    records = {change_id: _signed_record(folder, change_id, change.approvers) for change_id in recorded}
-    if verdict.is_emergency and verdict.record:
-        # Its `up` may have failed half-way, before the receipt could tell of it.
-        records[verdict.record.change.id] = verdict.record
-    return [
-        Emergency(change_id, record)
-        for change_id, record in records.items()
-        if not (record and record.countersigner(change.approvers))
-    ]
-
-
-def _emergencies_to_remember(
-    recorded: list[str], unanswered: list[Emergency], change: Change, verdict: Verdict
-) -> list[str]:
-    """Return the next receipt's list of emergencies."""
-    if verdict.is_by_approver:
-        return []
-    if verdict.approved in (None, change.follows):
-        return recorded  # The receipt stays as it is, so that the next preview is empty.
-    return [emergency.id for emergency in unanswered]
-
-
-def _signed_record(folder: Path, change_id: str, approvers: Approvers) -> Record | None:
-    try:
-        record = Record.read(record_path(folder, change_id))
-    except StackError:
-        return None
-    return record if record.change.id == change_id and record.is_emergency(approvers) else None
+def _with_unused_id(change: Change, folder: Path) -> Change:
+    """Return the change with an id that no completed change has, so that its record takes the place of none."""
+    completed = followed_ids(folder)
+    while change.id in completed:
+        change = change.model_copy(update={"repeats": change.repeats + 1})
+    return change

@@ -3,21 +3,27 @@
 Each record names the change that it follows, so the completed changes form a chain. The receipt names its end.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
+from knative_stack.approval.failures import begun
 from knative_stack.approval.records import Record, Role, Signer
+from knative_stack.approval.scopes import evident_needs
+from knative_stack.approval.verdict import signature_objection
 from knative_stack.cluster.ledger import Receipt
 from knative_stack.errors import StackError
 from knative_stack.kube.bookkeeping import RECEIPT
+from knative_stack.kube.objects import Obj, ObjectRef
 
 
 class Outcome(StrEnum):
     COMPLETED = "completed"
     PENDING = "pending"
-    # Another change was completed in its place. Its own `up` may have done part of it.
+    # Its `up` made part of it, and did not complete it.
+    FAILED = "failed"
+    # Another change was completed in its place, and none of this one was found on the cluster.
     OVERTAKEN = "overtaken"
     # No later record follows it, and no receipt tells.
     UNKNOWN = "unknown"
@@ -29,6 +35,8 @@ class Cluster:
 
     uid: str
     receipt: Receipt | None
+    # The stack's objects. They tell only of the changes since the receipt's.
+    objects: Mapping[ObjectRef, Obj] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -40,6 +48,10 @@ class Entry:
     outcome: Outcome
     # For an emergency: the later completed change that an approver signed.
     answered_by: str | None = None
+    # The change that was completed in its place.
+    superseded_by: str | None = None
+    # Why a delegate's signature is not enough for it.
+    objection: str | None = None
 
     @property
     def is_emergency(self) -> bool:
@@ -65,13 +77,21 @@ def read_history(folder: Path, stack: str, cluster: Cluster | None) -> History:
     if cluster and cluster.receipt:
         completed.add(cluster.receipt.change)
     answers = _answers(signed, signers, completed)
-    succeeded = {_place(records[change_id]) for change_id in completed if change_id in records}
+    winners = {_place(records[change_id]): change_id for change_id in sorted(completed) if change_id in records}
+    failed = {change_id for record in signed.values() for change_id in record.change.failed}
     entries: list[Entry] = []
     for change_id in _in_order(records):
         record = records[change_id]
-        outcome = _outcome(record, completed, succeeded, cluster)
-        countersigner = record.countersigner(record.change.approvers)
-        entry = Entry(record, signers[change_id], countersigner, outcome, answers.get(change_id))
+        winner = None if change_id in completed else winners.get(_place(record))
+        entry = Entry(
+            record,
+            signers[change_id],
+            record.countersigner(record.change.approvers),
+            Outcome.COMPLETED if change_id in completed else _outcome(record, winner, failed, cluster),
+            answered_by=answers.get(winner or change_id),
+            superseded_by=winner,
+            objection=_objection(record, signers[change_id], records),
+        )
         gaps += _gaps_before(entry, records, entries)
         entries.append(entry)
     if cluster:
@@ -101,20 +121,28 @@ def _place(record: Record) -> tuple[str, str | None, bool]:
     return change.cluster, change.follows, _follows_a_lost_receipt(record)
 
 
-def _outcome(
-    record: Record, completed: set[str], succeeded: set[tuple[str, str | None, bool]], cluster: Cluster | None
-) -> Outcome:
+def _outcome(record: Record, winner: str | None, failed: set[str], cluster: Cluster | None) -> Outcome:
+    """Return the outcome of a change that is not known to be completed. `failed` is what later records say."""
     change = record.change
-    if change.id in completed:
-        return Outcome.COMPLETED
-    if _place(record) in succeeded:
-        return Outcome.OVERTAKEN
-    if cluster is None or cluster.uid != change.cluster:
-        return Outcome.UNKNOWN
-    last = cluster.receipt.change if cluster.receipt else None
-    # Otherwise the chain is broken after it, by a missing record or receipt, and it may have been completed.
-    is_next = change.follows == last
-    return Outcome.PENDING if is_next else Outcome.UNKNOWN
+    last = cluster.receipt.change if cluster and cluster.receipt else None
+    is_next = cluster is not None and cluster.uid == change.cluster and change.follows == last
+    if cluster and is_next and not winner:
+        return Outcome.FAILED if change.id in failed or begun([record], cluster.objects) else Outcome.PENDING
+    if winner:
+        return Outcome.FAILED if change.id in failed else Outcome.OVERTAKEN
+    # The cluster was not read, or the chain is broken after it by a missing record or receipt.
+    return Outcome.UNKNOWN
+
+
+def _objection(record: Record, signer: Signer | None, records: dict[str, Record]) -> str | None:
+    """Return why the delegate who signed the record had no right to, going by the record's own steps."""
+    if signer is None or signer.role != Role.DELEGATE:
+        return None
+    change, previous = record.change, records.get(record.change.follows or "")
+    # What the record says that it needs can only add to that.
+    needs = [*evident_needs(change, previous.change if previous else None), *record.statement.needs]
+    objection = signature_objection(record, signer, change.approvers, needs)
+    return objection.message if objection else None
 
 
 def _in_order(records: dict[str, Record]) -> list[str]:
@@ -148,10 +176,11 @@ def _in_order(records: dict[str, Record]) -> list[str]:
 
 
 def _answers(signed: dict[str, Record], signers: dict[str, Signer | None], completed: set[str]) -> dict[str, str]:
-    """Return, for each delegate's change, the next completed change that an approver signed."""
+    """Return, for each completed change, the first from it on that an approver signed."""
     by_delegates = {change_id for change_id, who in signers.items() if who and who.role == Role.DELEGATE}
     answers: dict[str, str] = {}
     for change_id in (signed.keys() - by_delegates) & completed:
+        answers[change_id] = change_id
         earlier = signed[change_id].change.follows
         while earlier is not None and earlier in by_delegates and earlier not in answers:
             answers[earlier] = change_id
@@ -161,6 +190,8 @@ def _answers(signed: dict[str, Record], signers: dict[str, Signer | None], compl
 
 def _gaps_before(entry: Entry, records: dict[str, Record], earlier: list[Entry]) -> Iterator[str]:
     change = entry.record.change
+    if entry.objection and entry.outcome in (Outcome.COMPLETED, Outcome.FAILED):
+        yield f"{change.id} was made, though it {entry.objection}"
     if entry.signer is None:
         yield f"{change.id} is not signed by an approver or delegate, or was edited afterwards."
     elif _follows_a_lost_receipt(entry.record):

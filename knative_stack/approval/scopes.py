@@ -1,31 +1,21 @@
-"""Which scopes allow each part of a change.
+"""Which scopes allow each step of a change.
 
-It is worked out from the config, the cluster and the receipt, and never from a record. Two things are looked at: how
-the config differs from that of the last completed change, and each step that `up` would take on the cluster.
+`up` works the steps out from the config and the cluster, and never from a record. `redeclaration.py` adds what the
+config's difference from that of the last completed change needs.
 """
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
 
-from knative_stack.changes import Action, ChangeSet, ObjectChange
-from knative_stack.changes.deviations import Deviation
-from knative_stack.changes.summary import Change, Data
-from knative_stack.cluster.baseline import Baseline, ServiceBaseline
-from knative_stack.config import StackConfig
+from knative_stack.approval.checked import checked, is_image, is_revision_name, is_split, kind_of
+from knative_stack.changes import Action
+from knative_stack.changes.summary import Change, Data, FieldChange, ObjectSummary
 from knative_stack.config.approval import DelegateConfig, Scope
 from knative_stack.config.values import DIGEST, REPOSITORY
-from knative_stack.desired import Desired
-from knative_stack.kube.display import short_path
-from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, ObjectRef
-from knative_stack.kube.paths import POD_METADATA, POD_SPEC, Path, get, put_all, within
-from knative_stack.kube.traffic import REVISION_NAME, TRAFFIC
+from knative_stack.kube.references import POD_SPECS
 
 # The settings that can loosen a check, or change what `up` does, while every object stays as it is.
 GATE_SETTINGS = ("capacity.reserve", "discard", "gateway.probe", "kubernetesMinVersion", "restartOnChange")
-
-_CONTAINER_LISTS: tuple[Path, ...] = ((*POD_SPEC, "containers"), (*POD_SPEC, "initContainers"))
-_TRAFFIC_FIELDS = {"latestRevision", "percent", "revisionName", "tag"}
 
 
 class Need(Data):
@@ -35,36 +25,39 @@ class Need(Data):
     scopes: list[Scope] = []
 
 
-def baseline_of(config: StackConfig, desired: Desired) -> Baseline:
-    """Return what the receipt must remember of this config."""
-    services, rest = {}, dict(desired.objects)
-    for ref, obj in desired.objects.items():
-        if ref.type == KNATIVE_SERVICE:
-            services[ref.key] = ServiceBaseline(
-                images=_images(obj), revision=get(obj, REVISION_NAME), traffic=get(obj, TRAFFIC) or []
-            )
-            rest[ref] = _without_delegated_parts(obj)
-    written = config.written()
-    settings = {name: value for name in GATE_SETTINGS if (value := get(written, tuple(name.split("."))))}
-    return Baseline(services=services, rest=replace(desired, objects=rest).digest, settings=settings)
+def need(step: str, *scopes: Scope) -> Need:
+    """Return a need that an emergency meets too, as it does all but a change of the approval settings."""
+    return Need(step=step, scopes=[*scopes, Scope.EMERGENCY])
 
 
-def needs_of(
-    change: Change, changes: ChangeSet, last: Baseline, now: Baseline, services: Collection[ObjectRef]
+def step_needs(
+    change: Change, workloads: Collection[str], redeclared: Collection[str], *, restores: bool
 ) -> list[Need]:
-    """Return what each part of the change needs. `services` are all Knative Services, whoever deployed them."""
-    needs = [_need(f"{setting.path} is changed in the config") for setting in change.settings]
+    """Return what each step of the change needs.
+
+    `workloads` are the apps' objects that run containers, and `redeclared` those that the config gives another image
+    or split. With `restores`, the config is otherwise that of the last completed change, so writing it returns to that.
+    """
+    needs = [need(f"{setting.path} is changed in the config") for setting in change.settings]
     if change.approvers.differ:
         needs.append(Need(step="the approval settings are changed"))
-    # Only while the config is the same does writing it mean returning to the last completed change.
-    restoring = [Scope.RESTORE] if last.rest == now.rest else []
-    for object_change in changes.objects.values():
-        needs += _step_needs(object_change, last, now, restoring)
-    for key in sorted(last.services.keys() & now.services.keys()):
-        ref = ObjectRef(*KNATIVE_SERVICE, *key.split("/"))
-        needs += _declaration_needs(ref, last.services[key], now.services[key], services)
-    if last.rest != now.rest:
-        needs.append(_need("the config differs from the last completed change's in more than images and traffic"))
+    restoring = [Scope.RESTORE] if restores else []
+    for entry in change.objects:
+        needs += _object_needs(entry, entry.object in workloads, entry.object in redeclared, restoring)
+    return needs
+
+
+def evident_needs(change: Change, previous: Change | None) -> list[Need]:
+    """Return the needs that a recorded change has for certain. `previous` is the change that it follows, if known.
+
+    A record has no config, so this takes each step that may be a return to the last completed change for one.
+    """
+    kinds = {kind for _, kind in POD_SPECS}
+    workloads = {entry.object for entry in change.objects if kind_of(entry) in kinds and not entry.upstream}
+    is_same_config = previous is not None and previous.desired == change.desired
+    needs = step_needs(checked(change), workloads, () if is_same_config else workloads, restores=True)
+    if previous and not is_same_config:
+        needs.append(need("the config differs from the last completed change's", Scope.IMAGE, Scope.TRAFFIC))
     return needs
 
 
@@ -84,86 +77,38 @@ def repository_of(image: str) -> str:
     return name if re.fullmatch(REPOSITORY, name, re.ASCII) else image
 
 
-def _need(step: str, *scopes: Scope) -> Need:
-    """Return a need that an emergency meets too, as it does all but a change of the approval settings."""
-    return Need(step=step, scopes=[*scopes, Scope.EMERGENCY])
-
-
-def _declaration_needs(
-    ref: ObjectRef, last: ServiceBaseline, now: ServiceBaseline, services: Collection[ObjectRef]
+def _object_needs(
+    entry: ObjectSummary, is_workload: bool, is_redeclared: bool, restoring: list[Scope]
 ) -> Iterator[Need]:
-    """Yield a need for each delegated part that the config declares otherwise than the last completed change did."""
-    if last.images != now.images:
-        yield _need(f"{ref} is given another image", Scope.IMAGE)
-    elif last.revision != now.revision:
-        yield _need(f"{ref} is given another revision name, with no other image")
-    if now.revision not in (None, last.revision) and not _is_own_revision(str(now.revision), ref, services):
-        yield _need(f"{ref} names its revision {now.revision}, which another Service may need")
-    if last.traffic != now.traffic:
-        yield _need(f"{ref} is given another traffic split", Scope.TRAFFIC)
-        approved = {target.get("revisionName") for target in last.traffic}
-        for target in now.traffic:
-            revision = target.get("revisionName")
-            if target.keys() - _TRAFFIC_FIELDS:
-                yield _need(f"{ref} is given a traffic target with more than a revision, a share and a tag")
-            elif revision and revision not in approved and not _is_own_revision(revision, ref, services):
-                yield _need(f"{ref} sends traffic to {revision}, which may be another Service's revision")
-
-
-def _step_needs(change: ObjectChange, last: Baseline, now: Baseline, restoring: list[Scope]) -> Iterator[Need]:
     """Yield a need for each step that `up` would take on one object."""
-    ref = change.ref
-    if change.loses_data:
-        yield _need(f"{ref} is {change.action}, and its data is lost")
-    elif change.action != Action.CHANGE:
-        yield _need(f"{ref} is {change.action}", *restoring)
-    elif not change.fields:
-        # For a Service whose image or split is declared anew, `_declaration_needs` has said who may do that.
-        redeclared = ref.type == KNATIVE_SERVICE and last.services.get(ref.key) != now.services.get(ref.key)
-        delegated = [Scope.IMAGE, Scope.TRAFFIC] if redeclared else []
-        yield _need(f"{ref} is written again", *delegated, *restoring)
+    name = entry.object
+    if entry.loses_data:
+        yield need(f"{name} is {entry.action}, and its data is lost")
+    elif entry.action != Action.CHANGE:
+        # A Job cannot be given another image in place.
+        is_retagged = entry.action == Action.REPLACE and is_workload and _has_only_other_tags(entry)
+        yield need(f"{name} is {entry.action}", *([Scope.IMAGE] if is_retagged else []), *restoring)
+    elif not entry.fields:
+        # Who may declare another image or split is a need of its own.
+        yield need(f"{name} is written again", *([Scope.IMAGE, Scope.TRAFFIC] if is_redeclared else []), *restoring)
     else:
-        for field in change.fields:
-            yield _need(f"{ref} {short_path(field.path)} is changed", *_scopes_of_field(change, field), *restoring)
+        has_another_tag = any(map(_is_another_tag, entry.fields))
+        for field in entry.fields:
+            delegated = _scopes_of_field(field, has_another_tag) if is_workload else []
+            yield need(f"{name} {field.path} is changed", *delegated, *restoring)
 
 
-def _scopes_of_field(change: ObjectChange, field: Deviation) -> list[Scope]:
-    """Return the scopes, `restore` aside, that allow this change to a live field."""
-    if change.ref.type != KNATIVE_SERVICE:
-        return []
-    if within(field.path, TRAFFIC):
+def _scopes_of_field(field: FieldChange, has_another_tag: bool) -> list[Scope]:
+    """Return the scopes, `restore` aside, that allow this change to a workload's live field."""
+    if is_split(field):
         return [Scope.TRAFFIC]
-    goes_with_an_image = field.path == REVISION_NAME and any(map(_is_another_tag, change.fields))
-    return [Scope.IMAGE] if _is_another_tag(field) or goes_with_an_image else []
+    return [Scope.IMAGE] if _is_another_tag(field) or (is_revision_name(field) and has_another_tag) else []
 
 
-def _is_another_tag(field: Deviation) -> bool:
+def _has_only_other_tags(entry: ObjectSummary) -> bool:
+    return bool(entry.fields) and all(map(_is_another_tag, entry.fields))
+
+
+def _is_another_tag(field: FieldChange) -> bool:
     """Return whether the field is a container's image, and keeps its repository."""
-    is_image = field.path[:-2] in _CONTAINER_LISTS and field.path[-1] == "image"
-    return is_image and repository_of(str(field.live)) == repository_of(str(field.wanted))
-
-
-def _is_own_revision(revision: str, service: ObjectRef, services: Collection[ObjectRef]) -> bool:
-    """Return whether the name can only be this Service's. `web-admin-00001` may be that of a Service `web-admin`."""
-    owners = {
-        other.name
-        for other in (service, *services)
-        if other.namespace == service.namespace and revision.startswith(f"{other.name}-")
-    }
-    return max(owners, key=len, default=None) == service.name
-
-
-def _images(service: Obj) -> list[str]:
-    return [str(container.get("image")) for path in _CONTAINER_LISTS for container in get(service, path) or []]
-
-
-def _without_delegated_parts(service: Obj) -> Obj:
-    """Return the Service without its traffic, its revision's name, and its images' tags and digests."""
-    service = put_all(service, {TRAFFIC: None, REVISION_NAME: None})
-    if not get(service, POD_METADATA):
-        service = put_all(service, {POD_METADATA: None})
-    for path in _CONTAINER_LISTS:
-        if containers := get(service, path):
-            untagged = [container | {"image": repository_of(str(container.get("image")))} for container in containers]
-            service = put_all(service, {path: untagged})
-    return service
+    return is_image(field) and repository_of(str(field.old)) == repository_of(str(field.new))

@@ -4,6 +4,7 @@ import subprocess
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from knative_stack.errors import StackError
 
@@ -12,14 +13,17 @@ _NAMESPACE = ("-n", "knative-stack")
 
 def sign(message: bytes, key: Path) -> str:
     """Return the signature. `key` is a private key, a hardware key's handle, or the .pub of a key in the agent."""
-    # Standard error stays the user's: a hardware key asks for its touch there.
-    done = _ssh_keygen(["sign", "-q", "-f", str(key), *_NAMESPACE], message, stderr=None)
-    if done.returncode:
-        raise StackError(
-            f"ssh-keygen could not sign with {key}. "
-            "Give a private key with Unix line endings, or the .pub of one in your agent."
-        )
-    return done.stdout.decode()
+    with tempfile.TemporaryDirectory() as folder:
+        # Standard input and error stay the user's. ssh-keygen asks for a passphrase, a PIN or a touch there, and turns
+        # to a graphical prompt if its input is no terminal and DISPLAY is set.
+        file = Path(folder, "change")
+        file.write_bytes(message)
+        if _ssh_keygen(["sign", "-q", "-f", str(key), *_NAMESPACE, str(file)]):
+            raise StackError(
+                f"ssh-keygen could not sign with {key}. "
+                "Give a private key with Unix line endings and its passphrase, or the .pub of a key in your agent."
+            )
+        return file.with_suffix(".sig").read_text()
 
 
 def signer(message: bytes, signature: str, keys: Mapping[str, str]) -> str | None:
@@ -30,14 +34,14 @@ def signer(message: bytes, signature: str, keys: Mapping[str, str]) -> str | Non
         for name, key in keys.items():
             allowed.write_bytes(f"approver {key}\n".encode())
             arguments = ["verify", "-f", str(allowed), "-I", "approver", "-s", str(signed), *_NAMESPACE]
-            if not _ssh_keygen(arguments, message, stderr=subprocess.DEVNULL).returncode:
+            if not _ssh_keygen(arguments, input=message, capture_output=True):
                 return name
     return None
 
 
-def _ssh_keygen(arguments: list[str], message: bytes, stderr: int | None) -> subprocess.CompletedProcess[bytes]:
+def _ssh_keygen(arguments: list[str], **streams: Any) -> int:
+    """Return the exit status."""
     try:
-        command = ["ssh-keygen", "-Y", *arguments]
-        return subprocess.run(command, input=message, stdout=subprocess.PIPE, stderr=stderr, check=False)
+        return subprocess.run(["ssh-keygen", "-Y", *arguments], check=False, **streams).returncode
     except FileNotFoundError:
         raise StackError("Approvals need ssh-keygen, which is not on PATH. Install OpenSSH 8.2 or later.") from None

@@ -4,17 +4,19 @@ A record is accepted when neither `_mismatch` nor `signature_objection` has anyt
 list of rules, in order.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum, auto
 from pathlib import Path
 
+from knative_stack.approval.folder import followed_ids
 from knative_stack.approval.records import Record, Role, Signer
 from knative_stack.approval.scopes import Need, beyond
 from knative_stack.changes import Action
-from knative_stack.changes.summary import Approvers, Change
+from knative_stack.changes.summary import Approvers, Change, ObjectSummary
 from knative_stack.config.approval import Scope
 from knative_stack.errors import StackError
+from knative_stack.kube.objects import digest
 
 _MOST_STEPS_SHOWN = 10
 
@@ -26,6 +28,7 @@ class Reason(IntEnum):
     OTHER_CLUSTER = auto()
     OUTDATED = auto()
     USED = auto()
+    OVERTAKEN = auto()
     UNREADABLE = auto()
     OTHER_CONFIG = auto()
     UNLISTED_STEPS = auto()
@@ -72,17 +75,18 @@ def judge(change: Change, folder: Path, needs: Sequence[Need] | None = None) -> 
     `needs` are the gate's own, from `needs_of`. Without them, no delegate's signature counts.
     """
     accepted, objections = [], []
+    completed = {*followed_ids(folder), change.follows}
     for path in sorted(folder.glob("*.yaml")):
-        if not _may_concern(change, path):
+        if not _may_concern(change, path, completed):
             continue
         try:
             record = Record.read(path)
         except StackError as error:
             objections.append(Objection(Reason.UNREADABLE, str(error)))
             continue
-        if _is_of_a_past_change(change, record):
+        if _is_of_another_change(change, record, completed):
             continue
-        objection = _mismatch(change, record)
+        objection = _mismatch(change, record, completed)
         signer = None if objection else record.signer(change.approvers)
         if objection := objection or signature_objection(record, signer, change.approvers, needs):
             objections.append(Objection(objection.reason, f"{path.name} {objection.message}"))
@@ -93,7 +97,7 @@ def judge(change: Change, folder: Path, needs: Sequence[Need] | None = None) -> 
     return Verdict(nearest=max(objections).message if objections else None)
 
 
-def _mismatch(change: Change, record: Record) -> Objection | None:
+def _mismatch(change: Change, record: Record, completed: Collection[str | None]) -> Objection | None:
     """Return the first way in which the record is not of this change, or None."""
     signed = record.change
     is_in_receipt = signed.id == change.follows
@@ -103,16 +107,40 @@ def _mismatch(change: Change, record: Record) -> Objection | None:
         return Objection(Reason.OTHER_CLUSTER, f"is for the cluster {signed.cluster}")
     if is_in_receipt and not _only_deletions_remain(change):
         return Objection(Reason.USED, "has been used")
-    if not is_in_receipt and signed.follows != change.follows:
-        return Objection(Reason.OUTDATED, "was made before the last completed change")
+    if not is_in_receipt and (objection := _out_of_turn(signed, change.follows, completed)):
+        return objection
     approvers = signed.approvers.once_changed() if is_in_receipt else signed.approvers
     unlisted = _unlisted_steps(change, record)
     lacks = f"does not list, or lists with other values:{_lines(unlisted)}"
-    if signed.desired != change.desired or approvers.plain() != change.approvers.plain():
+    if (signed.desired, signed.version, approvers.plain()) != (
+        change.desired,
+        change.version,
+        change.approvers.plain(),
+    ):
         return Objection(Reason.OTHER_CONFIG, "was made for another config" + (f", and {lacks}" if unlisted else ""))
     if unlisted:
         return Objection(Reason.UNLISTED_STEPS, lacks)
+    if misstated := list(_misstated(change, record)):
+        return Objection(Reason.UNLISTED_STEPS, f"does not say truly that:{_lines(misstated)}")
     return None
+
+
+def _out_of_turn(signed: Change, last: str | None, completed: Collection[str | None]) -> Objection | None:
+    """Return why the signed change cannot be the next after `last`, or None if it can."""
+    is_next = signed.follows == last
+    if signed.id in completed:
+        # It can seem to be next only because the receipt was deleted, or put back.
+        message = "has been used" if is_next else "was made before the last completed change"
+        return Objection(Reason.USED if is_next else Reason.OUTDATED, message)
+    if is_next:
+        return None
+    if last is None:
+        return Objection(Reason.OUTDATED, f"follows the change {signed.follows}, and the cluster has no receipt")
+    message = (
+        f"was made before the last completed change, {last}, which has overtaken it.\n"
+        "    That happens when two branches are signed side by side. Sign the merged config."
+    )
+    return Objection(Reason.OVERTAKEN, message)
 
 
 def signature_objection(
@@ -133,29 +161,37 @@ def signature_objection(
     if statement.emergency and not (statement.reason or "").strip():
         return Objection(Reason.BEYOND_SCOPES, f"{signed} as an emergency, with no reason")
     if unmet := beyond(delegate, needs, emergency=statement.emergency):
-        steps = _lines([need.step for need in unmet])
+        steps = _lines(list(dict.fromkeys(need.step for need in unmet)))
         return Objection(Reason.BEYOND_SCOPES, f"{signed}, and this needs an approver:{steps}")
     return None
 
 
-def _may_concern(change: Change, path: Path) -> bool:
-    """Return whether the file names this config or the last change. Years of records would be slow to parse."""
-    text = path.read_bytes()
-    if change.desired.encode() in text:
+def _may_concern(change: Change, path: Path, completed: Collection[str | None]) -> bool:
+    """Return whether the file is worth parsing. Years of records would be slow to."""
+    if change.desired.encode() in path.read_bytes():
         return True
     # A record of another config cannot approve. It is read only to explain why, if there is anything to approve.
-    return not change.is_empty and (change.follows or "").encode() in text
+    return not change.is_empty and (path.stem not in completed or path.stem == change.follows)
 
 
-def _is_of_a_past_change(change: Change, record: Record) -> bool:
+def _is_of_another_change(change: Change, record: Record, completed: Collection[str | None]) -> bool:
     """Return whether the record is plainly of another, earlier change, so that naming it would explain nothing."""
-    if record.change.follows == change.follows:
+    signed = record.change
+    if signed.follows == change.follows:
         return False
+    if signed.id not in completed and _results(signed) & _results(change):
+        return False  # Merged with what overtook it, its config is another, and its own part is still to do.
     # Putting back an edited field is not the change that created its object, though the two may have the same values.
-    created = {entry.object for entry in record.change.objects if entry.action == Action.CREATE}
+    created = {entry.object for entry in signed.objects if entry.action == Action.CREATE}
     if any(entry.object in created and entry.action == Action.CHANGE for entry in change.objects):
         return True
-    return record.change.desired != change.desired or bool(_unlisted_steps(change, record))
+    return signed.desired != change.desired or bool(_unlisted_steps(change, record))
+
+
+def _results(change: Change) -> set[tuple[str, str, str]]:
+    """Return what the change brings about, whatever was there before."""
+    results = {(entry.object, "", str(entry.action)) for entry in change.objects if entry.action != Action.CHANGE}
+    return results | {(entry.object, f.path, digest(f.new)) for entry in change.objects for f in entry.fields}
 
 
 def _only_deletions_remain(change: Change) -> bool:
@@ -184,6 +220,29 @@ def _unlisted_steps(change: Change, record: Record) -> list[str]:
             continue
         unlisted.append(f"{step.object} {step.path or step.what}")
     return unlisted
+
+
+def _misstated(change: Change, record: Record) -> Iterator[str]:
+    """Yield what is true of the change, and is no step, where the signer was shown otherwise."""
+    signed = record.change
+    if change.installed not in (None, signed.installed, signed.version):
+        yield f"Knative {change.installed} is installed"
+    listed: dict[str, list[ObjectSummary]] = {}
+    for entry in signed.objects:
+        listed.setdefault(entry.object, []).append(entry)
+    for entry in change.objects:
+        shown = listed.get(entry.object, [])
+        if not entry.upstream and any(other.upstream for other in shown):
+            yield f"{entry.object} is not one of the release's objects"
+        is_shown_to_stay = any(other.action not in (Action.CREATE, Action.DELETE) for other in shown)
+        if entry.action == Action.CHANGE and entry.fields and not is_shown_to_stay:
+            yield f"{entry.object} exists, and is changed"
+        # Format 1 had no word for it.
+        if entry.loses_data and record.statement.format > 1 and not any(other.loses_data for other in shown):
+            yield f"{entry.object} loses its data"
+    # Format 1 counted an object that is only written again as unchanged.
+    if record.statement.format > 1 and signed.unchanged > change.unchanged:
+        yield f"only {change.unchanged} objects are unchanged"
 
 
 def _lines(steps: Sequence[str]) -> str:

@@ -14,6 +14,7 @@ _VOLUME_SOURCES = (
 CLAIM = ("", "PersistentVolumeClaim")
 _VOLUME = ("", "PersistentVolume")
 _POD = ("", "Pod")
+DATA_KINDS = (CLAIM, _VOLUME, SECRET)
 
 
 def _top(names: str) -> list[Path]:
@@ -51,7 +52,7 @@ _CONTAINER_LISTS: list[Path] = [(*POD_SPEC, "containers"), (*POD_SPEC, "initCont
 def holds_data(live: Obj) -> bool:
     """Whether deleting the object can lose what no manifest brings back. A StatefulSet may take its claims with it."""
     deletes_claims = get(live, ("spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted")) == "Delete"
-    return deletes_claims or ObjectRef.of(live).type in (CLAIM, _VOLUME, SECRET)
+    return deletes_claims or ObjectRef.of(live).type in DATA_KINDS
 
 
 def stays_when_undeclared(ref: ObjectRef, path: Path) -> bool:

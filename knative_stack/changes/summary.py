@@ -115,7 +115,7 @@ class Step(NamedTuple):
 
 
 class Change(Data):
-    optional = ("settings", "redeclared")
+    optional = ("settings", "redeclared", "repeats", "failed")
 
     # It names a folder.
     stack: Annotated[str, matching(LABEL_VALUE, "a stack's name")]
@@ -134,11 +134,15 @@ class Change(Data):
     # declared objects do.
     settings: list[FieldChange] = []
     redeclared: bool = False
+    # How often the very same change was completed before, which can be once the receipt is gone. It keeps ids apart.
+    repeats: int = 0
+    # The ids of the changes since the last completed one that an `up` has made in part.
+    failed: list[str] = []
 
     @property
     def id(self) -> str:
         signed = [self.stack, self.cluster, self.follows, self.desired, self.approvers.plain(), sorted(self.steps())]
-        return digest(signed)[:8]
+        return digest([*signed, self.repeats] if self.repeats else signed)[:8]
 
     @property
     def is_empty(self) -> bool:

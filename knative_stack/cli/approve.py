@@ -77,11 +77,12 @@ def _approve_saved(saved: Path, name: str | None, request: _Request) -> None:
         if candidate and candidate.is_emergency(record.change.approvers):
             _countersign(candidate, request)
             return
-    show_report(report_of_record(record), full=request.full)
+    report = report_of_record(record)
+    show_report(report, full=request.full)
     if record.change.is_empty:
         say("There is nothing to approve.")
     else:
-        _sign(record, request)
+        _sign(report.record(), request)
 
 
 def _approve_live(name: str | None, request: _Request) -> None:
@@ -151,13 +152,10 @@ def _write(record: "Record") -> Path:
 
 def _record_in_project(record: "Record") -> "Record | None":
     """Return the record of the same change that signing this one would overwrite, if there is a sound one."""
-    from knative_stack.approval.records import Record
+    from knative_stack.approval.folder import sound_record
 
-    try:
-        stored = Record.read(_path_of(record))
-    except StackError:
-        return None
-    return stored if stored.change.id == record.change.id else None
+    stored = sound_record(_path_of(record))
+    return stored if stored and stored.change.id == record.change.id else None
 
 
 def _path_of(record: "Record") -> Path:

@@ -3,20 +3,17 @@
 import json
 import os
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from knative_stack.cli.shared import FILE, describe, open_stack, open_store, stack_names, stack_option
-from knative_stack.errors import StackError, printable
+from knative_stack.cli.shared import FILE, Failure, all_option, for_every_stack, open_stack, open_store, stack_option
+from knative_stack.errors import count, printable
 
 if TYPE_CHECKING:
     from knative_stack.gate import Plan
     from knative_stack.report import Report
-
-_SIDE_BY_SIDE = 4
 
 full_option = click.option(
     "--full", is_flag=True, help="Show every object and field, also of an install or an upgrade."
@@ -47,50 +44,59 @@ def show_report(report: "Report", *, full: bool = False) -> None:
     "--format", "form", type=click.Choice(["text", "markdown", "json"]), default="text", help="Default: text."
 )
 @click.option("--save", type=FILE, help="Write the change to this file, for `approve --record`.")
-@click.option("--all", "every", is_flag=True, help="Every stack of the project, side by side.")
+@all_option
 @full_option
 def diff(name: str | None, form: str, save: Path | None, every: bool, full: bool) -> None:
     """Show what `pulumi up` would change on the cluster, and whether the gate would let it."""
-    if every and (name or save):
-        raise click.UsageError("--all takes neither -s nor --save.")
-    results = _review_all() if every else {"": review_stack(name).report}
-    if form == "json":
-        plain = [
-            {"stack": stack, "exitCode": 2, "error": result} if isinstance(result, str) else result.as_json()
-            for stack, result in results.items()
-        ]
-        click.echo(json.dumps(plain if every else plain[0], indent=2))
-    else:
-        click.echo("\n\n".join(_shown(stack, result, form, full) for stack, result in results.items()).encode())
-    code = max(2 if isinstance(result, str) else result.exit_code for result in results.values())
-    if save and not isinstance(report := results[""], str):
-        report.record().write(save)
-    sys.exit(code)
-
-
-def _review_all() -> dict[str, "Report | str"]:
-    """Return each stack's report. A stack that fails gives its error, and stops no other."""
     import knative_stack.gate  # noqa: F401  Before the threads, which would race to import it.
 
-    def one(name: str) -> "Report | str":
-        try:
-            return review_stack(name).report
-        except (StackError, OSError) as error:
-            return describe(error)
+    if every and (name or save):
+        raise click.UsageError("--all takes neither -s nor --save.")
 
-    names = stack_names()
-    with ThreadPoolExecutor(_SIDE_BY_SIDE) as pool:
-        return dict(zip(names, pool.map(one, names), strict=True))
+    def report_on(stack: str | None) -> "Report":
+        return review_stack(stack).report
+
+    results = for_every_stack(name, report_on) if every else [report_on(name)]
+    if form == "json":
+        plain = [result.as_json() for result in results]
+        click.echo(json.dumps(plain if every else plain[0], indent=2))
+    else:
+        blocks = [_shown(result, form, full) for result in results]
+        if every:
+            blocks.append(_as_block("\n".join(map(_in_one_line, results)), form))
+        click.echo("\n\n".join(blocks).encode())
+    if save and not isinstance(results[0], Failure):
+        results[0].record().write(save)
+    sys.exit(max(result.exit_code for result in results))
 
 
-def _shown(stack: str, result: "Report | str", form: str, full: bool) -> str:
+def _shown(result: "Report | Failure", form: str, full: bool) -> str:
     """Return one stack's report or error, safe to print."""
     from knative_stack.report import as_markdown, as_text
-    from knative_stack.report.markdown import fenced
 
-    if isinstance(result, str):
-        text = printable(f"{stack} · not compared\n  {result}")
-        return "\n".join(fenced(text)) if form == "markdown" else text
+    if isinstance(result, Failure):
+        return _as_block(result.shown("not compared"), form)
     if form == "markdown":
         return as_markdown(result, full=full)
     return as_text(result, full=full, colour=wants_colour())
+
+
+def _in_one_line(result: "Report | Failure") -> str:
+    """Return the stack's headline, and what would become of its `up`."""
+    from knative_stack.checks import Level
+    from knative_stack.report.outline import headline
+
+    if isinstance(result, Failure):
+        return f"{result.stack} · not compared"
+    states = [str(level) for level in (Level.REFUSE, Level.HOLD) if result.having(level)]
+    if result.approved_by:
+        states.append(f"approved by {result.approved_by}")
+    if warnings := result.having(Level.WARN):
+        states.append(count(len(warnings), "warning"))
+    return " · ".join([headline(result.change), *states])
+
+
+def _as_block(text: str, form: str) -> str:
+    from knative_stack.report.markdown import fenced
+
+    return "\n".join(fenced(text)) if form == "markdown" else printable(text)

@@ -1,11 +1,12 @@
 """`knative-stack log`."""
 
 import json
+import sys
 from typing import TYPE_CHECKING
 
 import click
 
-from knative_stack.cli.shared import open_stack, say, stack_option
+from knative_stack.cli.shared import Failure, all_option, for_every_stack, open_stack, say, stack_option
 from knative_stack.errors import StackError
 
 if TYPE_CHECKING:
@@ -15,40 +16,62 @@ if TYPE_CHECKING:
 
 @click.command()
 @stack_option
+@click.option(
+    "--object",
+    "about",
+    metavar="OBJECT",
+    help="Only the changes to this object, with all its fields: Kind/namespace/name, or the end of that.",
+)
 @click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", help="Default: text.")
 @click.option("--offline", is_flag=True, help="Go by the records alone, and do not try to read the cluster.")
-def log(name: str | None, form: str, offline: bool) -> None:
+@all_option
+def log(name: str | None, about: str | None, form: str, offline: bool, every: bool) -> None:
     """List the stack's signed changes: when, what, who signed and why, and whether each was completed."""
+    from knative_stack.approval.commits import commits_of
     from knative_stack.approval.history import read_history
     from knative_stack.approval.records import records_folder
-    from knative_stack.report.history import history_as_json, history_as_text
+    from knative_stack.report.history import Log
 
-    stack = open_stack(name)
-    cluster, unread = None, None
-    if offline:
-        unread = "--offline was given."
-    else:
+    def read(stack_name: str | None) -> Log:
+        stack = open_stack(stack_name)
+        cluster, unread = None, "--offline was given." if offline else None
         try:
-            cluster = _read_cluster(stack)
+            cluster = None if offline else _read_cluster(stack)
         except StackError as error:
             unread = str(error)
-    history = read_history(records_folder(stack.folder, stack.label), stack.label, cluster)
+        folder = records_folder(stack.folder, stack.label)
+        return Log(read_history(folder, stack.label, cluster), unread, commits_of(folder), about)
+
+    def headed(result: Log | Failure) -> str:
+        if isinstance(result, Failure):
+            return result.shown("not read")
+        return f"{result.history.stack}\n\n{result.as_text()}" if every else result.as_text()
+
+    results = for_every_stack(name, read) if every else [read(name)]
     if form == "json":
-        click.echo(json.dumps(history_as_json(history, unread), indent=2))
+        plain = [result.as_json() for result in results]
+        click.echo(json.dumps(plain if every else plain[0], indent=2))
     else:
-        say(history_as_text(history, unread))
+        say("\n\n".join(map(headed, results)))
+    sys.exit(Failure.exit_code if any(isinstance(result, Failure) for result in results) else 0)
 
 
 def _read_cluster(stack: "Stack") -> "Cluster":
-    """Return the cluster's receipt. Raise a StackError if it is out of reach, or is not this stack's."""
+    """Return what the cluster adds. Raise a StackError if it is out of reach, or is not this stack's."""
+    from knative_stack.approval.folder import records_after
     from knative_stack.approval.history import Cluster
+    from knative_stack.approval.records import records_folder
     from knative_stack.cluster.client import Client
-    from knative_stack.cluster.snapshot import read_identity
+    from knative_stack.cluster.snapshot import read_identity, read_snapshot
 
     expected = stack.config.cluster
-    live = read_identity(Client(expected.context))
+    client = Client(expected.context)
+    live = read_identity(client)
     if expected.uid not in (None, live.uid):
         raise StackError(f'Context "{expected.context}" reaches {live.uid}, and cluster.uid is {expected.uid}.')
     if live.receipt and live.receipt.stack != stack.label:
         raise StackError(f"Its receipt is that of the stack {live.receipt.stack}.")
-    return Cluster(live.uid, live.receipt)
+    last = live.receipt.change if live.receipt else None
+    if any(records_after(records_folder(stack.folder, stack.label), stack.label, live.uid, last)):
+        live = read_snapshot(client, stack.label, {})  # Only the objects tell a failed change from a pending one.
+    return Cluster(live.uid, live.receipt, live.objects)

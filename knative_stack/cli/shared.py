@@ -1,6 +1,8 @@
 """What the commands have in common."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -15,6 +17,26 @@ if TYPE_CHECKING:
 FILE = click.Path(dir_okay=False, path_type=Path)
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
+_Result = TypeVar("_Result")
+_SIDE_BY_SIDE = 4
+
+all_option = click.option("--all", "every", is_flag=True, help="Every stack of the project.")
+
+
+@dataclass(frozen=True)
+class Failure:
+    """With `--all`, an error is one stack's result like any other."""
+
+    stack: str | None
+    error: str
+    exit_code = 2
+
+    def shown(self, what: str) -> str:
+        """Return the error below a heading that says `what` came of it, such as "not compared"."""
+        return printable(f"{self.stack} · {what}\n  {self.error}")
+
+    def as_json(self) -> dict[str, Any]:
+        return {"stack": self.stack, "exitCode": self.exit_code, "error": self.error}
 
 
 class _Chosen:
@@ -77,6 +99,24 @@ def stack_names() -> list[str]:
             f"{missing.parent} has no {missing.name}. Go to the project's folder, or run knative-stack init."
         )
     return names
+
+
+def for_every_stack(name: str | None, run: Callable[[str], _Result]) -> list[_Result | Failure]:
+    """Return what `run` gives for each stack, side by side. One that fails stops no other. `name` is the value of -s.
+
+    Import what `run` needs first: threads that race to import a module can deadlock.
+    """
+    if name:
+        raise click.UsageError("--all does not take -s.")
+
+    def one(stack: str) -> _Result | Failure:
+        try:
+            return run(stack)
+        except (StackError, OSError) as error:
+            return Failure(stack, describe(error))
+
+    with ThreadPoolExecutor(_SIDE_BY_SIDE) as pool:
+        return list(pool.map(one, stack_names()))
 
 
 def open_stack(name: str | None) -> "Stack":

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 
 class ServiceBaseline(BaseModel):
@@ -21,7 +21,9 @@ class Baseline(BaseModel):
 
     # By `namespace/name`.
     services: dict[str, ServiceBaseline]
-    # A digest of everything else in the declared objects, the images' repositories included.
+    # The images of the apps' other workloads, by `Kind/namespace/name`. A receipt that has none stays without the key.
+    workloads: dict[str, list[str]] = Field(default={}, exclude_if=lambda workloads: not workloads)
+    # A digest of the declared objects without what `services` has, but with the images' repositories.
     rest: str
     # The settings that steer the gate and need not show in any object, such as `discard`.
     settings: dict[str, Any]

@@ -9,7 +9,7 @@ from knative_stack.kube.paths import POD_SPEC, Path, get
 SERVICE_ACCOUNT = ("", "ServiceAccount")
 PRIORITY_CLASS = ("scheduling.k8s.io", "PriorityClass")
 
-_POD_SPECS: dict[tuple[str, str], Path] = {
+POD_SPECS: dict[tuple[str, str], Path] = {
     ("", "Pod"): ("spec",),
     ("apps", "DaemonSet"): POD_SPEC,
     ("apps", "Deployment"): POD_SPEC,
@@ -31,7 +31,7 @@ def references(ref: ObjectRef, obj: Obj) -> list[Reference]:
     """What the object needs, leaving out what it marks as optional. A malformed field names nothing."""
     if ref.type == SERVICE_ACCOUNT:
         return list(_pull_secrets(obj, ref.namespace))
-    if ref.type in _POD_SPECS and isinstance(spec := get(obj, _POD_SPECS[ref.type]), dict):
+    if ref.type in POD_SPECS and isinstance(spec := get(obj, POD_SPECS[ref.type]), dict):
         return list(dict.fromkeys(_of_pod(spec, ref.namespace)))
     return []
 

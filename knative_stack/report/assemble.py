@@ -3,18 +3,22 @@
 import shlex
 from collections.abc import Iterator
 
-from knative_stack.approval.decision import Decision, Emergency
+from knative_stack.approval.checked import checked
+from knative_stack.approval.decision import Decision
+from knative_stack.approval.emergencies import UNRECORDED, Emergency
 from knative_stack.approval.records import Record
 from knative_stack.approval.scopes import beyond
 from knative_stack.approval.verdict import Verdict
 from knative_stack.checks import Facts, Finding, Level
 from knative_stack.checks.findings import note, warn
 from knative_stack.errors import found
-from knative_stack.report.impact import impact_of, rough_impact
+from knative_stack.report.from_fields import impact_from_fields
+from knative_stack.report.impact import impact_of
 from knative_stack.report.model import Report
 
 # After a refusal by one of these checks, the objects are not fit to say what the change would do.
 _DISQUALIFYING_CHECKS = ("cluster", "owners", "objects")
+_UNCHECKED = "(not checked) "
 
 
 def report_of(facts: Facts, findings: list[Finding], decision: Decision) -> Report:
@@ -39,14 +43,19 @@ def report_of(facts: Facts, findings: list[Finding], decision: Decision) -> Repo
 
 
 def report_of_record(record: Record) -> Report:
-    """Return the report as it was when the record was saved."""
-    statement, change = record.statement, record.change
+    """Return what `up` will hold the record to, and what follows from that. Its warnings and notes are marked."""
+    statement, change = record.statement, checked(record.change)
     return Report(
         change=change,
-        findings=[*map(warn, statement.warnings), *map(note, statement.notes)],
-        impact=None if change.is_empty else statement.impact or rough_impact(change),
+        findings=[*map(warn, map(_marked, statement.warnings)), *map(note, map(_marked, statement.notes))],
+        impact=None if change.is_empty else impact_from_fields(change),
         needs=statement.needs,
     )
+
+
+def _marked(text: str) -> str:
+    """Mark every line, so that none can pass for a line of the report."""
+    return "\n".join(_UNCHECKED + line.removeprefix(_UNCHECKED) for line in text.split("\n"))
 
 
 def _holds(decision: Decision, command: str) -> Iterator[str]:
@@ -69,13 +78,12 @@ def _holds(decision: Decision, command: str) -> Iterator[str]:
 
 def _emergency_warning(emergency: Emergency, command: str) -> Finding:
     if record := emergency.record:
-        what = f"was signed as an emergency, for the reason {found(record.statement.reason)}"
+        what = f"Change {emergency.id} was signed as an emergency, for the reason {found(record.statement.reason)}"
+    elif emergency.id == UNRECORDED:
+        what = "An `up` has failed whose record is not here, so it may have been an emergency"
     else:
-        what = "was an emergency, and its record is missing or has been edited"
-    message = (
-        f"Change {emergency.id} {what}. No approver has countersigned it, so `verify` fails.\n"
-        f"  Next, for an approver: {command}"
-    )
+        what = f"Change {emergency.id} was an emergency, and its record is missing or has been edited"
+    message = f"{what}. No approver has countersigned it, so `verify` fails.\n  Next, for an approver: {command}"
     return Finding(level=Level.WARN, message=message, check="emergency")
 
 

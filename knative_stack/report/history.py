@@ -1,48 +1,108 @@
 """A stack's history as text and as JSON."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 
+from knative_stack.approval.checked import checked
 from knative_stack.approval.history import Entry, History, Outcome
-from knative_stack.changes.summary import Impact
-from knative_stack.errors import printable
+from knative_stack.changes import Action
+from knative_stack.changes.summary import FieldChange, Impact, ObjectSummary
+from knative_stack.errors import nearest, printable
+from knative_stack.kube.display import as_shown
 from knative_stack.kube.objects import Obj
-from knative_stack.report.impact import rough_impact
-from knative_stack.report.outline import VERDICTS, tally
+from knative_stack.report.from_fields import images_and_split, impact_from_fields
+from knative_stack.report.outline import VERDICTS, action_of, tally
 
 
-def history_as_text(history: History, unread: str | None) -> str:
-    """Return the changes, the oldest first, and then the gaps. `unread` is why the cluster was not read."""
-    lines = [] if history.entries else [f"{history.stack} has no change records."]
-    for entry in history.entries:
-        lines += [printable(line).replace("\n", "\\n") for line in _entry(entry)]
-        lines.append("")
-    lines += [f"Gap: {printable(gap)}" for gap in history.gaps]
-    if unread:
-        lines.append(f"The cluster was not read, so the newest change's outcome is unknown. {printable(unread)}")
-    return "\n".join(lines).rstrip()
+@dataclass(frozen=True)
+class Log:
+    history: History
+    # Why the cluster was not read, or None if it was.
+    unread: str | None = None
+    # By the change's id.
+    commits: Mapping[str, str] = field(default_factory=dict)
+    # The one object to tell of, as `Kind/namespace/name` or the end of that.
+    about: str | None = None
+
+    @property
+    def entries(self) -> list[Entry]:
+        return [entry for entry in self.history.entries if not self.about or self._objects(entry)]
+
+    def as_text(self) -> str:
+        """Return the changes, the oldest first, and then the gaps."""
+        lines = [] if self.entries else [printable(self._why_empty())]
+        for entry in self.entries:
+            lines += [printable(line).replace("\n", "\\n") for line in self._lines(entry)]
+            lines.append("")
+        lines += [f"Gap: {printable(gap)}" for gap in self.history.gaps]
+        if self.unread:
+            lines.append(
+                f"The cluster was not read, so the newest change's outcome is unknown. {printable(self.unread)}"
+            )
+        return "\n".join(lines).rstrip()
+
+    def as_json(self) -> Obj:
+        return {
+            "stack": self.history.stack,
+            "clusterRead": self.unread is None,
+            "changes": [_plain(entry) | self._details(entry) for entry in self.entries],
+            "gaps": self.history.gaps,
+        }
+
+    def _why_empty(self) -> str:
+        if not (self.about and self.history.entries):
+            return f"{self.history.stack} has no change records."
+        names = {each.object for entry in self.history.entries for each in entry.record.change.objects}
+        match = nearest(self.about, names)
+        return f"No record of {self.history.stack} lists {self.about}." + (f' Did you mean "{match}"?' if match else "")
+
+    def _objects(self, entry: Entry) -> list[ObjectSummary]:
+        """Return the objects to tell of, each with its fields to tell of: all of the one object's, else a few."""
+        objects = checked(entry.record.change).objects
+        if self.about:
+            ending = f"/{self.about.lower()}"
+            return [each for each in objects if f"/{each.object.lower()}".endswith(ending)]
+        # For the release's own images, the impact names the version.
+        fields = [[field for field in images_and_split(each) if not field.upstream] for each in objects]
+        return [each.model_copy(update={"fields": few}) for each, few in zip(objects, fields, strict=True) if few]
+
+    def _lines(self, entry: Entry) -> Iterator[str]:
+        statement, change = entry.record.statement, entry.record.change
+        signer = f"{entry.signer.name} ({entry.signer.role})" if entry.signer else "nobody (no valid signature)"
+        commit = f" · commit {self.commits[change.id]}" if change.id in self.commits else ""
+        yield f"{change.id} · {statement.signed_at or 'no date'} · {_outcome(entry)} · signed by {signer}{commit}"
+        if statement.reason:
+            yield f"  Reason: {statement.reason}"
+        if entry.is_emergency:
+            yield f"  Emergency, {_answer(entry)}"
+        if entry.objection:
+            yield from f"  Not acceptable: it {entry.objection}".split("\n")
+        if not self.about:
+            impact = _impact(entry)
+            yield f"  {tally(change)}. {VERDICTS[impact.notice]}"
+            yield from (f"  - {sentence}" for sentence in impact.lines)
+        for each in self._objects(entry):
+            yield f"  {each.object} {action_of(each)}"
+            yield from (f"    {field.path}   {_old_to_new(field, each.action)}" for field in each.fields)
+
+    def _details(self, entry: Entry) -> Obj:
+        objects = [
+            {"object": each.object, "action": each.action, "fields": [field.plain() for field in each.fields]}
+            for each in self._objects(entry)
+        ]
+        return {"commit": self.commits.get(entry.record.change.id), "objects": objects}
 
 
-def history_as_json(history: History, unread: str | None) -> Obj:
-    return {
-        "stack": history.stack,
-        "clusterRead": unread is None,
-        "changes": [_plain(entry) for entry in history.entries],
-        "gaps": history.gaps,
-    }
+def _outcome(entry: Entry) -> str:
+    if entry.outcome == Outcome.OVERTAKEN:
+        return f"overtaken by {entry.superseded_by}"
+    return "outcome unknown" if entry.outcome == Outcome.UNKNOWN else entry.outcome
 
 
-def _entry(entry: Entry) -> Iterator[str]:
-    statement, change = entry.record.statement, entry.record.change
-    signer = f"{entry.signer.name} ({entry.signer.role})" if entry.signer else "nobody (no valid signature)"
-    outcome = "outcome unknown" if entry.outcome == Outcome.UNKNOWN else entry.outcome
-    yield f"{change.id} · {statement.signed_at or 'no date'} · {outcome} · signed by {signer}"
-    if statement.reason:
-        yield f"  Reason: {statement.reason}"
-    if entry.is_emergency:
-        yield f"  Emergency, {_answer(entry)}"
-    impact = _impact(entry)
-    yield f"  {tally(change)}. {VERDICTS[impact.notice]}"
-    yield from (f"  - {sentence}" for sentence in impact.lines)
+def _old_to_new(change: FieldChange, action: Action) -> str:
+    if change.in_words:
+        return change.in_words
+    return as_shown(change.new) if action == Action.CREATE else f"{as_shown(change.old)} → {as_shown(change.new)}"
 
 
 def _answer(emergency: Entry) -> str:
@@ -56,7 +116,7 @@ def _answer(emergency: Entry) -> str:
 
 
 def _impact(entry: Entry) -> Impact:
-    return entry.record.statement.impact or rough_impact(entry.record.change)
+    return entry.record.statement.impact or impact_from_fields(checked(entry.record.change))
 
 
 def _plain(entry: Entry) -> Obj:
@@ -72,6 +132,8 @@ def _plain(entry: Entry) -> Obj:
         "role": entry.signer.role if entry.signer else None,
         "reason": statement.reason,
         "outcome": entry.outcome,
+        "supersededBy": entry.superseded_by,
+        "objection": entry.objection,
         "emergency": entry.is_emergency,
         "countersigned": countersigned,
         "summary": tally(statement.change),

@@ -52,20 +52,9 @@ def impact_of(facts: Facts, change: Change) -> Impact:
     effects = [effect for find in disturbing for effect in find(facts)]
     if not effects:
         effects.append(Effect(Notice.UNLIKELY, _NONE_OF_THESE))
-    effects = [*_release(facts, change), *effects, *_additions(facts), *_not_judged(facts, change), *_signers(change)]
+    effects = [*_release(facts, change), *effects, *_additions(facts), *_not_judged(facts, change), *signers(change)]
     effects.sort(key=lambda effect: _GRAVEST_FIRST.index(effect.notice))
     return Impact(notice=effects[0].notice, lines=[effect.sentence for effect in effects])
-
-
-def rough_impact(change: Change) -> Impact:
-    """Return as much as the change alone tells. It is for a record of format 1, which has no impact of its own."""
-    lines = []
-    for action, verb in ((Action.DELETE, "Deletes"), (Action.REPLACE, "Replaces")):
-        if names := [entry.object for entry in change.objects if entry.action == action]:
-            lines.append(f"{verb} {some(names, _FEW)}.")
-    if names := [entry.object for entry in change.objects if entry.restarts]:
-        lines.append(f"Restarts {some(names, _FEW)}.")
-    return Impact(notice=Notice.UNKNOWN, lines=lines + [effect.sentence for effect in _signers(change)])
 
 
 def _release(facts: Facts, change: Change) -> Iterator[Effect]:
@@ -281,7 +270,8 @@ def _not_judged(facts: Facts, summary: Change) -> Iterator[Effect]:
         )
 
 
-def _signers(change: Change) -> Iterator[Effect]:
+def signers(change: Change) -> Iterator[Effect]:
+    """Yield what the change does to who may sign, and to the gate's own settings."""
     if change.approvers.differ:
         yield Effect(Notice.UNLIKELY, "Changes who may approve changes.")
     if change.settings:

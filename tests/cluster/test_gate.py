@@ -196,7 +196,9 @@ def test_one_unreachable_cluster_stops_no_other(project, cli, monkeypatch, tmp_p
     )
     output = cli("diff", "--all", expect=2)
     assert "dead · not compared\n  Cannot reach the cluster" in output
-    assert "no field changes" in output
+    dead, sandbox = output.splitlines()[-2:]
+    assert dead == "dead · not compared"
+    assert re.fullmatch(r"sandbox · Knative \S+ · change \w+: \d+ adopted, no field changes", sandbox)
 
 
 def test_the_documented_role_is_enough_and_a_forbidden_read_is_an_error(project, cli, monkeypatch, tmp_path):

@@ -1,5 +1,7 @@
+import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -92,7 +94,7 @@ def test_another_change_is_not_approved_and_is_told_how_it_differs(change, recor
 
 
 @pytest.mark.parametrize(
-    ("old", "new"), [("A note.", "Another."), ("restarts: 1", "restarts: 0"), ("signature:", "unsigned:")]
+    ("old", "new"), [("A note.", "Another."), ("restarts: null", "restarts: 0"), ("signature:", "unsigned:")]
 )
 def test_an_edited_record_is_no_approval(change, record, old, new):
     record.write_text(record.read_text().replace(old, new))
@@ -119,6 +121,25 @@ def test_a_key_in_an_agent_signs(change, tmp_path, monkeypatch):
             assert Record.of(change, []).signed_with(tmp_path / "founder.pub").approver == "founder"
         finally:
             agent.terminate()
+
+
+def test_a_passphrase_is_asked_for_at_the_terminal_also_with_a_display(change, tmp_path):
+    subprocess.run(["ssh-keygen", "-q", "-p", "-f", "founder", "-P", "", "-N", "open sesame"], check=True)
+    Record.of(change, []).write(tmp_path / "saved.yaml")
+    keyboard, terminal = os.openpty()
+    program = "import os; os.login_tty(0); from knative_stack.cli import main; main()"
+    command = [sys.executable, "-c", program, "approve", "--record", "saved.yaml", "--key", "founder", "--yes"]
+    env = os.environ | {"DISPLAY": ":0", "SSH_ASKPASS": "false"}
+    env.pop("SSH_ASKPASS_REQUIRE", None)
+    with subprocess.Popen(command, stdin=terminal, env=env) as approve:
+        os.close(terminal)
+        screen = b""
+        while b"Enter passphrase" not in screen:
+            screen += os.read(keyboard, 4096)  # It raises once the command has ended.
+        os.write(keyboard, b"open sesame\n")
+        assert approve.wait() == 0
+    os.close(keyboard)
+    assert judge(change, tmp_path / "changes" / "prod").approver == "founder"
 
 
 def test_without_a_yes_nothing_is_signed(change, tmp_path, cli):

@@ -1,13 +1,17 @@
 import json
 import re
+import subprocess
 from dataclasses import replace
 
 import pytest
 
+from knative_stack.approval.commits import commits_of
 from knative_stack.approval.history import Cluster
-from knative_stack.approval.records import record_path
+from knative_stack.approval.records import Record, record_path
 from knative_stack.cluster.ledger import Ledger
-from tests.unit.team_model import Team, make_keys
+from knative_stack.kube.paths import container
+from tests.unit.cluster_model import edited
+from tests.unit.team_model import WEB, Team, make_keys
 
 
 @pytest.fixture
@@ -20,7 +24,10 @@ def team(tmp_path, stack_of, release, monkeypatch):
 
 @pytest.fixture
 def log(team, cli, monkeypatch):
-    monkeypatch.setattr("knative_stack.cli.log._read_cluster", lambda stack: Cluster(team.live.uid, team.live.receipt))
+    monkeypatch.setattr(
+        "knative_stack.cli.log._read_cluster",
+        lambda stack: Cluster(team.live.uid, team.live.receipt, team.live.objects),
+    )
     return lambda *options: json.loads(cli("log", "--format", "json", *options))
 
 
@@ -128,3 +135,95 @@ def test_approvers_that_were_edited_out_of_the_receipt_are_a_gap(team, log):
     team.values["approval"]["approvers"] = {"founder": ci["key"]}
     usurped = team.sign("ci")
     assert log()["gaps"] == [f"{usurped} was signed under other approvers or delegates than {team.first} left."]
+
+
+def ship(team, tag, *, fails=False, **more):
+    team.web.update(image=f"registry.example:5000/shop/web:{tag}", revision=f"web-{tag}", **more)
+    signed = team.sign("ci")
+    team.up(fails=fails)
+    return signed
+
+
+def test_each_image_and_split_is_shown_from_old_to_new(team, cli, log):
+    ship(team, "v2", traffic=[{"revision": "web-v1", "percent": 90}, {"percent": 10}])
+    first, second = cli("log").split("\n\n")
+    assert "containers[user-container].image   registry.example:5000/shop/web:v1" in first
+    assert second.splitlines()[-3:] == [
+        "  Service/default/web changed",
+        "    containers[user-container].image   registry.example:5000/shop/web:v1 → registry.example:5000/shop/web:v2",
+        "    spec.traffic   web-v1 100% → 90%, web-v2 0% → 10%",
+    ]
+    assert log()["changes"][1]["objects"][0]["fields"][0]["new"].endswith("web:v2")
+
+
+def test_it_can_be_narrowed_to_one_object(team, cli, log):
+    scaled = change(team, 1)
+    team.values["services"]["default/web-admin"].update(minScale=2)
+    team.sign("founder")
+    for name in ("Service/default/web", "default/web", "web"):
+        assert [entry["id"] for entry in log("--object", name)["changes"]] == [team.first, scaled]
+    text = cli("log", "--object", "web")
+    assert 'min-scale"]   (none) → 1' in text
+    assert "web-admin" not in text
+    assert 'Did you mean "Service/default/web"?' in cli("log", "--object", "Service/default/wbe")
+
+
+def test_a_failed_change_is_called_failed_before_and_after_it_is_taken_back(team, log):
+    never_run = change(team, 1, completed=False)
+    team.web.pop("minScale")
+    failed = ship(team, "v2", fails=True)
+    assert dict(outcomes(log())) == {team.first: "completed", never_run: "pending", failed: "failed"}
+    mended = ship(team, "v3")
+    expected = {team.first: "completed", never_run: "overtaken", failed: "failed", mended: "completed"}
+    assert dict(outcomes(log())) == expected
+    assert [entry["supersededBy"] for entry in log()["changes"] if entry["id"] == never_run] == [mended]
+
+
+def test_a_value_that_was_set_by_hand_does_not_make_a_change_failed(team, log):
+    team.web.update(image="registry.example:5000/shop/web:v2")
+    signed = team.sign("ci")
+    image = (*container("user-container"), "image")
+    team.live.objects[WEB] = edited(team.live.objects[WEB], image, team.web["image"])
+    assert outcomes(log())[-1] == (signed, "pending")
+
+
+def test_a_delegates_record_is_held_to_its_scopes_whatever_it_says_that_it_needs(team, cli, log):
+    ship(team, "v2")
+    team.web.update(env={"MODE": "b"})
+    sneaked = team.sign("ci")
+    assert Record.read(record_path(team.records, sneaked)).statement.needs == []
+    assert [bool(entry["objection"]) for entry in log()["changes"]] == [False, False, True]
+    assert "Not acceptable: it is signed by the delegate ci (image, traffic), and this needs an approver" in cli("log")
+    assert log()["gaps"] == []
+    team.live.ledger = Ledger(replace(team.live.receipt, change=sneaked))
+    (gap,) = log()["gaps"]
+    assert gap.startswith(f"{sneaked} was made, though it is signed by the delegate ci")
+    assert "env[MODE].value is changed" in gap
+
+
+def test_restore_does_not_pass_for_a_change_of_the_config(team, log):
+    team.web.update(env={"MODE": "b"})
+    team.sign("oncall")
+    assert "the config differs from the last completed change's" in log()["changes"][-1]["objection"]
+
+
+def test_the_commit_that_brought_each_record_is_named_and_a_shallow_clone_guesses_none(team, cli, log, tmp_path):
+    def git(*arguments):
+        identity = ["-c", "user.name=t", "-c", "user.email=t@example.com", "-c", "commit.gpgSign=false"]
+        return subprocess.run(["git", *identity, *arguments], check=True, capture_output=True, text=True).stdout.strip()
+
+    def commit():
+        git("add", "changes")
+        git("commit", "-m", "Sign")
+        return git("rev-parse", "--short", "HEAD")
+
+    assert log()["changes"][0]["commit"] is None
+    git("init")
+    first = commit()
+    change(team, 1)
+    second = commit()
+    change(team, 2)
+    assert [entry["commit"] for entry in log()["changes"]] == [first, second, None]
+    assert f"signed by founder (approver) · commit {second}" in cli("log")
+    git("clone", "--depth=1", tmp_path.as_uri(), "shallow")
+    assert commits_of(tmp_path / "shallow" / "changes" / "test") == {}

@@ -1,0 +1,102 @@
+"""What can be believed of a saved change, which anyone may have edited on its way to the approver.
+
+`up` holds a record's objects, actions and values to the cluster. All else that an approver reads is worked out from
+those here, or is left out.
+"""
+
+import re
+from collections.abc import Iterator
+
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+from knative_stack.changes import Action
+from knative_stack.changes.replacement import DATA_KINDS
+from knative_stack.changes.summary import Change, Data, FieldChange, ObjectSummary
+from knative_stack.kube.display import short_path
+from knative_stack.kube.objects import Obj
+from knative_stack.kube.paths import put_all
+from knative_stack.kube.traffic import REVISION_NAME, TRAFFIC, describe_traffic_change
+
+# A container's image as `short_path` writes it, in a pod template, a CronJob or a Pod.
+_IMAGE_PATH = re.compile(r"(spec\.(jobTemplate\.spec\.template\.spec\.)?)?(containers|initContainers)\[[^]]+]\.image")
+
+
+class _Target(Data):
+    """A traffic target with no more in it than words about the split tell."""
+
+    model_config = ConfigDict(extra="forbid", strict=True, populate_by_name=False)
+
+    latest_revision: bool | None = None
+    revision_name: str | None = None
+    percent: int | None = None
+    tag: str | None = None
+
+
+def checked(change: Change) -> Change:
+    """Return the change with only what `up` checks, and what follows from that. Its id stays the same."""
+    objects = [_checked_object(entry) for entry in change.objects]
+    settings = [_checked_field(setting, Action.CHANGE) for setting in change.settings]
+    return change.model_copy(update={"objects": objects, "settings": settings})
+
+
+def kind_of(entry: ObjectSummary) -> str:
+    return re.split(r"[./]", entry.object)[0]
+
+
+def is_image(field: FieldChange) -> bool:
+    return _IMAGE_PATH.fullmatch(field.path) is not None
+
+
+def is_split(field: FieldChange) -> bool:
+    return field.path == short_path(TRAFFIC)
+
+
+def is_revision_name(field: FieldChange) -> bool:
+    return field.path == short_path(REVISION_NAME)
+
+
+def changes_pods(entry: ObjectSummary) -> bool:
+    """Return whether a field of a workload's pod template changes. A pod's own fields are written with no prefix."""
+    outside = r"metadata\b|spec\b(?!\.template\b)"
+    return any(not re.match(outside, field.path) for field in entry.fields)
+
+
+def _checked_object(entry: ObjectSummary) -> ObjectSummary:
+    holds_data = entry.loses_data or kind_of(entry) in (kind for _, kind in DATA_KINDS)
+    fields = [_checked_field(field, entry.action) for field in entry.fields]
+    return ObjectSummary(
+        object=entry.object,
+        action=entry.action,
+        upstream=entry.upstream,
+        fields=list(_with_words(fields, entry.action)),
+        loses_data=holds_data and entry.action in (Action.DELETE, Action.REPLACE),
+    )
+
+
+def _checked_field(field: FieldChange, action: Action) -> FieldChange:
+    """Return the field with the values of its fingerprint, which takes `shipped` for the old one if there is any."""
+    before = field.old if field.shipped is None else field.shipped
+    old, shipped = (None, before) if action == Action.CREATE else (before, None)
+    return FieldChange(path=field.path, old=old, shipped=shipped, new=field.new, upstream=field.upstream)
+
+
+def _with_words(fields: list[FieldChange], action: Action) -> Iterator[FieldChange]:
+    name = next(filter(is_revision_name, fields), FieldChange(path=""))
+    for field in fields:
+        if is_split(field) and _is_plain_split(field.old) and _is_plain_split(field.new):
+            old = None if action == Action.CREATE else _service(field.old, name.old)
+            yield field.model_copy(update={"in_words": describe_traffic_change(old, _service(field.new, name.new))})
+        else:
+            yield field
+
+
+def _is_plain_split(value: object) -> bool:
+    try:
+        TypeAdapter(list[_Target] | None).validate_python(value)
+    except ValidationError:
+        return False
+    return True
+
+
+def _service(traffic: object, revision: object) -> Obj:
+    return put_all({}, {TRAFFIC: traffic, REVISION_NAME: revision})

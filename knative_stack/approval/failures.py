@@ -1,0 +1,40 @@
+"""Which changes were begun and not completed. An `up` that fails writes no receipt, so the objects must tell."""
+
+from collections.abc import Iterable, Mapping
+
+from knative_stack.approval.records import Record
+from knative_stack.changes import Action
+from knative_stack.changes.deviations import covers
+from knative_stack.changes.ownership import ownership
+from knative_stack.changes.summary import FieldChange, ObjectSummary
+from knative_stack.kube.bookkeeping import STACK_LABEL
+from knative_stack.kube.display import masked, short_path
+from knative_stack.kube.objects import Obj, ObjectRef, labels
+from knative_stack.kube.paths import Path, get, leaves
+
+
+def begun(records: Iterable[Record], live: Mapping[ObjectRef, Obj]) -> list[str]:
+    """Return the ids of those records, all of uncompleted changes, of which the stack has written some part."""
+    ours = {str(ref): obj for ref, obj in live.items() if STACK_LABEL in labels(obj)}
+    return [
+        record.change.id
+        for record in records
+        if any(_is_written(entry, ours[entry.object]) for entry in record.change.objects if entry.object in ours)
+    ]
+
+
+def _is_written(entry: ObjectSummary, live: Obj) -> bool:
+    if entry.action == Action.CREATE:
+        return True
+    paths = {short_path(leaf[:end]): leaf[:end] for leaf in leaves(live) for end in range(1, len(leaf) + 1)}
+    return any(_has_new_value(field, live, paths.get(field.path)) for field in entry.fields)
+
+
+def _has_new_value(field: FieldChange, live: Obj, path: Path | None) -> bool:
+    """`path` is None if the object has no such field. A Secret's values are masked alike, and so tell nothing."""
+    if field.old == field.new:
+        return False
+    if path is None or field.new is None:
+        return path is None and field.new is None
+    value = masked(ObjectRef.of(live), path, get(live, path))
+    return value != field.old and covers(value, field.new) and ownership(live, path).ours

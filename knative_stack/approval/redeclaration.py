@@ -1,0 +1,162 @@
+"""How the config differs from that of the last completed change, as the receipt remembers it, and who may sign that."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from knative_stack.approval.scopes import GATE_SETTINGS, Need, need, repository_of, step_needs
+from knative_stack.changes.summary import Change
+from knative_stack.cluster.baseline import Baseline, ServiceBaseline
+from knative_stack.config import StackConfig
+from knative_stack.config.approval import Scope
+from knative_stack.desired import Desired
+from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, ObjectRef
+from knative_stack.kube.paths import POD_METADATA, Path, get, put, put_all
+from knative_stack.kube.references import POD_SPECS
+from knative_stack.kube.traffic import REVISION_NAME, TRAFFIC
+
+_TRAFFIC_FIELDS = {"latestRevision", "percent", "revisionName", "tag"}
+
+
+@dataclass(frozen=True)
+class Redeclaration:
+    last: Baseline
+    now: Baseline
+    # The workloads, other than Knative Services, that are declared with another tag or digest.
+    retagged: list[ObjectRef]
+    # Whether anything differs but tags, digests, and Knative Services' revision names and traffic.
+    rest_differs: bool
+
+    @property
+    def services(self) -> dict[ObjectRef, tuple[ServiceBaseline, ServiceBaseline]]:
+        """The Knative Services whose images, revision name or traffic differ, each as it was and as it is."""
+        last, now = self.last.services, self.now.services
+        differing = [key for key in sorted(last.keys() & now.keys()) if last[key] != now[key]]
+        return {ObjectRef(*KNATIVE_SERVICE, *key.split("/")): (last[key], now[key]) for key in differing}
+
+    @property
+    def refs(self) -> list[ObjectRef]:
+        """The objects that differ in what a delegate may alter."""
+        return [*self.services, *self.retagged]
+
+
+def app_workloads(desired: Desired) -> dict[ObjectRef, Obj]:
+    """Return the declared objects that run containers, without the release's own."""
+    return {
+        ref: obj for ref, obj in desired.objects.items() if ref.type in POD_SPECS and ref not in desired.release.objects
+    }
+
+
+def baseline_of(config: StackConfig, desired: Desired) -> Baseline:
+    """Return what the receipt must remember of this config."""
+    services, workloads = {}, {}
+    for ref, obj in app_workloads(desired).items():
+        if ref.type == KNATIVE_SERVICE:
+            services[ref.key] = ServiceBaseline(
+                images=_images(obj), revision=get(obj, REVISION_NAME), traffic=get(obj, TRAFFIC) or []
+            )
+        else:
+            workloads[_key(ref)] = _images(obj)
+    written = config.written()
+    settings = {name: value for name in GATE_SETTINGS if (value := get(written, tuple(name.split("."))))}
+    return Baseline(services=services, workloads=workloads, rest=_rest(desired, {}), settings=settings)
+
+
+def redeclaration(last: Baseline, now: Baseline, desired: Desired, live: Mapping[ObjectRef, Obj]) -> Redeclaration:
+    """Return how `now`, the baseline of `desired`, differs from `last`.
+
+    The digest of the rest has the other workloads' tags in it. So it is worked out again with their earlier tags, and
+    is the same only if nothing else differs. Where the receipt does not have those tags, the live ones are tried.
+    """
+    if last.rest == now.rest:
+        return Redeclaration(last, now, [], rest_differs=False)
+    as_before = {}
+    for ref, obj in app_workloads(desired).items():
+        if ref.type != KNATIVE_SERVICE:
+            earlier = last.workloads.get(_key(ref)) or (_images(live[ref]) if ref in live else [])
+            if earlier != _images(obj) and _repositories(earlier) == _repositories(_images(obj)):
+                as_before[ref] = _with_images(obj, earlier)
+    return Redeclaration(last, now, list(as_before), rest_differs=last.rest != _rest(desired, as_before))
+
+
+def needs_of(change: Change, config: Redeclaration, desired: Desired, live: Collection[ObjectRef]) -> list[Need]:
+    """Return what each part of the change needs. `live` are the cluster's Knative Services, whoever deployed them."""
+    workloads = app_workloads(desired)
+    services = {ref for ref in (*live, *workloads) if ref.type == KNATIVE_SERVICE}
+    needs = step_needs(change, set(map(str, workloads)), set(map(str, config.refs)), restores=not config.rest_differs)
+    for ref, (last, now) in config.services.items():
+        needs += _service_needs(ref, last, now, services)
+    needs += [need(f"{ref} is given another image", Scope.IMAGE) for ref in config.retagged]
+    if config.rest_differs:
+        needs.append(need("the config differs from the last completed change's in more than images and traffic"))
+    return needs
+
+
+def _service_needs(
+    ref: ObjectRef, last: ServiceBaseline, now: ServiceBaseline, services: Collection[ObjectRef]
+) -> Iterator[Need]:
+    """Yield a need for each delegated part that the config declares otherwise than the last completed change did."""
+    if last.images != now.images:
+        yield need(f"{ref} is given another image", Scope.IMAGE)
+    elif last.revision != now.revision:
+        yield need(f"{ref} is given another revision name, with no other image")
+    if now.revision not in (None, last.revision) and not _is_own_revision(str(now.revision), ref, services):
+        yield need(f"{ref} names its revision {now.revision}, which another Service may need")
+    if last.traffic != now.traffic:
+        yield need(f"{ref} is given another traffic split", Scope.TRAFFIC)
+        approved = {target.get("revisionName") for target in last.traffic}
+        for target in now.traffic:
+            revision = target.get("revisionName")
+            if target.keys() - _TRAFFIC_FIELDS:
+                yield need(f"{ref} is given a traffic target with more than a revision, a share and a tag")
+            elif revision and revision not in approved and not _is_own_revision(revision, ref, services):
+                yield need(f"{ref} sends traffic to {revision}, which may be another Service's revision")
+
+
+def _is_own_revision(revision: str, service: ObjectRef, services: Collection[ObjectRef]) -> bool:
+    """Return whether the name can only be this Service's. `web-admin-00001` may be that of a Service `web-admin`."""
+    owners = {
+        other.name
+        for other in (service, *services)
+        if other.namespace == service.namespace and revision.startswith(f"{other.name}-")
+    }
+    return max(owners, key=len, default=None) == service.name
+
+
+def _rest(desired: Desired, replaced: Mapping[ObjectRef, Obj]) -> str:
+    """Return a digest of the objects, some of them `replaced`, without the delegated parts of Knative Services."""
+    services = {ref: _without_delegated_parts(o) for ref, o in desired.objects.items() if ref.type == KNATIVE_SERVICE}
+    return replace(desired, objects={**desired.objects, **services, **replaced}).digest
+
+
+def _key(workload: ObjectRef) -> str:
+    return f"{workload.kind}/{workload.key}"
+
+
+def _container_lists(workload: Obj) -> dict[Path, list[Obj]]:
+    pod = POD_SPECS[ObjectRef.of(workload).type]
+    paths = [(*pod, "containers"), (*pod, "initContainers")]
+    return {path: containers for path in paths if (containers := get(workload, path))}
+
+
+def _images(workload: Obj) -> list[str]:
+    return [str(container.get("image")) for each in _container_lists(workload).values() for container in each]
+
+
+def _repositories(images: list[str]) -> list[str]:
+    return [repository_of(image) for image in images]
+
+
+def _with_images(workload: Obj, images: list[str]) -> Obj:
+    """Return the workload with these images, which are in the order of `_images`."""
+    remaining = iter(images)
+    for path, containers in _container_lists(workload).items():
+        workload = put(workload, path, [container | {"image": next(remaining)} for container in containers])
+    return workload
+
+
+def _without_delegated_parts(service: Obj) -> Obj:
+    """Return the Service without its traffic, its revision's name, and its images' tags and digests."""
+    service = put_all(service, {TRAFFIC: None, REVISION_NAME: None})
+    if not get(service, POD_METADATA):
+        service = put_all(service, {POD_METADATA: None})
+    return _with_images(service, _repositories(_images(service)))
