@@ -2,8 +2,7 @@
 
 from knative_stack.components.entry import gate
 from knative_stack.components.provider import make_provider
-from knative_stack.components.service import KnativeService
 from knative_stack.components.serving import KnativeServing
 from knative_stack.gate import Plan
 
-__all__ = ["KnativeService", "KnativeServing", "Plan", "gate", "make_provider"]
+__all__ = ["KnativeServing", "Plan", "gate", "make_provider"]

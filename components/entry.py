@@ -13,11 +13,13 @@ import pulumi
 from pulumi.runtime.config import get_config_env, is_config_secret
 
 from knative_stack.checks import Level
+from knative_stack.components.engine import hold_to_preview, require_hooks
 from knative_stack.components.secrets import check_values
 from knative_stack.components.state import export_command, export_resources, with_state
 from knative_stack.config import Stack, StackConfig, read_stack, secrets, validate
 from knative_stack.config.pulumi_files import CONFIG_FILE_VARIABLE, NAMESPACE
 from knative_stack.config.sources import parsed
+from knative_stack.enforcement import rehearse
 from knative_stack.errors import ConfigError, Problem, StackError, printable
 from knative_stack.gate import Plan, review
 from knative_stack.releases import Store
@@ -35,13 +37,17 @@ def gate(config: StackConfig | Mapping[str, Any] | None = None, *, save: Path | 
     """
     _end_quietly_when_interrupted()
     with clean_errors():
+        require_hooks()
         with ThreadPoolExecutor(1) as background:
             exported = background.submit(export_resources, export_command())
             plan = with_state(review(_stack(config), Store(Path.cwd(), pulumi.log.info)), exported.result())
+        if not plan.report.having(Level.REFUSE):
+            plan = plan.with_findings("in-place", rehearse(plan))
         pulumi.log.info(for_pulumi(as_text(plan.report)))
         if plan.report.having(Level.REFUSE):
             raise StackError("The gate refuses this change, for the reasons in its report. Nothing was written.")
         check_values(plan)
+        hold_to_preview(plan.context, plan.fingerprint)
         if not pulumi.runtime.is_dry_run() and (held := plan.report.having(Level.HOLD)):
             raise StackError(f"Nothing was written. {held[0].message.splitlines()[0]}")
         if save and pulumi.runtime.is_dry_run():

@@ -9,9 +9,9 @@ import pulumi
 
 from knative_stack.cluster.snapshot import api_versions
 from knative_stack.cluster.waits import Obstacle, Wait, patience, probe_obstacle, ready_obstacle, webhook_obstacle
-from knative_stack.components.confirm import not_as_reported
 from knative_stack.components.entry import clean_errors, for_pulumi
 from knative_stack.components.manifest import Resources
+from knative_stack.enforcement import confirm
 from knative_stack.gate import Plan
 from knative_stack.kube.objects import CRD, DEPLOYMENT, Listing, Obj, ObjectRef
 from knative_stack.kube.paths import get
@@ -33,6 +33,8 @@ class Order:
             patience()  # A bad value should stop `up` before its first write, not at its first wait.
         # The last that was seen of each object, for its URL.
         self._seen = plan.facts.live.services | plan.facts.live.objects
+        # For the receipt. It is complete once `everything` is.
+        self.stored_forms = plan.receipt.stored_forms
         self._resources: pulumi.Output[Resources]
         self.resolve: Callable[[pulumi.Output[Resources]], None]
         self._resources, self.resolve = pulumi.deferred_output()
@@ -44,15 +46,15 @@ class Order:
             self.before |= dict.fromkeys(step.refs, self._before(step, previous, done))
             done, previous = done + step.refs, step.refs
         # Every object, once all are written, ready and confirmed.
-        self.everything = self._after_confirmation(self.after_ready(self._of(done), api_versions(self._objects)))
+        self.everything = self._after_confirmation(self._after_ready(self._of(done), api_versions(self._objects)))
 
-    def after_webhooks(self, dependencies: Dependencies, probes: Sequence[Obj]) -> Dependencies:
+    def _after_webhooks(self, dependencies: Dependencies, probes: Sequence[Obj]) -> Dependencies:
         """The same resources, once the release's webhooks answer and accept the `probes`."""
         refs = [webhook.configuration for webhook in self._plan.facts.desired.webhooks]
         configurations = [self._objects[ref] for ref in refs if ref in self._objects]
         return _after_wait(dependencies, partial(webhook_obstacle, self._plan.client, configurations, probes))
 
-    def after_ready(self, dependencies: Dependencies, listing: Listing) -> Dependencies:
+    def _after_ready(self, dependencies: Dependencies, listing: Listing) -> Dependencies:
         """The same resources, once the listed objects are ready."""
         tls = self._plan.facts.stack.config.tls
         https = bool(tls and tls.cluster_issuer)
@@ -66,19 +68,18 @@ class Order:
         """Each object depends on the step before its own, and explicitly on every CRD."""
         dependencies = self._of([*previous, *(ref for ref in done if ref.type == CRD)])
         if step.needs_rollouts:
-            dependencies = self.after_ready(dependencies, {ref: "apps/v1" for ref in done if ref.type == DEPLOYMENT})
+            dependencies = self._after_ready(dependencies, {ref: "apps/v1" for ref in done if ref.type == DEPLOYMENT})
         if step.needs_webhooks:
-            dependencies = self.after_webhooks(dependencies, self._probes(step))
+            dependencies = self._after_webhooks(dependencies, self._probes(step))
         return dependencies
 
     def _after_confirmation(self, dependencies: Dependencies) -> Dependencies:
-        async def confirm() -> None:
-            for sentence in await asyncio.to_thread(list, not_as_reported(self._plan)):
-                pulumi.log.warn(for_pulumi(f"Not as reported: {sentence}"))
+        async def read_back() -> None:
+            self.stored_forms = await asyncio.to_thread(confirm, self._plan)
 
         facts = self._plan.facts
-        confirmed = _after(dependencies, confirm)
-        if not facts.stack.config.gateway.probe:
+        confirmed = _after(dependencies, read_back)
+        if not facts.stack.config.gateway.probe or facts.stack.config.uninstall:
             return confirmed
         return _after_wait(confirmed, partial(probe_obstacle, self._plan.client, facts.desired))
 

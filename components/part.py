@@ -3,14 +3,27 @@
 import pulumi
 
 from knative_stack.changes import Action
+from knative_stack.checks import Facts
 from knative_stack.checks.restarts import restart_marks
 from knative_stack.components.manifest import Resources, load, without_dry_run
 from knative_stack.components.order import Order
 from knative_stack.components.secrets import with_values
+from knative_stack.components.state import IN_A_PART
 from knative_stack.gate import Plan
-from knative_stack.kube.bookkeeping import RETAINED, stamp, versions_written
-from knative_stack.kube.objects import KNATIVE_SERVICE, SECRET, Obj, ObjectRef
-from knative_stack.kube.paths import Path, get, put_all, show
+from knative_stack.kube.bookkeeping import (
+    DECLARED,
+    RETAINED,
+    SKIP_AWAIT,
+    TAKEN_BACK_AT,
+    TEMPLATE,
+    stamp,
+    template_mark,
+    versions_written,
+)
+from knative_stack.kube.objects import CRD, KNATIVE_SERVICE, SECRET, Obj, ObjectRef, annotations
+from knative_stack.kube.paths import get, put_all, show
+from knative_stack.kube.runtime import REPLICAS, runtime_fields
+from knative_stack.kube.service_defaults import SERVICE_LINKS
 from knative_stack.planner import dry_run_would_mislead
 from knative_stack.transforms.transform import run
 
@@ -26,7 +39,7 @@ class Part(pulumi.ComponentResource):
         name: str,
         plan: Plan,
         order: Order,
-        hooks: pulumi.ResourceHookBinding | None,
+        hooks: pulumi.ResourceHookBinding,
         opts: pulumi.ResourceOptions,
     ) -> None:
         super().__init__("knative-stack:index:Part", f"{prefix}-{name}", None, opts)
@@ -45,14 +58,24 @@ class Part(pulumi.ComponentResource):
         if obj is None:
             return None
         self._set_options(ref, obj["apiVersion"], opts)
-        stamped = pin(
-            stamp(obj, facts.stack.label), facts.live.objects.get(ref), facts.changes.pinned.get(ref, []), opts
-        )
-        stamped["metadata"]["annotations"] |= restart_marks(facts, ref)
-        stamped = with_values(ref, stamped, self._plan)
+        stamped = with_values(ref, self._as_sent(ref, obj), self._plan)
         return (
             without_dry_run(stamped) if pulumi.runtime.is_dry_run() and dry_run_would_mislead(facts, ref) else stamped
         )
+
+    def _as_sent(self, ref: ObjectRef, obj: Obj) -> Obj:
+        """The object with its marks, without what it leaves to the cluster."""
+        facts = self._plan.facts
+        live = facts.live.objects.get(ref)
+        stamped = stamp(obj, facts.stack.label)
+        stamped["metadata"]["annotations"] |= restart_marks(facts, ref) | marks_of_a_write(facts, ref)
+        # Even an empty list of rules would take the place of those that the cluster has gathered.
+        stamped = put_all(stamped, {path: None for path in runtime_fields(obj) if get(obj, path) == []})
+        # `ignore_changes` holds for an update only. Creating over the object must keep these values too.
+        pinned = [path for path in facts.changes.pinned.get(ref, []) if ref.type == KNATIVE_SERVICE or path == REPLICAS]
+        # Knative fills this default in only when it creates a Service.
+        links = {field.path: field.wanted for field in facts.changes.fields(ref) if field.path == SERVICE_LINKS}
+        return put_all(stamped, {path: get(live, path) for path in pinned} | links)
 
     def _set_options(self, ref: ObjectRef, api_version: str, opts: pulumi.ResourceOptions) -> None:
         """On the ConfigFile itself, these would not reach its objects."""
@@ -65,14 +88,19 @@ class Part(pulumi.ComponentResource):
         # The API version is part of the URN. Without these, Pulumi would delete the object under its old one.
         others = sorted(self._versions_known(ref) - {api_version})
         opts.aliases = [pulumi.Alias(type_=f"kubernetes:{version}:{ref.kind}") for version in others]
-        if self._plan.facts.changes.action(ref) == Action.REPLACE:
+        changes, entry = self._plan.facts.changes, self._plan.state.objects.get(ref)
+        if entry and f"{IN_A_PART}$" not in entry.urn:
+            opts.aliases = [*opts.aliases, entry.urn]
+        is_settled = entry is not None and ref in changes.settled
+        opts.ignore_changes = ["*"] if is_settled else [show(path) for path in changes.pinned.get(ref, [])]
+        if changes.action(ref) == Action.REPLACE:
             # The provider does not know every fixed field, and would try an update that the API server rejects.
             opts.replace_on_changes = ["*"]
             opts.delete_before_replace = True
 
     def _versions_known(self, ref: ObjectRef) -> set[str]:
         """The API versions under which Pulumi's state may have the object."""
-        live, state = self._plan.facts.live, self._plan.state or {}
+        live, state = self._plan.facts.live, self._plan.state.objects
         versions = versions_written(live.objects.get(ref))
         if live.receipt and ref in live.receipt.objects:
             versions.add(live.receipt.objects[ref])
@@ -81,10 +109,20 @@ class Part(pulumi.ComponentResource):
         return versions
 
 
-def pin(stamped: Obj, live: Obj | None, paths: list[Path], opts: pulumi.ResourceOptions) -> Obj:
-    """Make Pulumi leave these fields as they are, and give the object to hand to it."""
-    opts.ignore_changes = [show(path) for path in paths]
-    if ObjectRef.of(stamped).type != KNATIVE_SERVICE:
-        return stamped
-    # `ignore_changes` holds for an update only. An adoption creates, and must keep the Service's defaults too.
-    return put_all(stamped, {path: get(live, path) for path in paths})
+def marks_of_a_write(facts: Facts, ref: ObjectRef) -> dict[str, str]:
+    """The marks that change only with a listed write. Otherwise they stay as the live object has them."""
+    live, wanted = facts.live.objects.get(ref), facts.desired.objects[ref]
+    marks = (
+        {name: value for name, value in annotations(live).items() if name in (SKIP_AWAIT, TAKEN_BACK_AT, TEMPLATE)}
+        if live
+        else {}
+    )
+    if ref not in facts.changes.objects:
+        return marks
+    marks.pop(TEMPLATE, None)
+    if ref.type != CRD:
+        marks[SKIP_AWAIT] = "true"  # The provider's waits have time limits of their own, and fail valid changes.
+    # The provider does not see every difference, such as a value where `false` is declared. It sees this one.
+    if live and annotations(live).get(DECLARED) == annotations(stamp(wanted, None))[DECLARED]:
+        marks[TAKEN_BACK_AT] = live["metadata"]["resourceVersion"]
+    return marks | template_mark(wanted)

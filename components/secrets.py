@@ -20,7 +20,7 @@ def with_values(ref: ObjectRef, obj: Obj, plan: Plan) -> Obj:
         return obj
     values = _decrypted(ref)
     data = obj["data"] | {key: pulumi.Output.secret(values[key]) for key in keys}
-    marks = marks_for(obj, plan.facts.live.objects.get(ref))
+    marks = marks_for(obj)
     return {**obj, "metadata": {**obj["metadata"], "annotations": annotations(obj) | marks}, "data": data}
 
 

@@ -77,7 +77,7 @@ def main() -> None:
         )
         print(notice, flush=True)
         for part in (install, adopt):
-            with fresh_project(Path(scratch, part.__name__), source, current_pulumi=False) as project:
+            with fresh_project(Path(scratch, part.__name__), source) as project:
                 project.env["PULUMI_SKIP_CHECKPOINTS"] = "true"
                 part(project)
         print(f"\n{notice}\nThe sandbox is gone again. Next: docs/getting-started.md")

@@ -97,9 +97,9 @@ class Project:
 
 
 @contextlib.contextmanager
-def fresh_project(folder: Path, source: Source, *, current_pulumi: bool = True) -> Iterator[Project]:
+def fresh_project(folder: Path, source: Source) -> Iterator[Project]:
     """On a sandbox of its own, with Knative's webhook and controller if the release is real."""
-    sandbox = Sandbox(folder / "sandbox", lambda text: print(text, file=sys.stderr), current_pulumi=current_pulumi)
+    sandbox = Sandbox(folder / "sandbox", lambda text: print(text, file=sys.stderr))
     sandbox.tools.install_provider()
     sandbox.up(knative=source.is_real)
     try:

@@ -1,19 +1,22 @@
 """Compare a stack with its cluster, run every check, and look for the approval. It writes nothing."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from functools import cache
+from typing import Self
 
 from knative_stack.approval.decision import Decision, decide
-from knative_stack.changes import Action, compare
-from knative_stack.checks import Facts, lookups, run_checks
+from knative_stack.changes import Action, changeset, compare
+from knative_stack.checks import Facts, Finding, lookups, run_checks
 from knative_stack.checks.state import State
 from knative_stack.cluster.client import Client
 from knative_stack.cluster.ledger import Receipt
 from knative_stack.cluster.snapshot import Snapshot, api_versions, look_up, read_objects, read_snapshot
 from knative_stack.config import Stack
 from knative_stack.desired import Desired, load_desired
+from knative_stack.kube.bookkeeping import RECEIPT, STACK_LABEL
 from knative_stack.kube.knative import version_of
-from knative_stack.kube.objects import Listing, ObjectRef
+from knative_stack.kube.objects import Listing, ObjectRef, digest, labels
 from knative_stack.releases import Release, Store, load_installed_release
 from knative_stack.report import Report, report_of
 
@@ -33,13 +36,30 @@ class Plan:
     receipt: Receipt
     client: Client
     decision: Decision
-    # The stack's objects in Pulumi's state. None outside the program, or if the state cannot be read.
-    state: State | None = None
+    # Empty outside the program.
+    state: State = field(default_factory=State)
 
     @property
     def context(self) -> str:
         """The kubeconfig context that the gate read, and so the only one to write to."""
         return self.client.context
+
+    @property
+    def writes_receipt(self) -> bool:
+        """Whether there is to be a receipt. An uninstalled stack has one only while its namespace is there."""
+        return not self.facts.stack.config.uninstall or RECEIPT.namespace in self.facts.live.namespaces
+
+    @property
+    def fingerprint(self) -> str:
+        """A digest of the change, and of which very objects it destroys."""
+        changes, live = self.facts.changes.objects, self.facts.live.objects
+        destroyed = [ref for ref, change in changes.items() if change.action in (Action.DELETE, Action.REPLACE)]
+        return digest([self.report.change.id, [(live[r]["metadata"]["uid"], changes[r].loses_data) for r in destroyed]])
+
+    def with_findings(self, check: str, findings: Iterable[Finding]) -> Self:
+        """The plan with more findings in its report."""
+        named = [finding.model_copy(update={"check": check}) for finding in findings]
+        return replace(self, report=self.report.model_copy(update={"findings": self.report.findings + named}))
 
 
 def review(stack: Stack, store: Store) -> Plan:
@@ -49,8 +69,11 @@ def review(stack: Stack, store: Store) -> Plan:
     desired = load_desired(stack, store, lambda kind: (connected().resource(*kind) or {}).get("namespaced"))
     client = connected()
     live = _read_cluster(client, stack, desired)
+    if stack.config.uninstall:
+        desired = _without_declarations(desired, live, stack.label)
+    live.others, live.forbidden = look_up(client, lookups(stack, desired, live) | changeset.lookups(desired, live))
     earlier = _earlier_releases(desired, live, store)
-    changes = compare(desired, live, stack.label, earlier)
+    changes = compare(desired, live, stack, earlier)
     facts = Facts(stack, desired, live, changes, _leftovers(client, desired, live, earlier))
     decision = decide(stack, desired, live, changes, earlier)
     report = report_of(facts, run_checks(facts), decision)
@@ -59,9 +82,16 @@ def review(stack: Stack, store: Store) -> Plan:
 
 def _read_cluster(client: Client, stack: Stack, desired: Desired) -> Snapshot:
     schemas = {desired.objects[ref]["apiVersion"] for ref in desired.free_form}
-    live = read_snapshot(client, stack.label, api_versions(desired.objects), schemas)
-    live.others, live.forbidden = look_up(client, lookups(stack, desired))
-    return live
+    return read_snapshot(client, stack.label, api_versions(desired.objects), schemas)
+
+
+def _without_declarations(desired: Desired, live: Snapshot, stack: str) -> Desired:
+    """Nothing, in place of the desired objects. Of those that were found, the snapshot keeps only the stack's own."""
+    receipted = live.ledger.objects_of(stack)
+    live.objects = {
+        r: obj for r, obj in live.objects.items() if r in receipted or labels(obj).get(STACK_LABEL) == stack
+    }
+    return Desired(desired.release, {})
 
 
 def _earlier_releases(desired: Desired, live: Snapshot, store: Store) -> list[Release]:
@@ -88,6 +118,8 @@ def _leftovers(client: Client, desired: Desired, live: Snapshot, earlier: list[R
 def _next_inventory(facts: Facts) -> Listing:
     """The inventory that this `up` writes. With nothing to change it stays as it is, so that the preview is empty."""
     ledger, desired = facts.live.ledger, facts.desired
+    if facts.stack.config.uninstall:
+        return {}  # Nothing is created, and the last inventory stays until all is deleted.
     if not facts.changes.objects:
         return ledger.inventory
     live, wanted = api_versions(facts.live.objects), api_versions(desired.objects)
@@ -106,7 +138,14 @@ def _next_receipt(facts: Facts, decision: Decision) -> Receipt:
         adopted_from=_adopted_from(facts, change.installed),
         config={section: config[section] for section in _SECTIONS_IN_RECEIPT if section in config},
         delegation=decision.delegation,
+        stored_forms=_known_stored_forms(facts),
     )
+
+
+def _known_stored_forms(facts: Facts) -> dict[str, list[str]]:
+    """The last receipt's, of the objects that are still declared. `up` adds those of the objects that it writes."""
+    last = facts.live.receipt.stored_forms if facts.live.receipt else {}
+    return {str(ref): last[str(ref)] for ref in facts.desired.objects if str(ref) in last}
 
 
 def _adopted_from(facts: Facts, installed: str | None) -> str | None:

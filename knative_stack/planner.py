@@ -9,7 +9,7 @@ from knative_stack.checks.flags import users_losing_flags
 from knative_stack.desired.stages import Stage
 from knative_stack.kube.bookkeeping import INVENTORY
 from knative_stack.kube.knative import config_map, has_rules
-from knative_stack.kube.objects import CONFIG_MAP, KNATIVE_SERVICE, ObjectRef, labels
+from knative_stack.kube.objects import CONFIG_MAP, CRD, KNATIVE_SERVICE, ObjectRef, labels
 from knative_stack.kube.paths import POD_SPEC, get
 from knative_stack.kube.references import PRIORITY_CLASS, SERVICE_ACCOUNT
 from knative_stack.kube.scheduling import selects
@@ -78,8 +78,10 @@ def dry_run_would_mislead(facts: Facts, ref: ObjectRef) -> bool:
         return True
     if ref.type == KNATIVE_SERVICE and _pod_needs_new_object(facts, ref):
         return True
-    # A dry run does not take over kubectl's fields, so a field that `up` removes would still be in its answer.
-    return any(field.addition and field.owner.has_other_managers for field in changes.fields(ref))
+    if ref.is_custom and any(other.type == CRD and other.name.endswith(f".{ref.group}") for other in changes.objects):
+        return True
+    # A dry run does not take over the fields of others, so a field that `up` removes would still be in its answer.
+    return bool(changes.objects[ref].claimed)
 
 
 def _pod_needs_new_object(facts: Facts, service: ObjectRef) -> bool:

@@ -6,9 +6,8 @@ from typing import Any
 from knative_stack.config.stack import Patch
 from knative_stack.errors import Key, Problem, choose_from, dotted, found
 from knative_stack.kube.bookkeeping import PREFIXES
-from knative_stack.kube.defaults import normalized
 from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, ObjectRef, top_level_fields, whole_numbers
-from knative_stack.kube.paths import LIST_KEYS, Item, Path, by_item, get, overlap, put, show
+from knative_stack.kube.paths import LIST_KEYS, Item, Path, by_item, get, overlap, show
 from knative_stack.kube.quantity import canonical_quantities
 from knative_stack.parts import addon_remedy, runtime_fields
 from knative_stack.transforms.transform import Declared, Objects, declare
@@ -64,7 +63,7 @@ def _checked_claims(obj: Obj, patch: Obj, origin: Key) -> dict[Path, Any]:
         repeats_identity = path in _IDENTITY and value == get(obj, path)
         if not repeats_identity:
             _check_claim(obj, path, value, origin)
-            claims[path] = None if _server_drops(obj, path, value) else value
+            claims[path] = value
     return claims
 
 
@@ -79,11 +78,6 @@ def _check_claim(obj: Obj, path: Path, value: Any, origin: Key) -> None:
         raise _PatchError(f"there is no {show(path)} to remove. Remove it from the patch.")
     if ObjectRef.of(obj).type == KNATIVE_SERVICE and old is not None:
         raise _PatchError(f"{show(path)} is set by {dotted(origin)}. Change it there.")
-
-
-def _server_drops(obj: Obj, path: Path, value: Any) -> bool:
-    """Whether the API server stores nothing for the value, as for `hostNetwork: false`. It would differ for ever."""
-    return value in (False, "") and normalized(put(obj, path, value)) == normalized(put(obj, path, None))
 
 
 def _claims(patch: Any, old: Any, path: Path) -> Iterator[Claim]:

@@ -15,7 +15,15 @@ from knative_stack.config.values import DIGEST, REPOSITORY
 from knative_stack.kube.references import POD_SPECS
 
 # The settings that can loosen a check, or change what `up` does, while every object stays as it is.
-GATE_SETTINGS = ("capacity.reserve", "discard", "gateway.probe", "kubernetesMinVersion", "restartOnChange")
+GATE_SETTINGS = (
+    "capacity.reserve",
+    "discard",
+    "gateway.probe",
+    "kubernetesMinVersion",
+    "removals",
+    "restartOnChange",
+    "uninstall",
+)
 
 
 class Need(Data):

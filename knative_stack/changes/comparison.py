@@ -1,19 +1,23 @@
-"""Compare one live object with its declaration. The gate, `KnativeService` and `capture` all do it here."""
+"""Compare one live object with its declaration. The gate and `capture` both do it here.
 
-from collections.abc import Iterable, Iterator, Sequence
+Whether the object is written follows from our digest on it, from its declared values and from who owns them. The table
+of defaults only keeps what the cluster filled in out of the report.
+"""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from knative_stack.changes.deviations import Deviation, addition, covers, deviations
+from knative_stack.changes.deviations import Deviation, addition, covers, deviations, is_stored_form
 from knative_stack.changes.outcomes import OUTCOMES, Origin, Outcome, Removal
-from knative_stack.changes.replacement import stays_when_undeclared
+from knative_stack.changes.replacement import is_fixed, stays_when_undeclared
 from knative_stack.desired.secrets import as_comparable
-from knative_stack.kube.bookkeeping import DECLARED, stamp, written_by_us
-from knative_stack.kube.defaults import normalized
+from knative_stack.kube.bookkeeping import DECLARED, is_template_redeclared, stamp, written_by_us
+from knative_stack.kube.derived import derived_defaults
 from knative_stack.kube.objects import CRD, KNATIVE_SERVICE, SERVICE, Obj, ObjectRef, annotations
-from knative_stack.kube.paths import POD_METADATA, Path, get, put
-from knative_stack.kube.runtime import REPLICAS, autoscalers
+from knative_stack.kube.paths import POD_METADATA, Path, get, put, put_all, within
+from knative_stack.kube.runtime import REPLICAS, scaled_workloads
 from knative_stack.kube.service_defaults import (
     SERVICE_LINKS,
     TIMEOUT,
@@ -42,10 +46,14 @@ class Surroundings:
     releases: Sequence[Objects] = ()
     # What the receipt lists. Pulumi's state has these too, even if someone has made them anew since.
     receipted: frozenset[ObjectRef] = frozenset()
+    # From the receipt: the fingerprints of the declared values that the cluster was seen to store in another form.
+    stored_forms: Mapping[str, Collection[str]] = field(default_factory=dict)
+    # Whether `discard` names the field.
+    is_discarded: Callable[[ObjectRef, Path], bool] = lambda _ref, _path: False
 
     @cached_property
     def autoscaled(self) -> set[ObjectRef]:
-        return set(autoscalers(self.live | self.desired))
+        return scaled_workloads(self.live | self.desired)
 
 
 class Field(NamedTuple):
@@ -62,42 +70,74 @@ def compare_object(live: Obj, wanted: Obj, surroundings: Surroundings) -> "Compa
     return Comparison(as_comparable(live, wanted), wanted, surroundings)
 
 
-def is_as_declared(live: Obj, wanted: Obj, stack: str | None) -> bool:
-    """Whether the live object has every declared value and every mark, so that writing it again would add nothing."""
-    live = as_comparable(live, wanted)
-    return _has_all_declared_values(live, stamp(wanted, stack), deviations(live, wanted))
-
-
-def _has_all_declared_values(live: Obj, stamped: Obj, found: Iterable[Deviation]) -> bool:
-    return all(deviation.addition for deviation in found) and covers(normalized(live), normalized(stamped))
-
-
 class Comparison:
     """How Pulumi will treat one object, and each field that is not as declared."""
 
     def __init__(self, live: Obj, wanted: Obj, surroundings: Surroundings) -> None:
         self.ref = ObjectRef.of(wanted)
         self._live, self._wanted, self._around = live, wanted, surroundings
-        # Of a Knative Service, the undeclared fields that Knative's webhook fills in.
-        self.defaulted = self._undeclared_defaults()
-        found = list(deviations(live, wanted, self.defaulted))
-        # Whether `up` writes the object at all.
-        self.is_written = not _has_all_declared_values(live, stamp(wanted, surroundings.stack), found)
+        stamped = stamp(wanted, surroundings.stack)
+        self.is_redeclared = annotations(live).get(DECLARED) != annotations(stamped)[DECLARED]
         # Whether Pulumi knows the object, going by the cluster alone. If so it updates it, which takes over kubectl's
         # fields and so removes those that are not declared. If not it creates over it, which leaves them.
         self.is_presumed_in_state = written_by_us(live) or self.ref in surroundings.receipted
-        self.fields = [Field(d, self._origin(d), self._removal(d)) for d in found] + list(self._outdated_defaults())
+        # Of a Knative Service, the undeclared fields that Knative's webhook fills in by its settings.
+        self.defaulted = self._undeclared(service_defaults(wanted, {})) if self.ref.type == KNATIVE_SERVICE else []
+        derived = self._undeclared(derived_defaults(wanted))
+
+        found = [each for each in deviations(live, wanted, self.defaulted + derived) if not self._has_landed(each)]
+        self.folded = [each for each in found if self._is_folded(each)]
+        shown = [each for each in found if not self._is_folded(each)]
+        # Whether `up` writes the object at all.
+        self.is_written = not _has_marks(live, stamped) or any(not each.addition for each in shown)
+        # Values that the write leaves to the cluster, which removes them or works them out anew.
+        self.left_to_cluster: list[Deviation] = []
+        self.fields = [Field(each, self._origin(each), self._removal(each)) for each in shown]
+        self._compare_settings_defaults()
+        self._compare_derived(derived)
+        if self.is_written:
+            self._find_defaults_that_go()
+        # Whether Pulumi would see a difference where there is none, as in a zero value that the cluster drops.
+        self.misleads_provider = not self.is_written and not covers(live, wanted)
 
     @property
     def changes(self) -> list[Deviation]:
         """The fields that `up` changes."""
         return [field.deviation for field in self.fields if field.removal == Removal.NOW]
 
+    @property
+    def hands_over_replicas(self) -> bool:
+        """Whether the replicas are an autoscaler's, and a write would reset them if it left them out."""
+        is_undeclared = get(self._wanted, REPLICAS) is None and self.ref in self._around.autoscaled
+        return is_undeclared and addition(self._live, self._wanted, REPLICAS).owner.removable
+
     def replace_object(self) -> None:
         """Take it that the object is made anew, so that what people added to it, and all of its data, goes now."""
         for index, each in enumerate(self.fields):
             if each.origin == Origin.HAND or each.deviation.path[0] == "data":
                 self.fields[index] = each._replace(removal=Removal.NOW)
+
+    def _undeclared(self, paths: Collection[Path]) -> list[Path]:
+        return [path for path in paths if get(self._wanted, path) is None]
+
+    def _has_landed(self, deviation: Deviation) -> bool:
+        """Whether the cluster has the declared value, in a form of its own."""
+        if deviation.addition or deviation.reordered or not is_stored_form(self.ref, deviation):
+            return False
+        # A zero value that is missing was either never stored, or has been removed by hand. These tell which.
+        nobody_removed_it = deviation.owner.ours or is_fixed(self._live, self._wanted, deviation.path)
+        was_seen = deviation.fingerprint in self._around.stored_forms.get(str(self.ref), ())
+        return was_seen or (nobody_removed_it and not self.is_redeclared)
+
+    def _is_folded(self, deviation: Deviation) -> bool:
+        """Whether the report passes over the field, because the cluster filled it in or will not store it."""
+        if not deviation.foldable:
+            return False
+        if not deviation.addition:
+            empties_our_value = not deviation.wanted and deviation.live is not None and deviation.owner.ours
+            return not empties_our_value
+        # In a value that is written whole, a default goes with the mapping that it is in.
+        return not deviation.in_atomic_value or get(self._wanted, deviation.path[:-1]) is not None
 
     def _origin(self, deviation: Deviation) -> Origin:
         path, owner = deviation.path, deviation.owner
@@ -110,35 +150,37 @@ class Comparison:
         if self._is_allocated_port(path):
             return Origin.HAND if owner.by_hand and self._keeps_port(path) else Origin.CLUSTER
         # `kubectl scale` leaves no manager on replicas that had none.
-        scaled_by_hand = path == REPLICAS and not owner.managers
+        scaled_by_hand = path == REPLICAS and not owner.managers and deviation.live != 1
         if not (owner.by_hand or scaled_by_hand or deviation.in_atomic_value):
             return Origin.CLUSTER
         shipped = (release[self.ref] for release in self._around.releases if self.ref in release)
         return Origin.RELEASE if any(_has_value(obj, deviation) for obj in shipped) else Origin.HAND
 
     def _removal(self, deviation: Deviation) -> Removal:
+        path = deviation.path
         if not deviation.addition:
             return Removal.NOW
-        if self._is_allocated_port(deviation.path):
+        if self._is_allocated_port(path):
             # The API server keeps a port for as long as the Service's type has one, whoever owns it.
-            return Removal.NEVER if self._keeps_port(deviation.path) else Removal.NOW
-        if stays_when_undeclared(self.ref, deviation.path):
+            return Removal.NEVER if self._keeps_port(path) else Removal.NOW
+        if stays_when_undeclared(self.ref, path) or (path == REPLICAS and self.ref in self._around.autoscaled):
             return Removal.NEVER
         is_updated = self.is_written and self.is_presumed_in_state
         if self.ref.type == CRD and is_updated:
             return Removal.NOW  # The provider updates a CRD with PUT.
         if deviation.in_atomic_value and deviation.owner.ours:
             # If the declaration is the one that we wrote, then a webhook added this, and will add it again.
-            return Removal.NOW if self._is_redeclared else Removal.NEVER
+            return Removal.NOW if self._may_have_been_declared(path) else Removal.NEVER
         if deviation.in_atomic_value:
             return Removal.NOW if self.is_written else Removal.NEXT_UPDATE
         if deviation.owner.removable:
             return Removal.NOW if is_updated else Removal.NEXT_UPDATE
         return Removal.NEVER
 
-    @cached_property
-    def _is_redeclared(self) -> bool:
-        return annotations(self._live).get(DECLARED) != annotations(stamp(self._wanted, None))[DECLARED]
+    def _may_have_been_declared(self, path: Path) -> bool:
+        """Whether the declaration that we last wrote differs from this one, as far as the marks tell for the path."""
+        is_same_template = is_template_redeclared(self._live, self._wanted) is False
+        return self.is_redeclared and not (is_same_template and within(path, ("spec", "template")))
 
     def _is_allocated_port(self, path: Path) -> bool:
         return self.ref.type == SERVICE and path[-1] in _ALLOCATED_PORTS
@@ -150,13 +192,8 @@ class Comparison:
             service_type = get(self._live, _SERVICE_TYPE)
         return service_type in _ALLOCATED_PORTS[str(path[-1])]
 
-    def _undeclared_defaults(self) -> list[Path]:
-        if self.ref.type != KNATIVE_SERVICE:
-            return []
-        return [path for path in service_defaults(self._wanted, {}) if get(self._wanted, path) is None]
-
-    def _outdated_defaults(self) -> Iterator[Field]:
-        """Each undeclared field of a Knative Service whose live value is not what the webhook would give now."""
+    def _compare_settings_defaults(self) -> None:
+        """Add each undeclared field of a Knative Service whose live value is not what the webhook would give now."""
         if not self.defaulted:
             return
         # Two defaults depend on the timeout, which may itself be an old default that stays.
@@ -169,7 +206,7 @@ class Comparison:
         for path in self.defaulted:
             deviation = replace(addition(self._live, self._wanted, path), wanted=after[path])
             if deviation.live != deviation.wanted:
-                yield self._outdated_default(deviation, was_the_default=deviation.live == before[path])
+                self.fields.append(self._outdated_default(deviation, was_the_default=deviation.live == before[path]))
 
     def _outdated_default(self, deviation: Deviation, *, was_the_default: bool) -> Field:
         keeps_revision = keeps_its_revision(self._live, self._wanted)
@@ -178,10 +215,63 @@ class Comparison:
             is_filled_in = self.is_written and not keeps_revision and deviation.path != SERVICE_LINKS
             return Field(deviation, Origin.CLUSTER, Removal.NOW if is_filled_in else Removal.NEVER)
         origin = Origin.CLUSTER if was_the_default else self._origin(deviation)
-        if keeps_revision and origin != Origin.HAND:
+        if keeps_revision and origin != Origin.HAND and not is_template_redeclared(self._live, self._wanted):
             # A named revision cannot change, so its old defaults are pinned.
             return Field(deviation, origin, Removal.NEVER)
+        if deviation.in_atomic_value and deviation.owner.ours and self.is_written:
+            return Field(deviation, origin, Removal.NOW)
         return Field(deviation, origin, self._removal(deviation))
+
+    def _compare_derived(self, paths: list[Path]) -> None:
+        """Add each derived field whose live value does not follow from the object as it will be."""
+        stored = [addition(self._live, self._wanted, path) for path in paths if get(self._live, path) is not None]
+        before, declared = derived_defaults(self._live), derived_defaults(self._wanted)
+        for each in stored:
+            if each.live not in (before.get(each.path), declared[each.path]):
+                self._add_underived(replace(each, wanted=declared[each.path]))
+        staying = {field.deviation.path: field.deviation.live for field in self.fields if field.removal != Removal.NOW}
+        after = derived_defaults(put_all(self._wanted, staying))
+        for each in stored:
+            is_outdated = each.live == before.get(each.path) and each.live != after.get(each.path)
+            if is_outdated and self.is_written and _is_no_controllers(each):
+                self.left_to_cluster.append(replace(each, wanted=after.get(each.path)))
+
+    def _add_underived(self, deviation: Deviation) -> None:
+        """Add a derived field that has a value of its own. If nobody owns that, an earlier declaration left it."""
+        is_left_over = not deviation.owner.managers and not is_fixed(self._live, self._wanted, deviation.path)
+        removal = Removal.NOW if is_left_over and self.is_written else self._removal(deviation)
+        self.fields.append(Field(deviation, self._origin(deviation), removal))
+
+    def _find_defaults_that_go(self) -> None:
+        """Add what we declared at its default and declare no longer, and what goes with the mapping that it is in."""
+        dropped = [each for each in self.folded if each.addition and self._was_declared(each)]
+        removed = [each.path for each in self.changes + dropped if each.addition and each.wanted is None]
+        gone = {_outermost_missing(self._wanted, path) for path in removed}
+        staying = [f.deviation for f in self.fields if f.removal != Removal.NOW and f.origin == Origin.CLUSTER]
+        for each in self.folded + staying:
+            goes_along = each.addition and _is_no_controllers(each) and any(within(each.path, path) for path in gone)
+            if each in dropped or goes_along or self._around.is_discarded(self.ref, each.path):
+                self.left_to_cluster.append(each)
+
+    def _was_declared(self, deviation: Deviation) -> bool:
+        # An update of a CRD makes us the owner of its defaults too.
+        is_ours = deviation.owner.ours_by_name and self.ref.type != CRD and deviation.wanted is None
+        return is_ours and self._removal(deviation) == Removal.NOW
+
+
+def _has_marks(live: Obj, stamped: Obj) -> bool:
+    """Whether the live object has our label and annotations, and so the digest of this very declaration."""
+    ours = {field: stamped["metadata"].get(field) or {} for field in ("labels", "annotations")}
+    return all(covers(live["metadata"].get(field) or {}, values) for field, values in ours.items())
+
+
+def _is_no_controllers(deviation: Deviation) -> bool:
+    return deviation.owner.removable or not deviation.owner.managers
+
+
+def _outermost_missing(obj: Obj, path: Path) -> Path:
+    """The shortest start of the path at which the object has nothing."""
+    return next((path[:end] for end in range(1, len(path)) if get(obj, path[:end]) is None), path)
 
 
 def _has_value(obj: Obj, deviation: Deviation) -> bool:

@@ -3,45 +3,61 @@
 from collections.abc import Iterator
 
 from knative_stack.changes.changeset import Action, ObjectChange
-from knative_stack.changes.deviations import Deviation, deviations
+from knative_stack.changes.deviations import Deviation, deviations, is_stored_form
 from knative_stack.changes.ownership import ownership
 from knative_stack.desired.secrets import as_comparable
+from knative_stack.kube.bookkeeping import DECLARED, stamp
 from knative_stack.kube.display import as_shown, masked, short_path
-from knative_stack.kube.objects import Obj
+from knative_stack.kube.objects import Obj, ObjectRef, annotations
 from knative_stack.kube.paths import get
 
 
 def surprises(change: ObjectChange, wanted: Obj, before: Obj | None, after: Obj | None) -> Iterator[str]:
     """A sentence for each way in which `after` is not what the change promised."""
     if after is None:
-        yield f"{change.ref} is gone. Find out what deletes it, then run pulumi up again."
+        yield f"{change.ref} does not exist. Run pulumi up again, without --target, or find out what deletes it."
+        return
+    if annotations(after).get(DECLARED) != annotations(stamp(wanted, None))[DECLARED]:
+        yield f"{change.ref} was not written. Run pulumi up again, without --target."
         return
     if before and change.action != Action.REPLACE and before["metadata"]["uid"] != after["metadata"]["uid"]:
         yield f"{change.ref} was deleted and made anew, which the report did not list."
     after = as_comparable(after, wanted)
-    yield from altered_fields(change, wanted, after)
+    yield from altered_fields(wanted, after)
     for field in change.fields:
         was_to_go = field.addition and field.wanted is None and change.action != Action.CREATE
-        if was_to_go and get(after, field.path) == field.live:
-            holder = str(ownership(after, field.path)) or "the API server"
+        # What nobody owns after the write, the cluster has filled in again, as it would in a new object.
+        holder = ownership(after, field.path)
+        if was_to_go and get(after, field.path) == field.live and holder.has_other_managers:
             yield f"{change.ref}: {short_path(field.path)} was to be removed, and {holder} keeps it."
 
 
-def altered_fields(change: ObjectChange, wanted: Obj, stored: Obj) -> Iterator[str]:
-    """A sentence for each declared value that the API server stored differently."""
-    for deviation in deviations(stored, wanted):
-        if not deviation.addition:
-            found, declared = (
-                as_shown(masked(change.ref, deviation.path, v)) for v in (deviation.live, deviation.wanted)
-            )
-            yield (
-                f"{change.ref}: {short_path(deviation.path)} is {found}, not {declared}. {_changed_by(deviation)} "
-                "Declare that value, or exempt the object; until then each `up` writes it again."
-            )
+def altered_fields(wanted: Obj, stored: Obj) -> Iterator[str]:
+    """A sentence for each declared value that did not land."""
+    ref = ObjectRef.of(wanted)
+    for deviation in _unmet(stored, wanted):
+        if not is_stored_form(ref, deviation):
+            found, declared = (as_shown(masked(ref, deviation.path, v)) for v in (deviation.live, deviation.wanted))
+            yield f"{ref}: {short_path(deviation.path)} is {found}, not {declared}. {_cause(deviation)}"
 
 
-def _changed_by(deviation: Deviation) -> str:
-    """Admission changes a value on its way in, so the stack stays its manager."""
-    if deviation.owner.ours or not deviation.owner.managers:
-        return "An admission webhook or policy changes it."
-    return f"{deviation.owner} changed it."
+def stored_forms(wanted: Obj, after: Obj) -> list[str]:
+    """The fingerprints of the declared values that the cluster has just stored in a form of its own, or left out.
+
+    Only these tell a later comparison such a value from one that was removed by hand.
+    """
+    unmet = _unmet(as_comparable(after, wanted), wanted)
+    return sorted(each.fingerprint for each in unmet if not each.foldable)
+
+
+def _unmet(stored: Obj, wanted: Obj) -> list[Deviation]:
+    return [deviation for deviation in deviations(stored, wanted) if not deviation.addition]
+
+
+def _cause(deviation: Deviation) -> str:
+    """What changes a value on its way in leaves the stack its manager."""
+    if deviation.owner.managers and not deviation.owner.ours:
+        return f"{deviation.owner} has set it. Declare that value, or stop what sets it."
+    if deviation.live is None:
+        return "The cluster does not store it: its feature may be off, or admission removes it. Stop declaring it."
+    return "An admission webhook or policy changes it. Declare that value, or exempt the object."

@@ -1,14 +1,15 @@
-"""Where a live object is not as declared. Defaults, run-time fields and the stack's own marks do not count."""
+"""Where a live object is not as declared. Run-time fields and the stack's own marks do not count."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from knative_stack.changes.ownership import Ownership, ownership
 from knative_stack.kube.bookkeeping import PREFIXES
 from knative_stack.kube.defaults import normalized
-from knative_stack.kube.objects import Obj, canonical_json
-from knative_stack.kube.paths import Path, differences, get, put_all
+from knative_stack.kube.objects import Obj, ObjectRef, digest
+from knative_stack.kube.paths import Path, differences, get, put_all, within
+from knative_stack.kube.quantity import is_quantity, value_of
 from knative_stack.kube.runtime import CLUSTER_IP, injected_fields
 from knative_stack.parts import runtime_fields
 
@@ -29,6 +30,12 @@ class Deviation:
     in_atomic_value: bool = False
     # The path is a list's, and the values are the names of its items in order.
     reordered: bool = False
+    # By the table of defaults, the two values come to the same. A report may fold it away, and nothing else follows.
+    foldable: bool = False
+
+    @property
+    def fingerprint(self) -> str:
+        return digest([self.path, self.wanted, self.live])[:12]
 
 
 def deviations(live: Obj, wanted: Obj, skipped: Collection[Path] = ()) -> Iterator[Deviation]:
@@ -36,40 +43,70 @@ def deviations(live: Obj, wanted: Obj, skipped: Collection[Path] = ()) -> Iterat
     written_at_run_time = [*runtime_fields(wanted), *injected_fields(live)]
     undeclared = [path for path in written_at_run_time if not _is_declared(path, live, wanted)]
     # An object reads the same in each of its API versions.
-    hidden = {("apiVersion",): wanted["apiVersion"], **dict.fromkeys([*skipped, *undeclared, *_marks(live)])}
-    have, want = (normalized(put_all(obj, hidden)) for obj in (live, wanted))
-    for path, orders in differences(have, want):
-        old, new = get(live, path), get(wanted, path)
+    hidden = {("apiVersion",): wanted["apiVersion"], **dict.fromkeys([*undeclared, *_marks(live)])}
+    have, want = (put_all(obj, hidden) for obj in (live, wanted))
+    found = [each for each in differences(have, want) if not any(within(each[0], path) for path in skipped)]
+    if not found:
+        return
+    plain_live, plain_wanted = normalized(have), normalized(want)
+    for path, orders in found:
+        old, new = get(have, path), get(want, path)
         if orders:
             yield Deviation(path, *orders, Ownership(), reordered=True)
-        elif new is None or (isinstance(new, list) and covers(old, new)):
-            yield addition(live, wanted, path)
-        # A default that depends on another field can move while this value stays.
-        elif canonical_json(old) != canonical_json(new):
-            yield Deviation(path, old, new, ownership(live, path))
+            continue
+        foldable = get(plain_live, path) == get(plain_wanted, path)
+        if foldable and new is None and old in ({}, []):
+            continue
+        if new is None or (isinstance(new, list) and covers(old, new)):
+            yield replace(addition(live, wanted, path), live=old, foldable=foldable)
+        else:
+            # The table may excuse an empty value or a spelling, and never a declared value that is missing.
+            foldable = foldable and covers(old, new, as_stored=True)
+            yield Deviation(path, old, new, ownership(live, path), foldable=foldable)
 
 
 def addition(live: Obj, wanted: Obj, path: Path) -> Deviation:
     """The deviation of a field that the live object has beyond what is declared."""
     owner, declared = ownership(live, path), get(wanted, path)
-    in_declared_whole = owner.whole is not None and get(wanted, owner.whole) is not None
+    in_declared_whole = owner.whole is not None and get(wanted, owner.whole) not in (None, {})
     in_atomic_value = declared is not None or in_declared_whole
     return Deviation(path, get(live, path), declared, owner, addition=True, in_atomic_value=in_atomic_value)
 
 
-def covers(live: Any, wanted: Any) -> bool:
-    """Whether `live` has all of `wanted`, as Pulumi compares: declared fields only, and lists by position."""
+def covers(live: Any, wanted: Any, *, as_stored: bool = False) -> bool:
+    """Whether `live` has all of `wanted`, as Pulumi compares: declared fields only, and lists by position.
+
+    With `as_stored`, it may have anything for a zero value, which often means "not set", and may respell a quantity.
+    """
+    if as_stored and not wanted:
+        return True
     if isinstance(wanted, dict):
-        return isinstance(live, dict) and all(covers(live.get(key), item) for key, item in wanted.items())
+        has = live if isinstance(live, dict) else {}
+        is_mapping = as_stored or isinstance(live, dict)
+        return is_mapping and all(covers(has.get(key), item, as_stored=as_stored) for key, item in wanted.items())
     if isinstance(wanted, list):
-        return isinstance(live, list) and len(live) >= len(wanted) and all(map(covers, live, wanted))
+        if not isinstance(live, list) or len(live) < len(wanted):
+            return False
+        return all(covers(have, want, as_stored=as_stored) for have, want in zip(live, wanted, strict=False))
+    if as_stored and isinstance(live, str) and is_quantity(live) and is_quantity(wanted):
+        return value_of(live) == value_of(str(wanted))
     # To Python, 0 equals False.
     return wanted is None or (live == wanted and isinstance(live, bool) == isinstance(wanted, bool))
 
 
+def is_stored_form(ref: ObjectRef, deviation: Deviation) -> bool:
+    """Whether the live value can be what the cluster made of the declared one, going by the values and their owners."""
+    owner = deviation.owner
+    # Of Kubernetes' own kinds, the provider sends a zero value only where it means something. Then we own it.
+    was_meant = ref.is_built_in and not deviation.wanted and owner.ours_by_name
+    is_untouched = owner.ours or not owner.managers
+    return is_untouched and not was_meant and covers(deviation.live, deviation.wanted, as_stored=True)
+
+
 def _is_declared(path: Path, live: Obj, wanted: Obj) -> bool:
     """Whether a manifest declares this run-time field after all. A cluster IP counts also if it once did."""
-    return bool(get(wanted, path)) or (path == CLUSTER_IP and ownership(live, path).ours)
+    declared = get(wanted, path)
+    return bool(declared) or (path == CLUSTER_IP and declared is None and ownership(live, path).ours)
 
 
 def _marks(live: Obj) -> Iterator[Path]:

@@ -4,8 +4,8 @@ import shlex
 from typing import NamedTuple
 
 from knative_stack.changes.ownership import ownership
-from knative_stack.kube.bookkeeping import RECEIPT, STACK_LABEL, written_by_us
-from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, ObjectRef
+from knative_stack.kube.bookkeeping import RECEIPT, STACK_LABEL
+from knative_stack.kube.objects import Obj
 
 
 class Owner(NamedTuple):
@@ -67,8 +67,6 @@ def other_owner(live: Obj, wanted: Obj | None, stack: str) -> Owner | None:
     hand_over = f"Run pulumi state delete for them there, then label them {shlex.quote(f'{STACK_LABEL}={stack}')}"
     if any(manager.startswith("pulumi-kubernetes") for manager in managers):
         return Owner("another Pulumi program", hand_over)
-    if ObjectRef.of(live).type == KNATIVE_SERVICE and written_by_us(live):
-        return Owner("a program's KnativeService", hand_over)
     return None
 
 

@@ -1,6 +1,8 @@
 """Who set a field, by the object's `managedFields`."""
 
+import copy
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,6 +12,7 @@ from knative_stack.kube.paths import Item, Path
 
 # When it updates an object, Pulumi's provider first takes over the managers whose names start like this.
 _TAKEN_OVER = ("kubectl", "before-first-apply")
+_OUR_ENTRY = (FIELD_MANAGER, "Apply")
 
 
 class Manager(NamedTuple):
@@ -28,6 +31,11 @@ class Ownership:
     def ours(self) -> bool:
         """Whether the stack is one of its managers."""
         return any(manager.name == FIELD_MANAGER for manager in self.managers)
+
+    @property
+    def ours_by_name(self) -> bool:
+        """Whether the stack set this very field, and not only a value around it."""
+        return self.ours and self.whole is None
 
     @property
     def has_other_managers(self) -> bool:
@@ -70,10 +78,35 @@ def _owned_depth(fields: Obj | None, path: Path) -> int:
 
 
 def _child(fields: Obj, step: str | Item) -> Obj | None:
+    key = _key(fields, step)
+    return fields.get(key) if key else None
+
+
+def _key(fields: Obj, step: str | Item) -> str | None:
     """`managedFields` writes a field as `f:NAME`, and a list's item as `k:` and the JSON of its keys."""
     if isinstance(step, str):
-        return fields.get(f"f:{step}")
-    for key, child in fields.items():
-        if key.startswith("k:") and json.loads(key.removeprefix("k:")).get(step.key) == step.value:
-            return dict(child)
-    return None
+        return f"f:{step}"
+    items = (key for key in fields if key.startswith("k:"))
+    return next((key for key in items if json.loads(key.removeprefix("k:")).get(step.key) == step.value), None)
+
+
+def claimed(live: Obj, paths: Iterable[Path]) -> list[Obj]:
+    """The object's `managedFields` with these fields made ours alone. Our next apply then removes them."""
+    entries: list[Obj] = copy.deepcopy(live["metadata"].get("managedFields", []))
+    ours = next((each for each in entries if (each["manager"], each.get("operation")) == _OUR_ENTRY), None)
+    if ours is None:
+        ours = {"manager": FIELD_MANAGER, "operation": "Apply", "apiVersion": live["apiVersion"]}
+        entries.append(ours)
+    ours.setdefault("fieldsType", "FieldsV1")
+    for path in paths:
+        mine, others = ours.setdefault("fieldsV1", {}), [e.get("fieldsV1") or {} for e in entries if e is not ours]
+        for depth, step in enumerate(path, 1):
+            key = next(filter(None, (_key(fields, step) for fields in (mine, *others))), None)
+            if key is None:
+                break  # Nobody owns the list's item, so its keys are not known.
+            mine = mine.setdefault(key, {})
+            if depth == len(path):
+                for fields in others:
+                    fields.pop(key, None)
+            others = [fields[key] for fields in others if key in fields]
+    return entries

@@ -4,17 +4,17 @@ from collections.abc import Iterable
 
 from knative_stack.changes.deviations import Deviation
 from knative_stack.changes.ownership import ownership
-from knative_stack.kube.objects import CONFIG_MAP, KNATIVE_SERVICE, SECRET, SERVICE, Obj, ObjectRef
-from knative_stack.kube.paths import POD_SPEC, Path, get, overlap
+from knative_stack.kube.bookkeeping import is_template_redeclared
+from knative_stack.kube.objects import CLAIM, CONFIG_MAP, KNATIVE_SERVICE, SECRET, SERVICE, VOLUME, Obj, ObjectRef
+from knative_stack.kube.paths import POD_SPEC, Path, get, overlap, within
+from knative_stack.kube.service_defaults import keeps_its_revision
 
 _VOLUME_SOURCES = (
     "awsElasticBlockStore azureDisk azureFile cephfs cinder csi fc flexVolume flocker gcePersistentDisk glusterfs "
     "hostPath iscsi local nfs photonPersistentDisk portworxVolume quobyte rbd scaleIO storageos vsphereVolume"
 )
-CLAIM = ("", "PersistentVolumeClaim")
-_VOLUME = ("", "PersistentVolume")
 _POD = ("", "Pod")
-DATA_KINDS = (CLAIM, _VOLUME, SECRET)
+DATA_KINDS = (CLAIM, VOLUME, SECRET)
 
 
 def _top(names: str) -> list[Path]:
@@ -28,7 +28,7 @@ def _spec(names: str) -> list[Path]:
 # Those for which the provider replaces an object, and those that only the API server knows to be fixed.
 _FIXED: dict[tuple[str, str], list[Path]] = {
     CLAIM: _spec("accessModes dataSource dataSourceRef selector storageClassName volumeMode volumeName"),
-    _VOLUME: _spec(f"{_VOLUME_SOURCES} volumeMode"),
+    VOLUME: _spec(f"{_VOLUME_SOURCES} volumeMode"),
     SECRET: _top("type"),
     SERVICE: _spec("clusterIP loadBalancerClass"),
     ("", "ResourceQuota"): _spec("scopes"),
@@ -38,7 +38,10 @@ _FIXED: dict[tuple[str, str], list[Path]] = {
     ("apps", "StatefulSet"): _spec(
         "podManagementPolicy revisionHistoryLimit selector serviceName volumeClaimTemplates"
     ),
-    ("batch", "Job"): _spec("completionMode completions parallelism podFailurePolicy selector template"),
+    ("batch", "Job"): _spec(
+        "backoffLimitPerIndex completionMode completions managedBy manualSelector parallelism podFailurePolicy "
+        "selector successPolicy template"
+    ),
     ("networking.k8s.io", "IngressClass"): _spec("controller"),
     ("node.k8s.io", "RuntimeClass"): _top("handler"),
     ("rbac.authorization.k8s.io", "ClusterRoleBinding"): _top("roleRef"),
@@ -46,7 +49,6 @@ _FIXED: dict[tuple[str, str], list[Path]] = {
     ("scheduling.k8s.io", "PriorityClass"): _top("preemptionPolicy value"),
     ("storage.k8s.io", "StorageClass"): _top("parameters provisioner reclaimPolicy volumeBindingMode"),
 }
-_CONTAINER_LISTS: list[Path] = [(*POD_SPEC, "containers"), (*POD_SPEC, "initContainers")]
 
 
 def holds_data(live: Obj) -> bool:
@@ -66,14 +68,21 @@ def replacing_fields(live: Obj, wanted: Obj, changes: Iterable[Deviation]) -> li
     return [change.path for change in changes if any(overlap(change.path, path) for path in fixed)]
 
 
+def is_fixed(live: Obj, wanted: Obj, path: Path) -> bool:
+    """Whether the field is, or is part of, one that cannot change."""
+    return any(within(path, fixed) for fixed in _fixed_fields(live, wanted))
+
+
 def pinned_fields(live: Obj, wanted: Obj, changes: Iterable[Deviation], defaulted: Iterable[Path]) -> list[Path]:
     """The fields that Pulumi is told to leave as they are, since writing them would cost more than the report says.
 
     The provider replaces an object when a fixed field is first declared, even at the value that it has. And writing a
-    Knative Service's containers drops the defaults in them, which makes a new revision, or is denied for a named one.
+    named revision's containers drops the defaults in them, which Knative denies.
     """
     if ObjectRef.of(wanted).type == KNATIVE_SERVICE:
-        candidates = _CONTAINER_LISTS + [path for path in defaulted if path[:-1] == POD_SPEC]
+        candidates = [path for path in defaulted if path[:-1] == POD_SPEC]
+        if keeps_its_revision(live, wanted) and not is_template_redeclared(live, wanted):
+            candidates += [(*POD_SPEC, field) for field in ("containers", "initContainers")]
     else:
         candidates = _fixed_fields(live, wanted)
     changing = [change.path for change in changes]

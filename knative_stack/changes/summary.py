@@ -63,7 +63,7 @@ class FieldChange(Data):
 
 
 class ObjectSummary(Data):
-    optional = ("loses_data", "generated", "defaults")
+    optional = ("loses_data", "generated", "defaults", "left_to_cluster")
 
     object: str
     action: Action
@@ -76,6 +76,8 @@ class ObjectSummary(Data):
     generated: bool = False
     # For an object that is created: what it declares although Kubernetes would fill in the same, by path.
     defaults: Obj = {}
+    # The values that the cluster then removes or works out anew. They follow from the rest, and so are no steps.
+    left_to_cluster: list[FieldChange] = []
 
 
 class Approvers(Data):
@@ -204,6 +206,7 @@ def summarise(
             loses_data=change.loses_data,
             generated=ref in desired.causes and desired.causes[ref][0] not in ("manifests", "services"),
             defaults=_declared_defaults(change, desired),
+            left_to_cluster=[_field(change, each, desired.release, ()) for each in change.left_to_cluster],
         )
         summaries.append(summary)
     return summaries

@@ -17,6 +17,7 @@ from knative_stack.checks import (
     owners,
     placement,
     references,
+    removals,
     restarts,
     secrets,
     services,
@@ -26,6 +27,7 @@ from knative_stack.checks import (
     upgrade,
 )
 from knative_stack.checks.findings import Check, Facts, Finding, Level, note, warn
+from knative_stack.cluster.snapshot import Snapshot
 from knative_stack.config import Stack
 from knative_stack.desired import Desired
 from knative_stack.desired.settings import Note
@@ -41,7 +43,8 @@ def _repeat_advice(facts: Facts) -> Iterator[Finding]:
 
 # Checks by the name that their findings carry. A round that refuses is the last: on the wrong cluster, over someone
 # else's objects, or of malformed objects, nothing else is worth saying.
-_ROUNDS: tuple[dict[str, tuple[Check, ...]], ...] = (
+_Round = dict[str, tuple[Check, ...]]
+_ROUNDS: tuple[_Round, ...] = (
     {"cluster": (identity.check_cluster,)},
     {"owners": (owners.check_owners,)},
     {"objects": (kinds.check_fields,)},
@@ -55,6 +58,7 @@ _ROUNDS: tuple[dict[str, tuple[Check, ...]], ...] = (
         ),
         "addons": (addons.check_addons,),
         "objects": (kinds.check_kinds, kinds.check_replacements),
+        "removals": (removals.check_removals,),
         "references": (references.check_references,),
         "hand-edits": (hand_edits.check_hand_edits, hand_edits.check_adoption_removes_nothing, stopped.check_stopped),
         "health": (health.check_health,),
@@ -70,13 +74,15 @@ _ROUNDS: tuple[dict[str, tuple[Check, ...]], ...] = (
         "capacity": (capacity.check_capacity, capacity.warn_of_pending_pods, capacity.note_autoscalers),
     },
 )
+# With nothing declared, there is no more to check than what goes.
+_ROUNDS_OF_UNINSTALL: tuple[_Round, ...] = (*_ROUNDS[:2], {"removals": (removals.check_removals,)})
 _LOOKUPS = (addons.lookups, references.lookups, traffic.lookups, tls.lookups, domains.lookups)
 
 
-def lookups(stack: Stack, desired: Desired) -> Listing:
+def lookups(stack: Stack, desired: Desired, live: Snapshot) -> Listing:
     """The objects of others that the checks need to see. An empty name stands for every object of the kind."""
-    wanted: Listing = {}
-    for lookup in _LOOKUPS:
+    wanted = removals.lookups(stack, desired, live)
+    for lookup in () if stack.config.uninstall else _LOOKUPS:
         wanted |= lookup(stack, desired)
     return wanted
 
@@ -84,7 +90,7 @@ def lookups(stack: Stack, desired: Desired) -> Listing:
 def run_checks(facts: Facts) -> list[Finding]:
     """The findings of every round, up to the first that refuses. A finding that names no check is given its group's."""
     findings: list[Finding] = []
-    for checks_by_name in _ROUNDS:
+    for checks_by_name in _ROUNDS_OF_UNINSTALL if facts.stack.config.uninstall else _ROUNDS:
         for name, checks in checks_by_name.items():
             for check in checks:
                 findings += [finding.model_copy(update={"check": finding.check or name}) for finding in check(facts)]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from knative_stack.changes import Action
+from knative_stack.changes.changeset import names
 from knative_stack.changes.deviations import Deviation
 from knative_stack.changes.outcomes import Outcome
 from knative_stack.checks.findings import Facts, Finding, note, refuse, some, warn
@@ -23,7 +24,7 @@ def check_hand_edits(facts: Facts) -> Iterator[Finding]:
     for ref, edit, outcome in facts.changes.undeclared:
         if outcome == Outcome.LEFT_OVER:
             continue
-        matching = [entry for entry in discards if _names(entry, ref, edit.path)]
+        matching = [entry for entry in discards if names(entry, ref, edit.path)]
         used += matching
         if matching and outcome != Outcome.EDIT_STAYS:
             when = "now" if outcome == Outcome.EDIT_LOST else "at the next update of the object"
@@ -36,6 +37,8 @@ def check_hand_edits(facts: Facts) -> Iterator[Finding]:
     if len(keepable) > 1 and (config := config_that_keeps(facts, keepable)):
         together = f"To keep all {len(keepable)} hand edits, merge this into the stack file:\n  {config}"
         yield refuse(together) if any_is_lost else warn(together)
+    for ref, change in facts.changes.objects.items():
+        used += [entry for entry in discards if any(names(entry, ref, each.path) for each in change.left_to_cluster)]
     for index, entry in enumerate(discards):
         if entry not in used:
             yield note(f"discard[{index}] matches no hand edit. Remove it, or it will let a later one go.")
@@ -49,14 +52,14 @@ def check_adoption_removes_nothing(facts: Facts) -> Iterator[Finding]:
             left.setdefault(ref, []).append(field.path)
     for ref, paths in left.items():
         removed = [path for path in paths if get(facts.desired.release.objects.get(ref), path) is not None]
-        names = some(map(short_path, removed or paths))
+        fields = some(map(short_path, removed or paths))
         if removed and facts.changes.action(ref) == Action.ADOPT:
             yield refuse(
-                f"{ref}: the config removes {names}, which an adoption cannot do.\n"
+                f"{ref}: the config removes {fields}, which an adoption cannot do.\n"
                 "  Adopt with the config that `knative-stack capture` prints, and make this change after that."
             )
         else:
-            yield warn(f"{ref} keeps {names} from the release that kubectl installed, until the object's next update.")
+            yield warn(f"{ref} keeps {fields} from the release that kubectl installed, until the object's next update.")
 
 
 def _finding(facts: Facts, ref: ObjectRef, edit: Deviation, outcome: Outcome, how_to_keep: str) -> Finding:
@@ -72,10 +75,3 @@ def _finding(facts: Facts, ref: ObjectRef, edit: Deviation, outcome: Outcome, ho
 def _describe(ref: ObjectRef, edit: Deviation) -> str:
     value = found(masked(ref, edit.path, edit.live))
     return f"{ref}: {short_path(edit.path)} was set to {value} by {str(edit.owner) or 'hand'}"
-
-
-def _names(entry: Discard, ref: ObjectRef, path: Path) -> bool:
-    """Whether the entry names this field or one around it, in any of the ways that the gate writes a path."""
-    outer_paths = [path[:end] for end in range(1, len(path) + 1)]
-    spellings = {text for outer in outer_paths for text in (show(outer), show(outer, quote=False), short_path(outer))}
-    return entry.target == str(ref) and entry.path in spellings

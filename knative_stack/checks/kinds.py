@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from knative_stack.changes import Action
-from knative_stack.changes.replacement import CLAIM
 from knative_stack.checks.findings import Facts, Finding, refuse, some, warn
 from knative_stack.desired.enforce import POLICY
 from knative_stack.errors import choose_from, dotted, found
@@ -62,16 +61,12 @@ def check_fields(facts: Facts) -> Iterator[Finding]:
 def check_replacements(facts: Facts) -> Iterator[Finding]:
     """Say why an object is replaced. An adoption cannot replace: the API server would reject it half-way."""
     for ref, change in facts.changes.objects.items():
+        if change.staying:
+            yield warn(f"{ref} keeps its {some(map(short_path, change.staying))}, which only a new claim could lack.")
         if not change.fixed:
             continue
         field = short_path(change.fixed[0])
-        users = [pod for pod in facts.live.pods if pod.namespace == ref.namespace and ref.name in pod.claims]
-        if change.action == Action.REPLACE and ref.type == CLAIM and users:
-            yield refuse(
-                f"{ref} must be replaced to change {field}, and cannot be deleted while {some(users)} mounts it.\n"
-                "  Stop those pods first, with an `up` of its own, or give the new claim another name."
-            )
-        elif change.action == Action.REPLACE:
+        if change.action == Action.REPLACE:
             loss = " The data that it holds is lost." if change.loses_data else ""
             yield warn(f"{ref} is deleted and created again, because {field} cannot change.{loss}")
         else:

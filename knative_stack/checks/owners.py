@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from knative_stack.changes import Action
 from knative_stack.changes.owners import Owner, other_owner, other_stack
 from knative_stack.checks.findings import Facts, Finding, refuse, some
+from knative_stack.checks.removals import removals_line
 from knative_stack.errors import count
-from knative_stack.kube.bookkeeping import RECEIPT, STACK_LABEL
+from knative_stack.kube.bookkeeping import RECEIPT
 from knative_stack.kube.objects import ObjectRef
 
 
@@ -17,7 +18,7 @@ def check_owners(facts: Facts) -> Iterator[Finding]:
     for ref, wanted in facts.desired.objects.items():
         if ref in live.objects and (owner := other_owner(live.objects[ref], wanted, label)):
             declared.setdefault(owner, []).append(ref)
-    if live.receipt and live.receipt.stack != label:
+    if live.receipt and live.receipt.stack != label and live.receipt.objects:
         declared.setdefault(other_stack(live.receipt.stack), []).append(RECEIPT)
     for owner, refs in declared.items():
         yield refuse(
@@ -28,8 +29,7 @@ def check_owners(facts: Facts) -> Iterator[Finding]:
         if change.action == Action.DELETE and (owner := other_owner(live.objects[ref], None, label)):
             yield refuse(
                 f"{_owns(owner)} {ref} now, and this change would delete it.\n"
-                f"  To leave it to them: {ref.kubectl('label', live.context)} {STACK_LABEL}-\n"
-                "  The next preview then says how to make Pulumi forget it."
+                f"  To leave it to them: {removals_line(ref, 'keep')}"
             )
 
 

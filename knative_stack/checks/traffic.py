@@ -8,6 +8,7 @@ from knative_stack.checks.outlook import is_deleted, is_forbidden
 from knative_stack.config import Stack
 from knative_stack.desired import Desired
 from knative_stack.errors import choose_from
+from knative_stack.kube.bookkeeping import is_template_redeclared
 from knative_stack.kube.defaults import normalized
 from knative_stack.kube.display import short_path
 from knative_stack.kube.knative import SERVICE_API_VERSION, SERVICE_LABEL
@@ -35,7 +36,7 @@ def lookups(stack: Stack, desired: Desired) -> Listing:
 
 def check_traffic(facts: Facts) -> Iterator[Finding]:
     for ref, service in facts.desired.objects.items():
-        if ref.type != KNATIVE_SERVICE or not facts.changes.alters(ref) or not _names_revisions(service):
+        if ref.type != KNATIVE_SERVICE or ref not in facts.changes.objects or not _names_revisions(service):
             continue
         yield from _check_revision_name(facts, ref, service)
         needed = (ObjectRef(*REVISION, ref.namespace, ""), ObjectRef(*CONFIGURATION, ref.namespace, ref.name))
@@ -56,7 +57,8 @@ def _template_changes(facts: Facts, ref: ObjectRef) -> list[Path]:
 def _check_revision_name(facts: Facts, ref: ObjectRef, service: Obj) -> Iterator[Finding]:
     """A revision never changes. An earlier name may come back, as after a `git revert`, with its template."""
     name, changes = get(service, REVISION_NAME), _template_changes(facts, ref)
-    if not name or not changes:
+    is_redeclared = ref in facts.live.objects and is_template_redeclared(facts.live.objects[ref], service)
+    if not name or not (changes or is_redeclared):
         return
     is_in_services = facts.desired.causes[ref][0] == "services"
     remedy = f"Give {'revision' if is_in_services else 'spec.template.metadata.name'} a new name."
@@ -64,7 +66,7 @@ def _check_revision_name(facts: Facts, ref: ObjectRef, service: Obj) -> Iterator
     if keeps_its_revision(facts.live.objects.get(ref, {}), service):
         yield refuse(
             f"{ref}: its template changes, and is still named {name}. Knative never changes a revision.\n"
-            f"  What changes: {some(map(short_path, changes))}\n  {remedy}"
+            f"  What changes: {some(map(short_path, changes)) or 'how it is written, and no value'}\n  {remedy}"
         )
     elif earlier and not _was_made_from(earlier, service, facts):
         yield refuse(f"{ref}: the revision {name} exists already, and was made from another template.\n  {remedy}")

@@ -1,5 +1,6 @@
 """The sandbox's commands."""
 
+import os
 import shlex
 from typing import TYPE_CHECKING
 
@@ -12,14 +13,14 @@ if TYPE_CHECKING:
     from knative_stack.sandbox.plane import Sandbox
 
 
-def _open(*, current_pulumi: bool = False) -> "Sandbox":
+def _open() -> "Sandbox":
     try:
         from knative_stack.sandbox.plane import Sandbox
     except ModuleNotFoundError as error:
         raise StackError(
             f"The sandbox needs {error.name}. Install knative-stack again, with its [sandbox] extra."
         ) from None
-    return Sandbox(progress=progress, current_pulumi=current_pulumi)
+    return Sandbox(progress=progress)
 
 
 @click.group()
@@ -49,16 +50,15 @@ def down() -> None:
 
 
 @sandbox.command()
-@click.option("--hooks", is_flag=True, help="Use a Pulumi that enforces the report. It is built with Go, once.")
-def env(hooks: bool) -> None:
+def env() -> None:
     """Print the shell exports that point kubectl and Pulumi at it, and at nothing else."""
-    for name, value in _open(current_pulumi=hooks).env().items():
+    for name, value in _open().env().items():
         click.echo(f"export {name}={shlex.quote(value)}")
 
 
 @sandbox.command()
 def tools() -> None:
-    """Install every program that it can use, Pulumi and kubectl among them, and print their folder."""
+    """Install every program that it can use, Pulumi and kubectl among them, and print their folders."""
     box = _open()
     box.tools.install_all()
-    say(box.tools.bin)
+    say(os.pathsep.join(map(str, box.tools.path())))

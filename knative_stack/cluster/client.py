@@ -5,7 +5,7 @@ import os
 import re
 import ssl
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any
@@ -15,7 +15,7 @@ import urllib3
 
 from knative_stack.cluster.connection import CONNECTIONS, Connection, connect
 from knative_stack.errors import StackError
-from knative_stack.kube.objects import Obj, ObjectRef
+from knative_stack.kube.objects import Obj, ObjectRef, to_yaml
 
 __all__ = ["CONNECTIONS", "ApiError", "Client", "Response", "UnreachableError", "root"]
 
@@ -30,6 +30,8 @@ _ADVICE = {
     HTTPStatus.UNAUTHORIZED: "\n  Log in again.",
     HTTPStatus.FORBIDDEN: "\n  Grant this read: docs/read-only-role.yaml has the role.",
 }
+# The server reads an apply as YAML, which has no escapes for the two halves of an emoji, as JSON has.
+_APPLY = ("application/apply-patch+yaml", to_yaml)
 _DISCOVERY_PATH = re.compile(r"/api/[^/]+|/apis/[^/]+/[^/]+")
 
 
@@ -64,12 +66,16 @@ class Client:
         self._resources: dict[str, dict[str, Obj]] = {}
 
     def request(self, method: str, path: str, body: Any = None, **query: str | int) -> Obj:
-        """Return the server's answer as an object. Raise ApiError or UnreachableError if it is not a success."""
-        headers = {
-            "Accept": "application/json",
-            "Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json",
-        }
-        content = None if body is None else json.dumps(body)
+        """Return the server's answer as an object. Raise ApiError or UnreachableError if it is not a success.
+
+        A PATCH is a merge patch or, with `force` in its query, a server-side apply.
+        """
+        encode: Callable[[Any], str]
+        content_type, encode = "application/json", json.dumps
+        if method == "PATCH":
+            content_type, encode = _APPLY if "force" in query else ("application/merge-patch+json", json.dumps)
+        headers = {"Accept": "application/json", "Content-Type": content_type}
+        content = None if body is None else encode(body).encode()
         response = self._send(method, f"{path}?{urlencode(query)}", headers, content, _READ_SECONDS)
         answer = _json_object(response.body)
         if response.status >= HTTPStatus.MULTIPLE_CHOICES:
@@ -95,11 +101,11 @@ class Client:
 
     def discover(self, api_version: str) -> dict[str, Obj]:
         """Return discovery's entries for the API version, by kind."""
-        known = self._resources
-        if api_version not in known:
+        known = self._resources.get(api_version)
+        if known is None:
             listed = (self.find(root(api_version)) or {}).get("resources") or []
-            known[api_version] = {entry["kind"]: entry for entry in listed if "/" not in entry["name"]}
-        return known[api_version]
+            known = self._resources[api_version] = {e["kind"]: e for e in listed if "/" not in e["name"]}
+        return known
 
     def resource(self, api_version: str, kind: str) -> Obj | None:
         """Return discovery's entry for the kind, or None if the cluster does not serve it."""
@@ -108,6 +114,11 @@ class Client:
     def forget_kinds(self) -> None:
         """Have discovery asked again, as it must be after CRDs have been installed."""
         self._resources = {}
+
+    def forget_kinds_lacking(self, api_version: str, kind: str) -> None:
+        """Have discovery asked again for the API version, unless it is known to have the kind."""
+        if kind not in self._resources.get(api_version, {}):
+            self._resources.pop(api_version, None)
 
     def get(self, api_version: str, ref: ObjectRef) -> Obj | None:
         """Return the object, or None if it or its kind does not exist."""
@@ -148,7 +159,9 @@ class Client:
                 return
             query = {**query, "continue": token}
 
-    def _send(self, method: str, target: str, headers: Mapping[str, str], body: str | None, seconds: float) -> Response:
+    def _send(
+        self, method: str, target: str, headers: Mapping[str, str], body: bytes | None, seconds: float
+    ) -> Response:
         """Return the response. If the login has expired or is refused, log in again, once."""
 
         def send(connection: Connection) -> Response:

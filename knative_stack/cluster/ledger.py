@@ -20,9 +20,10 @@ from knative_stack.kube.knative import SERVICE_API_VERSION
 from knative_stack.kube.objects import Listing, Obj, ObjectRef
 from knative_stack.kube.paths import get
 
+# A receipt has the oldest format that can hold it. So one that is not changed is not written again.
 FORMAT = 1
-# A receipt with delegates has a format of its own, so that a version which knows none asks to be upgraded.
 FORMAT_WITH_DELEGATES = 2
+NEWEST_FORMAT = 3
 
 # The gate always searches these kinds for the stack's label, so their objects need no line in the inventory.
 ALWAYS_SEARCHED = {
@@ -66,15 +67,16 @@ class Receipt:
     # The sections of the config that cannot be read back from the objects.
     config: Obj = field(default_factory=dict)
     delegation: Delegation | None = None
+    # By object, a fingerprint of each declared value that the cluster stored in a form of its own, or not at all.
+    stored_forms: dict[str, list[str]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, config_map: Obj) -> Self:
         try:
             stored = json.loads(config_map["data"][_RECEIPT_KEY])
-            if (found := stored.pop("format")) not in (FORMAT, FORMAT_WITH_DELEGATES):
+            if (found := stored.pop("format")) not in range(1, NEWEST_FORMAT + 1):
                 raise StackError(
-                    f"{RECEIPT} has format {found}, and this knative-stack reads up to {FORMAT_WITH_DELEGATES}. "
-                    "Upgrade it."
+                    f"{RECEIPT} has format {found}, and this knative-stack reads up to {NEWEST_FORMAT}. Upgrade it."
                 )
             if "delegation" in stored:
                 stored["delegation"] = Delegation.model_validate(stored["delegation"])
@@ -87,9 +89,11 @@ class Receipt:
     def manifest(self) -> Obj:
         """The ConfigMap that stores it."""
         stored = {"format": FORMAT, **asdict(self), "objects": _as_lines(self.objects)}
-        del stored["delegation"]
+        del stored["delegation"], stored["stored_forms"]
         if self.delegation:
             stored |= {"format": FORMAT_WITH_DELEGATES, "delegation": self.delegation.model_dump(mode="json")}
+        if self.stored_forms:
+            stored |= {"format": NEWEST_FORMAT, "stored_forms": self.stored_forms}
         return _config_map(RECEIPT, {_RECEIPT_KEY: json.dumps(stored, indent=1, sort_keys=True)})
 
 

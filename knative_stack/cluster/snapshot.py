@@ -72,7 +72,7 @@ def read_snapshot(client: Client, stack: str, wanted: Listing, schemas: Iterable
     known = live.ledger.inventory | by_name
     kinds = sorted({(version, ref.kind) for ref, version in known.items()} | ALWAYS_SEARCHED)
     with ThreadPoolExecutor(CONNECTIONS) as pool:
-        pods = pool.submit(_read_pods, client)
+        pods = pool.submit(read_pods, client)
         list(pool.map(client.discover, {version for version, _ in kinds}))
         searches = [pool.submit(_search_by_label, client, kind, stack, known) for kind in kinds]
         live.namespaced = {kind: entry["namespaced"] for kind in kinds if (entry := client.resource(*kind))}
@@ -90,7 +90,8 @@ def read_snapshot(client: Client, stack: str, wanted: Listing, schemas: Iterable
     return live
 
 
-def _read_pods(client: Client) -> list[Pod]:
+def read_pods(client: Client) -> list[Pod]:
+    """Every pod that has not finished."""
     return [Pod.of(pod) for pod in client.each("v1", "Pod", fieldSelector=_UNFINISHED)]
 
 

@@ -62,6 +62,7 @@ def _address(text: str) -> str:
 Version = Annotated[Text, matching(r"v?\d+\.\d+\.\d+", "an exact version such as v1.22.0", 20), AfterValidator(with_v)]
 Addon = Annotated[str, AfterValidator(_addon), WithJsonSchema({"enum": addon_names()})]
 Target = Annotated[str, matching(r"\w+(/[^/\s]+){1,2}", "Kind/namespace/name, or Kind/name without a namespace", 400)]
+Removal = Annotated[Literal["delete", "keep"], one_of("delete", "keep")]
 NodePort = Annotated[Whole, Field(ge=1, le=65535)]
 SettingText = Annotated[Text, BeforeValidator(_setting)]
 
@@ -183,6 +184,10 @@ class StackConfig(Model):
     """Any other field of any object."""
     discard: list[Discard] = []
     """Hand edits that may be lost."""
+    removals: Annotated[dict[Target, Removal], Sorted] = {}
+    """For an object that leaves the config or is replaced: `delete`, though its data is lost, or `keep` it running."""
+    uninstall: bool = False
+    """Whether `up` removes Knative, and all else that the stack has on the cluster."""
     approval: ApprovalConfig = Field(default_factory=ApprovalConfig.model_construct)
     """Who signs changes."""
     capacity: CapacityConfig = Field(default_factory=CapacityConfig.model_construct)

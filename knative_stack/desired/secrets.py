@@ -11,15 +11,12 @@ from collections.abc import Iterator
 
 from knative_stack.config import Stack
 from knative_stack.errors import Key, Problem
-from knative_stack.kube.bookkeeping import FIELD_MANAGER
+from knative_stack.kube.bookkeeping import FIELD_MANAGER, TAKEN_BACK_AT
 from knative_stack.kube.objects import Obj, annotations, digest
 from knative_stack.kube.paths import Path, get
 
 # The placeholder of each key, as JSON, at the time when its value was written.
 WRITTEN_FROM = "knative-stack/written-from"
-# The resourceVersion at which someone else had last taken a key over. Changing it makes Pulumi write, and so take the
-# key back, even if the value is the declared one.
-TAKEN_BACK_AT = "knative-stack/taken-back-at"
 
 # It is not base64, so the API server refuses a render that is applied by mistake, and the real values stay.
 _PLACEHOLDER = re.compile(r"\(encrypted [0-9a-f]{16}\)")
@@ -75,18 +72,9 @@ def written_from(live: Obj) -> dict[str, str]:
     return {key: placeholder for key, placeholder in written.items() if _is_ours(live, ("data", key))}
 
 
-def marks_for(wanted: Obj, live: Obj | None) -> dict[str, str]:
-    """Return the annotations to write with the values. They stay as they are unless the report lists a key."""
-    declared = placeholders(wanted)
-    marks = {WRITTEN_FROM: json.dumps(declared, sort_keys=True)}
-    if not live:
-        return marks
-    taken_over = (declared.keys() & (live.get("data") or {}).keys()) - written_from(live).keys()
-    if taken_over:
-        marks[TAKEN_BACK_AT] = live["metadata"]["resourceVersion"]
-    elif TAKEN_BACK_AT in annotations(live):
-        marks[TAKEN_BACK_AT] = annotations(live)[TAKEN_BACK_AT]
-    return marks
+def marks_for(wanted: Obj) -> dict[str, str]:
+    """Return the annotation to write with the values."""
+    return {WRITTEN_FROM: json.dumps(placeholders(wanted), sort_keys=True)}
 
 
 def _is_ours(live: Obj, path: Path) -> bool:

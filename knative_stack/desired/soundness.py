@@ -1,5 +1,7 @@
 """What must hold of the objects once every declaration has had its say."""
 
+import json
+import re
 from collections.abc import Iterator
 
 from knative_stack.desired.addons import advise_on_autoscaler_classes, advise_on_unknown_default_class
@@ -8,13 +10,15 @@ from knative_stack.desired.result import Desired
 from knative_stack.desired.settings import settings_problems
 from knative_stack.errors import Advice, Problem, found
 from knative_stack.kube.objects import DEPLOYMENT, HPA, SERVICE, ObjectRef
-from knative_stack.kube.paths import POD_METADATA, Path, containers, get
+from knative_stack.kube.paths import POD_METADATA, Path, containers, get, leaves, show
 from knative_stack.kube.quantity import value_of
 from knative_stack.kube.runtime import REPLICAS, autoscalers
 from knative_stack.kube.scheduling import selects
 from knative_stack.transforms.scale import MAX_REPLICAS, MIN_REPLICAS, advise_on_budget, budget_of
 from knative_stack.transforms.workloads import deployments
 
+# The provider writes these into YAML as they are, where they are an error or, for U+0085, a line break.
+_UNSENDABLE = re.compile("[\x7f-\x9f\ufffe\uffff]")
 _SELECTOR: Path = ("spec", "selector")
 _POD_LABELS: Path = (*POD_METADATA, "labels")
 
@@ -23,7 +27,10 @@ def soundness_problems(desired: Desired) -> Iterator[Problem]:
     """The mistakes and the advice that show only in finished objects, each at the config key that caused it."""
     for ref, obj in desired.objects.items():
         is_untouched = obj is desired.release.objects.get(ref)
-        if is_untouched or ref.is_custom:
+        if is_untouched:
+            continue
+        yield from _check_characters(desired, ref)
+        if ref.is_custom:
             continue
         yield from _check_images(desired, ref)
         for path in containers(obj):
@@ -39,6 +46,19 @@ def soundness_problems(desired: Desired) -> Iterator[Problem]:
     yield from settings_problems(desired.release, desired.objects, desired.cause)
     yield from advise_on_autoscaler_classes(desired)
     yield from advise_on_unknown_default_class(desired)
+
+
+def _check_characters(desired: Desired, ref: ObjectRef) -> Iterator[Problem]:
+    obj = desired.objects[ref]
+    if not _UNSENDABLE.search(json.dumps(obj, ensure_ascii=False)):
+        return
+    for path, value in leaves(obj).items():
+        if match := _UNSENDABLE.search(json.dumps([path, value], ensure_ascii=False)):
+            message = (
+                f"{ref}: {show(path)} has the character U+{ord(match[0]):04X}, which Pulumi's provider cannot send. "
+                "Remove it, or give the text in base64, as a ConfigMap's binaryData or in a Secret."
+            )
+            yield Problem(desired.cause(ref, path), message)
 
 
 def _check_images(desired: Desired, ref: ObjectRef) -> Iterator[Problem]:

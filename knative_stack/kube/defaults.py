@@ -1,11 +1,13 @@
-"""What the API server and Knative's webhook fill in or leave out, so that it never shows as a difference.
+"""What the API server and Knative's webhook fill in or leave out, so that a report can fold it away.
 
-Ownership cannot tell these from hand edits: kubectl owns the defaults of whatever it created.
+Ownership cannot tell these from hand edits: kubectl owns the defaults of whatever it created. Nothing here decides what
+is written, permitted or confirmed. A missing row makes a report longer, and a wrong one makes the referee stop a write.
 """
 
 from collections.abc import Mapping
 from typing import Any
 
+from knative_stack.kube.derived import pull_policy
 from knative_stack.kube.objects import CRD, DEPLOYMENT, HPA, KNATIVE_SERVICE, NAMESPACE, SECRET, SERVICE, Obj, ObjectRef
 from knative_stack.kube.quantity import holds_quantity, is_quantity, value_of
 
@@ -15,12 +17,6 @@ Table = Mapping[tuple[str, str], Any]
 _PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
 # Mappings in which the server fills in each missing resource, also where others are given.
 _FILLED_IN_BY_KEY = {("limits", "default"), ("limits", "defaultRequest"), ("resources", "requests")}
-
-
-def _pull_policy(container: Obj) -> str:
-    name, _, digest = str(container.get("image", "")).partition("@")
-    tag = name.rpartition("/")[2].partition(":")[2]
-    return "Always" if tag == "latest" or not (tag or digest) else "IfNotPresent"
 
 
 def _as_numbers(quantities: Any) -> Obj:
@@ -47,12 +43,12 @@ def _each(parents: tuple[str, ...], **fields: Any) -> Table:
 _ANY_KIND: Table = {
     **_each(
         ("containers", "initContainers"),
-        imagePullPolicy=_pull_policy,
+        imagePullPolicy=pull_policy,
         terminationMessagePath="/dev/termination-log",
         terminationMessagePolicy="File",
         stdin=False,
+        stdinOnce=False,
         tty=False,
-        workingDir="",
     ),
     **_each(_PROBES, failureThreshold=3, initialDelaySeconds=0, periodSeconds=10, successThreshold=1, timeoutSeconds=1),
     **_each(
@@ -61,7 +57,6 @@ _ANY_KIND: Table = {
         hostIPC=False,
         hostNetwork=False,
         hostPID=False,
-        priorityClassName="",
         restartPolicy="Always",
         schedulerName="default-scheduler",
         serviceAccount=lambda pod: pod.get("serviceAccountName"),
@@ -69,17 +64,15 @@ _ANY_KIND: Table = {
         volumeMode="Filesystem",
     ),
     **_each(("httpGet",), path="/", scheme="HTTP"),
-    **_each(("grpc",), service=""),
-    **_each(("env",), value=""),
     **_each(("fieldRef",), apiVersion="v1"),
     **_each(("resourceFieldRef",), divisor="0"),
-    **_each(("ports",), protocol="TCP"),
-    **_each(("volumeMounts",), readOnly=False),
+    **_each(("ports",), protocol="TCP", hostPort=0, nodePort=0),
+    **_each(("volumeMounts", "nfs", "persistentVolumeClaim"), readOnly=False),
     **_each(("configMap", "secret", "projected", "downwardAPI"), defaultMode=0o644),
     **_each(("serviceAccountToken",), expirationSeconds=3600),
-    **_each(("hostPath",), type=""),
-    **_each(("tolerations",), key="", value="", effect=""),
-    **_each(("subjects",), apiGroup=lambda s: "" if s.get("kind") == "ServiceAccount" else "rbac.authorization.k8s.io"),
+    **_each(
+        ("subjects",), apiGroup=lambda s: None if s.get("kind") == "ServiceAccount" else "rbac.authorization.k8s.io"
+    ),
     **_each(("roleRef",), apiGroup="rbac.authorization.k8s.io"),
     **_each(
         ("webhooks",),
@@ -141,7 +134,6 @@ _BY_KIND: dict[tuple[str, str], Table] = {
     ("apps", "ReplicaSet"): _each(("spec",), minReadySeconds=0, replicas=1),
     ("apps", "StatefulSet"): {
         **_each(("spec",), minReadySeconds=0, podManagementPolicy="OrderedReady", replicas=1, revisionHistoryLimit=10),
-        **_each(("spec",), serviceName=""),
         **_each(("updateStrategy",), type="RollingUpdate"),
         **_each(("rollingUpdate",), partition=0),
         **_each(("persistentVolumeClaimRetentionPolicy",), whenDeleted="Retain", whenScaled="Retain"),
@@ -180,21 +172,26 @@ _BY_KIND: dict[tuple[str, str], Table] = {
         **_each(("conversion",), strategy="None"),
         **_each(("names",), listKind=lambda n: f"{n.get('kind')}List", singular=lambda n: str(n.get("kind")).lower()),
     },
-    # Those that no setting changes. service_defaults.py has the rest.
-    KNATIVE_SERVICE: {
-        **_each(("spec",), traffic=[{"percent": 100}]),
-        **_each(("traffic",), percent=0, latestRevision=lambda target: "revisionName" not in target),
-        **_each(("tcpSocket", "httpGet"), port=0),
-        **_each(("volumeMounts",), readOnly=True),
-    },
 }
+# Knative fills in few of Kubernetes' defaults. derived.py and service_defaults.py have those that depend on anything.
+_KNATIVE_SERVICE: Table = {
+    **_each(("spec",), traffic=[{"percent": 100}]),
+    **_each(("traffic",), percent=0, latestRevision=lambda target: "revisionName" not in target),
+    **_each(("tcpSocket", "httpGet"), port=0),
+    **_each(("ports",), protocol="TCP", containerPort=0),
+    **_each(("resourceFieldRef",), divisor="0"),
+    **_each(("volumeMounts", "persistentVolumeClaim"), readOnly=False),
+    **_each(("readinessProbe",), successThreshold=1),
+}
+# In these, an empty text is a value like any other.
+_TEXT_MAPS = ("annotations", "binaryData", "data", "labels", "matchLabels", "nodeSelector", "parameters", "selector")
 
 
 def normalized(obj: Obj) -> Obj:
     """The object without defaults and empty values, and with its quantities as numbers. For comparing only."""
     ref = ObjectRef.of(obj)
     kind = ref.type
-    table = {**_ANY_KIND, **_BY_KIND.get(kind, {})}
+    table = _KNATIVE_SERVICE if kind == KNATIVE_SERVICE else {**_ANY_KIND, **_BY_KIND.get(kind, {})}
 
     def reduce(value: Any, parent: str) -> Any:
         if isinstance(value, list):
@@ -210,7 +207,7 @@ def normalized(obj: Obj) -> Obj:
                 default = default(value)
             if default and (parent, field) in _FILLED_IN_BY_KEY and isinstance(item, dict):
                 item = {name: amount for name, amount in item.items() if amount != default.get(name)}
-            if item != default and not _is_nothing(field, item):
+            if item != default and not _is_nothing(parent, field, item):
                 kept[field] = item
         return kept
 
@@ -228,7 +225,9 @@ def _with_distinct_booleans(value: Any) -> Any:
     return (value,) if isinstance(value, bool) else value
 
 
-def _is_nothing(field: str, value: Any) -> bool:
+def _is_nothing(parent: str, field: str, value: Any) -> bool:
+    if value == "":
+        return parent not in _TEXT_MAPS and field != "storageClassName"
     return value is None or value == [] or (value == {} and not _counts_when_empty(field))
 
 

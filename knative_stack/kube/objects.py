@@ -40,7 +40,12 @@ class ObjectRef(NamedTuple):
     @property
     def is_custom(self) -> bool:
         """Of a kind that neither Kubernetes nor Knative defines, so that its fields could mean anything."""
-        return "." in self.group and self.group not in _BUILT_IN_GROUPS and not self.group.endswith(".knative.dev")
+        return not self.is_built_in and not self.group.endswith(".knative.dev")
+
+    @property
+    def is_built_in(self) -> bool:
+        """Of a kind that Kubernetes itself defines."""
+        return "." not in self.group or self.group in _BUILT_IN_GROUPS
 
     def kubectl(self, verb: str, context: str) -> str:
         """The start of a kubectl command on this object, quoted for a shell."""
@@ -55,6 +60,7 @@ class ObjectRef(NamedTuple):
 # Objects by their identity, each with its API version.
 Listing = dict[ObjectRef, str]
 
+CLAIM = ("", "PersistentVolumeClaim")
 CONFIG_MAP = ("", "ConfigMap")
 CRD = ("apiextensions.k8s.io", "CustomResourceDefinition")
 DEPLOYMENT = ("apps", "Deployment")
@@ -63,6 +69,7 @@ NAMESPACE = ("", "Namespace")
 PDB = ("policy", "PodDisruptionBudget")
 SECRET = ("", "Secret")
 SERVICE = ("", "Service")
+VOLUME = ("", "PersistentVolume")
 KNATIVE_SERVICE = ("serving.knative.dev", "Service")
 WEBHOOK_KINDS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
 

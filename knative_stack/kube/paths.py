@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from knative_stack.kube.objects import Obj
+from knative_stack.kube.objects import Obj, canonical_json
 
 
 class Item(NamedTuple):
@@ -135,7 +135,8 @@ def leaves(value: Any, path: Path = ()) -> dict[Path, Any]:
 
 def differences(old: Any, new: Any, path: Path = ()) -> Iterator[tuple[Path, Orders | None]]:
     """Each value that differs, each named item that comes or goes, and each list whose named items change places."""
-    if old == new:
+    # To Python, 0 equals False. Their JSON differs.
+    if old == new and (isinstance(old, str | None) or canonical_json(old) == canonical_json(new)):
         return
     if isinstance(old, dict | None) and isinstance(new, dict | None):
         if not old and not new:
@@ -147,6 +148,8 @@ def differences(old: Any, new: Any, path: Path = ()) -> Iterator[tuple[Path, Ord
     if before is None or after is None:
         yield path, None
         return
+    if not before and not after:
+        yield path, None
     for item in after | before:
         if item in before and item in after:
             yield from differences(before[item], after[item], (*path, item))

@@ -58,3 +58,14 @@ def autoscalers(objects: dict[ObjectRef, Obj]) -> dict[ObjectRef, ObjectRef]:
         for ref, obj in objects.items()
         if ref.type == HPA
     }
+
+
+def scaled_workloads(objects: dict[ObjectRef, Obj]) -> set[ObjectRef]:
+    """The workloads, of any kind, that one of these objects scales: an HPA, or what names its target as an HPA does."""
+    scaled = set()
+    for ref, obj in objects.items():
+        target = get(obj, ("spec", "scaleTargetRef"))
+        if isinstance(target, dict):
+            group = str(target.get("apiVersion", "apps/v1")).rpartition("/")[0]
+            scaled.add(ObjectRef(group, str(target.get("kind", "Deployment")), ref.namespace, str(target.get("name"))))
+    return scaled

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from knative_stack.kube.derived import derived_defaults
 from knative_stack.kube.knative import settings
 from knative_stack.kube.objects import Obj, ObjectRef
 from knative_stack.kube.paths import POD_SPEC, Path, containers, get, put
@@ -37,7 +38,7 @@ def service_defaults(service: Obj, objects: dict[ObjectRef, Obj]) -> dict[Path, 
 
 def without_service_defaults(service: Obj, objects: dict[ObjectRef, Obj]) -> Obj:
     """The Service without the values that the webhook would fill in again."""
-    for path, default in service_defaults(service, objects).items():
+    for path, default in (service_defaults(service, objects) | derived_defaults(service)).items():
         if get(service, path) == default:
             service = put(service, path, None)
     return service

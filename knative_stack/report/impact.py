@@ -48,13 +48,34 @@ class Effect(NamedTuple):
 
 def impact_of(facts: Facts, change: Change) -> Impact:
     """Return the impact of a change that is not empty."""
+    if facts.stack.config.uninstall:
+        return _of_uninstall(facts, change)
     disturbing: list[Callable[[Facts], Iterable[Effect]]] = [_removals, _apps, _domains, _restarts, _addresses, _room]
     effects = [effect for find in disturbing for effect in find(facts)]
     if not effects:
         effects.append(Effect(Notice.UNLIKELY, _NONE_OF_THESE))
-    effects = [*_release(facts, change), *effects, *_additions(facts), *_not_judged(facts, change), *signers(change)]
+    effects = [
+        *_release(facts, change),
+        *effects,
+        *_additions(facts),
+        *_kept(facts),
+        *_not_judged(facts, change),
+        *signers(change),
+    ]
     effects.sort(key=lambda effect: _GRAVEST_FIRST.index(effect.notice))
     return Impact(notice=effects[0].notice, lines=[effect.sentence for effect in effects])
+
+
+def _of_uninstall(facts: Facts, change: Change) -> Impact:
+    lines = ["Removes Knative, the platform that runs the apps, and all else that this stack has on the cluster."]
+    own = [each for each in _with_action(facts, Action.DELETE) if each.ref not in facts.desired.release.objects]
+    effects = [*_sentences_of(own), *_kept(facts), *signers(change)]
+    return Impact(notice=Notice.POSSIBLE, lines=lines + [effect.sentence for effect in effects])
+
+
+def _kept(facts: Facts) -> Iterator[Effect]:
+    if kept := [change.ref for change in _with_action(facts, Action.KEEP)]:
+        yield Effect(Notice.UNLIKELY, f"Leaves on the cluster, and no longer manages: {some(kept, _FEW)}.")
 
 
 def _release(facts: Facts, change: Change) -> Iterator[Effect]:
@@ -66,9 +87,12 @@ def _release(facts: Facts, change: Change) -> Iterator[Effect]:
 
 
 def _removals(facts: Facts) -> Iterator[Effect]:
+    return _sentences_of(_with_action(facts, Action.DELETE, Action.REPLACE))
+
+
+def _sentences_of(removals: list[ObjectChange]) -> Iterator[Effect]:
     """Yield what is deleted or replaced, with the objects that share a consequence in one sentence."""
     alike: dict[tuple[Notice, str], list[str]] = {}
-    removals = _with_action(facts, Action.DELETE, Action.REPLACE)
     domains = {change.ref.name for change in removals if change.ref.type == DOMAIN_MAPPING}
     for change in removals:
         if change.ref.type == DOMAIN_CLAIM and change.ref.name in domains:

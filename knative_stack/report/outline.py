@@ -23,7 +23,7 @@ VERDICTS = {
 SIGNED_AS = {None: ".", "delegate": ", a delegate.", "emergency": ", a delegate, as an emergency."}
 
 _REWRITTEN = "written again, with no change to any live value"
-_DESTRUCTIVE = (Action.DELETE, Action.REPLACE)
+_DESTRUCTIVE = (Action.DELETE, Action.REPLACE, Action.KEEP)
 # Up to this many of the release's objects with nothing to show are named; more are counted.
 _FEW = 8
 _COUNTED_AS = {Action.CREATE: "created as upstream has them", Action.ADOPT: "adopted", Action.CHANGE: _REWRITTEN}
@@ -46,7 +46,7 @@ def headline(change: Change) -> str:
 def tally(change: Change) -> str:
     """Return the objects counted by what happens to them, such as "1 deleted, 2 objects change, 69 do not"."""
     actions = Counter(entry.action for entry in change.objects)
-    counted = (Action.DELETE, Action.REPLACE, Action.CREATE, Action.ADOPT)
+    counted = (Action.DELETE, Action.KEEP, Action.REPLACE, Action.CREATE, Action.ADOPT)
     parts = [f"{actions[action]} {action}" for action in counted if actions[action]]
     changed = actions[Action.CHANGE] + len([e for e in change.objects if e.action == Action.ADOPT and e.fields])
     if changed:
@@ -78,6 +78,8 @@ def action_of(entry: ObjectSummary) -> str:
         parts = ["replaced (deleted, then made anew)"]
     elif entry.action == Action.CHANGE and not entry.fields and entry.restarts is None:
         parts = [_REWRITTEN]
+    elif entry.action == Action.KEEP:
+        parts = ["kept (it stays as it is, and is no longer the stack's)"]
     if entry.loses_data:
         parts.append("its data is lost")
     if entry.restarts is not None:
@@ -146,12 +148,18 @@ def _fields_to_show(entry: ObjectSummary, *, full: bool) -> list[FieldChange]:
     if full:
         fields = [field.model_copy(update={"in_words": ""}) for field in fields]
     if entry.action != Action.CREATE:
-        return fields
+        return fields + [field.model_copy(update={"in_words": _left(field)}) for field in entry.left_to_cluster]
     if entry.generated and not full:
         fields = [field for field in fields if not field.path.startswith("metadata.labels")]
     # A record of format 1 has the release's value as the old one, which the cluster never had.
     declared = [field.model_copy(update={"old": None}) for field in fields]
     return declared + [FieldChange(path=path, new=value) for path, value in entry.defaults.items()]
+
+
+def _left(field: FieldChange) -> str:
+    """Return the words for a value that is left to the cluster."""
+    new = "(the cluster's default)" if field.new is None else f"{as_shown(field.new)}, by default"
+    return f"{as_shown(field.old)} → {new}"
 
 
 def _is_image(field: FieldChange) -> bool:

@@ -25,17 +25,11 @@ _MARKER = ".knative-stack-sandbox"
 
 
 class Sandbox:
-    def __init__(
-        self,
-        folder: Path | None = None,
-        progress: Callable[[str], None] = lambda _: None,
-        *,
-        current_pulumi: bool = False,
-    ) -> None:
+    def __init__(self, folder: Path | None = None, progress: Callable[[str], None] = lambda _: None) -> None:
         self.folder = (folder or Path(os.environ.get("KNATIVE_STACK_SANDBOX") or ".sandbox")).absolute()
         self.kubeconfig = self.folder / "kubeconfig"
         self.processes = Processes(self.folder)
-        self.tools = Tools(progress, current_pulumi=current_pulumi)
+        self.tools = Tools(progress)
         self.progress = progress
 
     def env(self) -> dict[str, str]:

@@ -1,10 +1,12 @@
 """The programs that the sandbox runs. They are kept in the user's cache by version, and installed on first use."""
 
 import asyncio
+import contextlib
 import os
 import re
 import shutil
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -19,8 +21,7 @@ from knative_stack.files import cache_folder
 from knative_stack.kube.objects import digest
 
 PROVIDER_VERSION = "4.25.0"
-# conda-forge's Pulumi has no resource hooks. This one has, and is built from its Go module.
-CURRENT_PULUMI = "3.277.0"
+PULUMI_VERSION = "3.277.0"
 
 _PACKAGES = (
     "etcd==3.4.16",
@@ -28,8 +29,12 @@ _PACKAGES = (
     "kubernetes-server==1.34.3",
     "openssh",
     "openssl",
-    "pulumi-core==3.125.0",
-    "pulumi-sdk-python==3.125.0",
+)
+# Where Pulumi is built from its Go module, this gives it the Python language host that the module lacks.
+_LANGUAGE_HOST = ("pulumi-sdk-python==3.125.0",)
+_DOWNLOAD_PULUMI = (
+    "import sys, semver; from pulumi.automation import PulumiCommand; "
+    "PulumiCommand.install(semver.VersionInfo.parse(sys.argv[1]), sys.argv[2])"
 )
 _GO = ("go-nocgo>=1.25",)
 _OLDEST_GO = (1, 25)
@@ -49,18 +54,18 @@ _GO_PROGRAMS = {
 
 
 class Tools:
-    def __init__(self, progress: Callable[[str], None] = lambda _: None, *, current_pulumi: bool = False) -> None:
+    def __init__(self, progress: Callable[[str], None] = lambda _: None) -> None:
         self.folder = cache_folder() / "tools"
-        self.current_pulumi = current_pulumi
         self.progress = progress
         self.prefix = self._prefix_of(_PACKAGES)
         # The prefix also has a Python, which must not shadow the user's; these few are linked for PATH.
         self.bin = self.prefix / "for-path"
+        self._pulumi_root = self.folder / f"pulumi-cli-{PULUMI_VERSION}"
         self.pulumi_home = self.folder / f"pulumi-home-{PROVIDER_VERSION}"
 
     def path(self) -> list[Path]:
-        """The folders to put first on PATH."""
-        folders = [self.build_pulumi(), self.bin] if self.current_pulumi else [self.bin]
+        """The folders to put first on PATH. Pulumi's is there once `install_provider` has run."""
+        folders = [self._pulumi_root / "bin", self.bin]
         # With another version of the provider's SDK, Pulumi takes our provider only from PATH, and warns of that.
         if version("pulumi-kubernetes") != PROVIDER_VERSION:
             folders.append(self.pulumi_home / "plugins" / f"resource-kubernetes-v{PROVIDER_VERSION}")
@@ -84,8 +89,8 @@ class Tools:
         return prefix / "bin"
 
     def install_provider(self) -> None:
-        """Have Pulumi download its Kubernetes provider, or else build it."""
-        pulumi = str(self.program("pulumi"))
+        """Get Pulumi, and have it download its Kubernetes provider. Failing that, build the provider."""
+        pulumi = str(self.pulumi() / "pulumi")
         install = [pulumi, "plugin", "install", "resource", "kubernetes", PROVIDER_VERSION, "--exact", "--reinstall"]
         env = {"PULUMI_HOME": str(self.pulumi_home), "PULUMI_SKIP_UPDATE_CHECK": "true"}
 
@@ -103,23 +108,27 @@ class Tools:
 
         self._once(self.pulumi_home, f"Getting Pulumi's Kubernetes provider {PROVIDER_VERSION}", get)
 
-    def build_pulumi(self) -> Path:
-        """The folder of the current Pulumi, with conda-forge's Python language host beside it."""
-        folder = self.folder / f"pulumi-{CURRENT_PULUMI}"
+    def pulumi(self) -> Path:
+        """The folder of Pulumi and its Python language host. It is downloaded, or else built."""
+        folder = self._pulumi_root
 
-        def build() -> None:
-            stamp = f"-X github.com/pulumi/pulumi/sdk/v3/go/common/version.Version=v{CURRENT_PULUMI}"
-            self._build("pulumi", "github.com/pulumi/pulumi/pkg/v3/cmd/pulumi", stamp, str(folder / "pulumi"))
-            for host in self.conda(_PACKAGES).glob("pulumi-language-python*"):
-                (folder / host.name).symlink_to(host)
+        def get() -> None:
+            # Whoever names a server for plugins has no access to Pulumi's own.
+            if not os.environ.get("KNATIVE_STACK_PLUGIN_SERVER"):
+                with contextlib.suppress(StackError):
+                    return run([sys.executable, "-c", _DOWNLOAD_PULUMI, PULUMI_VERSION, str(folder)])
+            self.progress("It cannot be downloaded. Building it with Go takes about 5 min on two cores, once.")
+            stamp = f"-X github.com/pulumi/pulumi/sdk/v3/go/common/version.Version=v{PULUMI_VERSION}"
+            self._build("pulumi", "github.com/pulumi/pulumi/pkg/v3/cmd/pulumi", stamp, str(folder / "bin" / "pulumi"))
+            for host in self.conda(_LANGUAGE_HOST).glob("pulumi-language-python*"):
+                (folder / "bin" / host.name).symlink_to(host)
+            return None
 
-        notice = f"Building Pulumi {CURRENT_PULUMI} with Go. This takes about 5 min on two cores, once."
-        self._once(folder, notice, build)
-        return folder
+        self._once(folder, f"Getting Pulumi {PULUMI_VERSION}", get)
+        return folder / "bin"
 
     def install_all(self) -> None:
         self.install_provider()
-        self.build_pulumi()
         for name in _GO_PROGRAMS:
             self.program(name)
 
@@ -186,7 +195,7 @@ async def _install(packages: Sequence[str], prefix: Path) -> None:
     except Exception as error:  # Its errors share no base class.
         raise StackError(f"Cannot install from conda-forge: {error}\n  Check the network, and try again.") from None
     (prefix / "for-path").mkdir()
-    for pattern in ("pulumi*", "kubectl", "ssh-keygen"):
+    for pattern in ("kubectl", "ssh-keygen"):
         for program in (prefix / "bin").glob(pattern):
             (prefix / "for-path" / program.name).symlink_to(program)
 

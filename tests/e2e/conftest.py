@@ -5,7 +5,12 @@ import pytest
 from harness.project import fresh_project
 
 # Pulumi then writes its state once, at the end, and is more than twice as quick. `with_checkpoints` undoes this.
-QUICK = {"PULUMI_SKIP_CHECKPOINTS": "true", "GOGC": "400"}
+QUICK = {
+    "PULUMI_SKIP_CHECKPOINTS": "true",
+    "GOGC": "400",
+    "PULUMI_K8S_CLIENT_QPS": "1000",
+    "PULUMI_K8S_CLIENT_BURST": "1000",
+}
 
 
 @pytest.fixture(scope="module")

@@ -44,7 +44,7 @@ def user(real, source, tmp_path):
         project = Project(tmp_path / "work", sandbox, source)
         shutil.rmtree(project.folder)
         project.folder.mkdir()
-        path = os.pathsep.join([str(venv / "bin"), str(sandbox.tools.bin), os.defpath])
+        path = os.pathsep.join([str(venv / "bin"), *map(str, sandbox.tools.path()), os.defpath])
         project.env |= {"PATH": path, "KNATIVE_STACK_SANDBOX": str(sandbox.folder)}
         project.env.pop("PYTHONPATH", None)
         return project

@@ -28,7 +28,7 @@ class LiveCluster(Sandbox):
     """Stands where the harness expects a sandbox, with a kubeconfig that knows of this one cluster and no other."""
 
     def __init__(self, folder, context, kubeconfig):
-        super().__init__(folder, current_pulumi=True)
+        super().__init__(folder)
         self.tools.install_provider()
         view = self._run(
             "config", "view", "--minify", "--flatten", "--context", context, "-o", "json", config=kubeconfig

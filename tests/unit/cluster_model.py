@@ -27,7 +27,9 @@ def fields_v1(paths):
 
 def owned(obj, manager):
     paths = leaves(obj) if obj["kind"] != "CustomResourceDefinition" else []
-    return put(obj, ("metadata", "managedFields"), [{"manager": manager, "fieldsV1": fields_v1(paths)}])
+    return put(
+        obj, ("metadata", "managedFields"), [{"manager": manager, "operation": "Apply", "fieldsV1": fields_v1(paths)}]
+    )
 
 
 def edited(obj, path, value, manager="kubectl-patch", subresource=""):
@@ -69,7 +71,7 @@ def cluster(stack, release, by=FIELD_MANAGER):
 
 def facts(stack, release, live, earlier=()):
     desired = build(stack, release)
-    return Facts(stack, desired, live, compare(desired, live, stack.label, earlier))
+    return Facts(stack, desired, live, compare(desired, live, stack, earlier))
 
 
 def findings(stack, release, live, earlier=()):

@@ -63,7 +63,7 @@ def test_the_listed_fields_lead_from_the_live_object_to_the_wanted_one_and_none_
     def unordered(obj):
         return put(normalized(obj), ENV, sorted(get(obj, ENV) or [], key=str) or None)
 
-    found = [d for d in deviations(live, wanted) if not d.reordered]
+    found = [d for d in deviations(live, wanted) if not d.reordered and not d.foldable]
     assert unordered(reduce(lambda obj, d: put(obj, d.path, d.wanted), found, live)) == unordered(wanted)
     assert all(normalized(put(live, d.path, d.wanted)) != normalized(live) for d in found)
     assert all(d.live == get(live, d.path) for d in found)
@@ -90,7 +90,7 @@ def test_what_a_controller_adds_never_shows(old, new):
 
 def test_quantities_go_by_value_and_lists_by_name():
     live = deployment("1000m", [("A", "1"), ("B", "1")])
-    assert [d.path for d in deviations(live, deployment("1", [("B", "2")]))] == [
+    assert [d.path for d in deviations(live, deployment("1", [("B", "2")])) if not d.foldable] == [
         (*ENV, Item("name", "B"), "value"),
         (*ENV, Item("name", "A")),
     ]

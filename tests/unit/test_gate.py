@@ -20,6 +20,7 @@ def review(store, monkeypatch):
         monkeypatch.setattr(gate, "Client", lambda context: None)
         monkeypatch.setattr(gate, "_read_cluster", lambda *_: live)
         monkeypatch.setattr(gate, "read_objects", lambda *_: {})
+        monkeypatch.setattr(gate, "look_up", lambda *_: ({}, set()))
         return gate.review(stack, store)
 
     return plan

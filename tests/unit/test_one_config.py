@@ -64,7 +64,7 @@ def pulumi(tmp_path_factory):
     env |= {"PULUMI_SKIP_UPDATE_CHECK": "true"}
 
     def run(folder, *arguments):
-        command = [Tools().program("pulumi"), *arguments]
+        command = [Tools().pulumi() / "pulumi", *arguments]
         done = subprocess.run(command, cwd=folder, env=os.environ | env, capture_output=True, text=True, check=False)
         return None if done.returncode else done.stdout
 

@@ -51,8 +51,10 @@ def stack_with(stack_of, tmp_path):
     ],
 )
 def test_a_fixed_field_replaces_the_object_only_if_its_value_changes(stack_with, release, old, new, action, pinned):
-    live = cluster(stack_with(old), release)
-    changes, ref = facts(stack_with(new), release, live).changes, ObjectRef.of(new)
+    live, ref = cluster(stack_with(old), release), ObjectRef.of(new)
+    if ref.kind == "Secret":
+        live.objects[ref] |= {"type": "Opaque"}  # As the API server fills it in.
+    changes = facts(stack_with(new), release, live).changes
     assert {ref: change.action for ref, change in changes.objects.items()} == {ref: action}
     assert changes.pinned.get(ref) == pinned
     assert changes.objects[ref].loses_data == (action == Action.REPLACE and ref.kind == "Secret")

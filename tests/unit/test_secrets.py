@@ -6,6 +6,7 @@ import json
 import pytest
 
 from knative_stack.checks.secrets import check_secrets
+from knative_stack.components.part import marks_of_a_write
 from knative_stack.config import read_stack
 from knative_stack.desired.secrets import TAKEN_BACK_AT, as_comparable, marks_for
 from knative_stack.kube.bookkeeping import FIELD_MANAGER, stamp
@@ -124,7 +125,7 @@ def live(stack_of, release, objects_of):
     """A cluster on which the program has written the Secret."""
     live, wanted = cluster(stack_of(**FIRST), release), objects_of(**FIRST)[str(DB)]
     written = stamp(wanted, "test") | {"data": {"user": "YW5u", "password": ENCODED}}
-    written = put(written, ("metadata", "annotations"), annotations(written) | marks_for(wanted, None))
+    written = put(written, ("metadata", "annotations"), annotations(written) | marks_for(wanted))
     written = owned(written, FIELD_MANAGER)
     written["metadata"]["resourceVersion"] = "7"
     written["metadata"]["managedFields"][0]["operation"] = "Apply"
@@ -149,12 +150,12 @@ def test_the_keys_that_are_added_removed_or_set_again_are_the_change(changed_key
 
 
 @pytest.mark.parametrize("value", ["b3RoZXI=", ENCODED])
-def test_a_key_that_someone_else_set_is_listed_and_pulumi_is_made_to_write_it(changed_keys, live, objects_of, value):
-    wanted = objects_of(**FIRST)[str(DB)]
-    assert TAKEN_BACK_AT not in marks_for(wanted, live.objects[DB])
+def test_a_key_that_someone_else_set_is_listed_and_pulumi_is_made_to_write_it(stack_of, release, live, value):
+    assert TAKEN_BACK_AT not in marks_of_a_write(facts(stack_of(**FIRST), release, live), DB)
     live.objects[DB] = edited(live.objects[DB], ("data", "password"), value)
-    assert changed_keys(FIRST) == {"password"}
-    assert marks_for(wanted, live.objects[DB])[TAKEN_BACK_AT] == "7"
+    known = facts(stack_of(**FIRST), release, live)
+    assert [field.path for field in known.changes.fields(DB)] == [("data", "password")]
+    assert marks_of_a_write(known, DB)[TAKEN_BACK_AT] == "7"
 
 
 def test_a_secret_that_someone_else_made_has_no_key_that_is_known(live, objects_of):

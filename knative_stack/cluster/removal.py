@@ -1,0 +1,97 @@
+"""Take objects out of the stack: delete them in an order in which no finalizer hangs, or let go of them."""
+
+import itertools
+from collections.abc import Collection, Iterable, Iterator
+from http import HTTPStatus
+
+from knative_stack.cluster.client import ApiError, Client
+from knative_stack.cluster.pods import Pod
+from knative_stack.cluster.snapshot import api_versions, read_objects, read_pods
+from knative_stack.kube.bookkeeping import FIELD_MANAGER, PREFIXES, RETAINED
+from knative_stack.kube.objects import CLAIM, HPA, VOLUME, WEBHOOK_KINDS, Listing, Obj, ObjectRef
+from knative_stack.kube.references import POD_SPECS
+from knative_stack.kube.status import NotReady
+
+
+def in_deletion_order(refs: Iterable[ObjectRef], of_release: Collection[ObjectRef]) -> Iterator[list[ObjectRef]]:
+    """The objects in groups. Each must be gone before the next is deleted."""
+
+    def turn(ref: ObjectRef) -> int:
+        if not ref.is_built_in and ref not in of_release:
+            return 0  # While their controllers and webhooks still run.
+        if ref.kind in WEBHOOK_KINDS:
+            return 1  # They fail closed once their pods are gone.
+        if ref.type in POD_SPECS or ref.type == HPA:
+            return 2
+        return {CLAIM: 4, VOLUME: 5, **dict.fromkeys(RETAINED, 6)}.get(ref.type, 3)
+
+    for _, group in itertools.groupby(sorted(refs, key=turn), turn):
+        yield list(group)
+
+
+def delete(client: Client, live: Obj) -> None:
+    """Begin to delete this very object, and no other of its name. A built-in workload goes only after its pods."""
+    ref = ObjectRef.of(live)
+    # Foreground deletion ends with an update, which hangs when a webhook refuses it or is down.
+    policy = "Foreground" if ref.is_built_in and ref.type in POD_SPECS else "Background"
+    options = {"propagationPolicy": policy, "preconditions": {"uid": live["metadata"]["uid"]}}
+    try:
+        client.request("DELETE", client.path(live["apiVersion"], ref), options)
+    except ApiError as error:
+        if error.status != HTTPStatus.NOT_FOUND:
+            raise
+
+
+def unmark(client: Client, live: Obj) -> None:
+    """Take the stack's label, annotations and field manager off the object. Its values stay."""
+    metadata = live["metadata"]
+    patch: Obj = {
+        field: {key: None for key in metadata.get(field) or () if key.startswith(PREFIXES)}
+        for field in ("labels", "annotations")
+    }
+    # An empty list would leave the managers as they are.
+    patch["managedFields"] = [e for e in metadata.get("managedFields", []) if e["manager"] != FIELD_MANAGER] or [{}]
+    set_metadata(client, live, patch)
+
+
+def set_metadata(client: Client, live: Obj, patch: Obj) -> None:
+    """Patch the metadata, unless the object has changed since it was read. That raises an ApiError for a conflict."""
+    unchanged = {"resourceVersion": live["metadata"]["resourceVersion"]}
+    client.request("PATCH", client.path(live["apiVersion"], ObjectRef.of(live)), {"metadata": patch | unchanged})
+
+
+def deletion_obstacle(client: Client, deleted: dict[ObjectRef, Obj]) -> NotReady | None:
+    """One of the deleted objects that is still there."""
+    for ref, live in read_objects(client, api_versions(deleted)).items():
+        if live["metadata"]["uid"] == deleted[ref]["metadata"]["uid"]:
+            return NotReady(f"{ref} is still being deleted. {_finalizers(live)}")
+    return None
+
+
+def dependents_obstacle(client: Client, kinds: Listing, staying: Collection[ObjectRef]) -> NotReady | None:
+    """An object of these kinds that is on its way out with its owner, and may need a controller to finish."""
+    for kind, api_version in kinds.items():
+        for live in client.each(api_version, kind.kind):
+            metadata = live["metadata"]
+            has_an_owner = any(owner["kind"] != "Namespace" for owner in metadata.get("ownerReferences", []))
+            if ObjectRef.of(live) not in staying and (has_an_owner or "deletionTimestamp" in metadata):
+                return NotReady(f"{ObjectRef.of(live)} has not gone with its owner yet. {_finalizers(live)}")
+    return None
+
+
+def mount_obstacle(client: Client, refs: Collection[ObjectRef]) -> NotReady | None:
+    """A pod that mounts one of the claims among these objects. Deleted now, the claim would go when that pod does."""
+    claims = [ref for ref in refs if ref.type == CLAIM]
+    pods = read_pods(client) if claims else []
+    for claim in claims:
+        for pod in pods_mounting(claim, pods):
+            return NotReady(f"{claim} is not deleted while {pod} mounts it.")
+    return None
+
+
+def pods_mounting(claim: ObjectRef, pods: Iterable[Pod]) -> list[Pod]:
+    return [pod for pod in pods if pod.namespace == claim.namespace and claim.name in pod.claims]
+
+
+def _finalizers(live: Obj) -> str:
+    return f"Its finalizers: {', '.join(live['metadata'].get('finalizers') or ['none'])}."

@@ -1,0 +1,148 @@
+"""Every field is applied, listed, and then quiet. The judge is the API server's answer to a dry-run create.
+
+WALK_FIELDS is the number of fields that are drawn, or `all`, and WALK_SEED draws others.
+"""
+
+import json
+import os
+import random
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import yaml
+
+from tests.e2e import walk
+from tests.e2e.observe import items
+from tests.e2e.observe import name_of as label_of
+
+WANTED = os.environ.get("WALK_FIELDS", "150")
+PARTS = 3 if WANTED == "all" else 1
+# Nothing has to run. With the controller unscheduled, a Knative Service is only stored.
+WAITS_FOR_NOTHING = "import knative_stack.cluster.waits\nknative_stack.cluster.waits.has_readiness = lambda _: False\n"
+# What the cluster chooses, or names after the object.
+CHOSEN = re.compile(r"\.clusterIPs?\b|controller-uid|job-name|^metadata\.(?!labels|annotations)|^status\b")
+BOOKKEEPING = re.compile(r'^metadata\.\w+\["(knative-stack/|pulumi\.com/|deployment\.k|deprecated\.d|serving\.kn)')
+NAMED_BY = {"containers": "name", "env": "name", "volumes": "name", "volumeMounts": "mountPath", "secrets": "name"}
+NAMED_BY |= {"hostAliases": "ip", "imagePullSecrets": "name", "topologySpreadConstraints": "topologyKey"}
+
+
+def flatten(value, path=""):
+    """Each value by its path, as a report writes it. An empty mapping or list is no value."""
+    field = path.rpartition(".")[2]
+    if isinstance(value, dict):
+        steps = {(f".{k}" if re.fullmatch(r"[\w-]+", k) else f'["{k}"]'): item for k, item in value.items()}
+    elif isinstance(value, list) and field in NAMED_BY:
+        steps = {f"[{item.get(NAMED_BY[field])}]": item for item in value}
+    elif isinstance(value, list) and field == "ports" and all("containerPort" in p or "port" in p for p in value):
+        steps = {f"[{item.get('containerPort', item.get('port'))}]": item for item in value}
+    elif value in ([], None):
+        return {}
+    else:
+        return {path.removeprefix(".").removeprefix("spec.template.spec."): json.dumps(value, sort_keys=True)}
+    return {leaf: item for step, part in steps.items() for leaf, item in flatten(part, path + step).items()}
+
+
+def values(obj):
+    return {path: text for path, text in flatten(obj).items() if not (CHOSEN.search(path) or BOOKKEEPING.match(path))}
+
+
+def read(project):
+    """The walked objects by their names, which are unique."""
+    kinds = ",".join(f"{kind}.{version.rpartition('/')[0]}".rstrip(".") for version, kind in walk.BASES)
+    found = items(project, kinds, "-A", "-l", "knative-stack/stack")
+    return {obj["metadata"]["name"]: obj for obj in found if obj["metadata"]["name"].startswith("field-")}
+
+
+def name_of(label):
+    return label.rpartition("/")[2]
+
+
+@pytest.fixture(scope="module")
+def config(project, release):
+    project.kubectl("create", "namespace", walk.NAMESPACE)
+    project.kubectl("create", "serviceaccount", "a", "-n", walk.NAMESPACE)
+    project.kubectl("create", "-f", "-", stdin=json.dumps(walk.GADGETS))
+    program = project.folder / "__main__.py"
+    program.write_text(WAITS_FOR_NOTHING + program.read_text())
+    example = next(obj for ref, obj in release.objects.items() if ref.name == "config-features")["data"]["_example"]
+    flags = {flag: "enabled" for flag in yaml.safe_load(example) if flag.startswith("kubernetes.")}
+    config = {"configMaps": {"config-features": flags}, "workloads": {"controller": {"nodeSelector": {"no": "node"}}}}
+    project.configure(config, services={"default/first": {"image": "dev.local/first"}})
+    project.up()
+    return config
+
+
+def declare(project, config, wanted, last):
+    """Writes the manifests, and returns the report. An object that the gate refuses stays as it was `last`."""
+    refused = set()
+    while True:
+        declared = {name: last[name] if name in refused else obj for name, obj in wanted.items()}
+        (project.folder / "walk.yaml").write_text("\n---\n".join(map(json.dumps, declared.values())))
+        labels = [label_of(obj) for obj in read(project).values()]
+        removals = dict.fromkeys((label for label in labels if re.match("Persistent|Stateful", label)), "delete")
+        project.configure(config, manifests=["walk.yaml"], removals=removals)
+        done = project.run("knative-stack", "diff", "--format", "json", expect=None)
+        if done.returncode < 2:
+            return declared, refused, json.loads(done.stdout)
+        text = done.stdout
+        if text.startswith("{"):
+            text = str(
+                [f for f in json.JSONDecoder().raw_decode(text)[0].get("findings", []) if f["level"] == "refused"]
+                or text
+            )
+        named = set(re.findall(r"field-\d+", text)) - refused
+        assert named, text
+        refused |= named
+
+
+def faults(client, declared, before, after, entry, warnings):
+    """How the object is not what a new one would be, and each value that changed and that the report does not list."""
+    new, now = values(walk.as_created(client, declared) or {}), values(after)
+    for path in new.keys() | now.keys() if new else ():
+        is_allocated = path.endswith("odePort") and flatten(declared).get(path, "0") == "0"
+        was_said_to_stay = f"{after['metadata']['name']} keeps its" in warnings
+        if new.get(path) != now.get(path) and not is_allocated and not was_said_to_stay:
+            yield f"{path} is {now.get(path)}, and would be {new.get(path)} in a new object"
+    if before and before["metadata"]["uid"] != after["metadata"]["uid"]:
+        yield from ["it was replaced, unlisted"] * (entry.get("action") != "replaced")
+    elif before:
+        listed = [field["path"] for field in entry.get("fields", []) + entry.get("leftToCluster", [])]
+        for path, old in values(before).items():
+            if old != now.get(path) and not any(re.match(rf"{re.escape(outer)}($|[.\[])", path) for outer in listed):
+                yield f"{path} went from {old} to {now.get(path)}, unlisted"
+
+
+@pytest.mark.parametrize("part", range(PARTS))
+def test_each_field_is_applied_and_listed_and_then_quiet(project, config, part):
+    client = project.sandbox.client()
+    fields = list(enumerate(walk.fields_of(client)))
+    random.Random(int(os.environ.get("WALK_SEED", "0"))).shuffle(fields)
+    only = os.environ.get("WALK_ONLY", "")
+    drawn = {f"field-{number}": f for number, f in fields[part::PARTS] if re.search(only, f.name)}
+    drawn = dict(list(drawn.items())[: None if WANTED == "all" else int(WANTED)])
+    with ThreadPoolExecutor(4) as pool:
+        told = pool.map(lambda name: walk.story_of(client, drawn[name], name), drawn)
+        stories = {name: story for name, story in zip(drawn, told, strict=True) if story}
+    assert len(stories) > len(drawn) / 4
+
+    found, refusals, last, before = [], set(), {}, {}
+    for step in range(4):
+        last, refused, report = declare(project, config, {name: story[step] for name, story in stories.items()}, last)
+        project.up()
+        after = read(project)
+        entries = {name_of(entry["object"]): entry for entry in report["change"]["objects"]}
+        warnings = str(report["findings"])
+        for name, declared in last.items():
+            wrong = faults(client, declared, before.get(name), after[name], entries.get(name, {}), warnings)
+            found += [f"step {step}, {drawn[name].name}: {fault}" for fault in wrong]
+        for entry in project.report()["change"]["objects"]:
+            found.append(f"step {step}, {drawn[name_of(entry['object'])].name}: is not quiet: {entry}")
+        if step in (1, 2):
+            project.pulumi("preview", "--expect-no-changes")
+        refusals |= refused
+        before = after
+    print(f"{len(stories)} of {len(drawn)} fields walked. The gate refused: {[drawn[name].name for name in refusals]}")
+    assert not found, "\n".join(found)
+    assert len(refusals) < len(stories) / 10
+    project.pulumi("preview", "--expect-no-changes")
