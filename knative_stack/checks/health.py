@@ -1,6 +1,6 @@
 """Whether what is declared is also ready, and is what runs. The gate warns, and `verify` fails."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from knative_stack.checks.capacity import reserve_problem
 from knative_stack.checks.findings import Facts, Finding, some, warn
@@ -27,15 +27,20 @@ def check_health(facts: Facts) -> Iterator[Finding]:
         yield warn(f"Knative Services that this stack does not declare are not Ready: {some(unready)}.")
 
 
-def health_problems(facts: Facts, causes: Mapping[ObjectRef, Sequence[str]] = {}) -> Iterator[str]:
-    """A line for each thing that fails `verify`. The `causes` of an object that is not ready go below its line."""
+def health_problems(
+    facts: Facts, causes: Mapping[ObjectRef, Sequence[str]], shown: Callable[[str, Obj], str]
+) -> Iterator[str]:
+    """A line for each thing that fails `verify`. The `causes` of an object that is not ready go below its line.
+
+    `shown` takes the values of Secrets out of what an object's status says.
+    """
     tls = facts.stack.config.tls
     for ref, wanted in facts.desired.objects.items():
         live = facts.live.objects.get(ref)
         if not live:
             continue  # The report says that it is missing.
         if problem := _readiness_problem(ref, live, https=bool(tls and tls.cluster_issuer)):
-            yield "\n".join([f"{ref}: {problem}", *causes.get(ref, ())])
+            yield "\n".join([f"{ref}: {shown(problem, live)}", *causes.get(ref, ())])
         if ref.type == DEPLOYMENT:
             for pod in pods_of(live, facts.live.pods):
                 yield from (f"{ref}: {difference}" for difference in _pod_differences(ref, pod, wanted))

@@ -94,9 +94,11 @@ def _check_targets(facts: Facts, ref: ObjectRef, service: Obj) -> Iterator[Findi
                 f"change. Name one that is.{choose_from(name, sorted(set(own)), 'It will have')}"
             )
         elif (ready := condition(staying[name], "Ready")).get("status") == "False":
-            reason = ready.get("message") or ready.get("reason")
+            # Its message can have a container's last words, and so a Secret's value.
+            describe = ObjectRef(*REVISION, ref.namespace, name).kubectl("describe", facts.live.context)
             yield warn(
-                f"{ref}: its traffic names {name}, which has failed. No split applies until it is Ready: {reason}"
+                f"{ref}: its traffic names {name}, which has failed ({ready.get('reason', 'no reason given')}). "
+                f"No split applies until it is Ready.\n  To see why: {describe}"
             )
 
 

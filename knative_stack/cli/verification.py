@@ -8,6 +8,7 @@ from knative_stack.checks.health import health_problems
 from knative_stack.cluster.diagnosis import pod_causes, unready_pods
 from knative_stack.cluster.probe import ProbeResult
 from knative_stack.cluster.probe import probe as send_probe
+from knative_stack.cluster.secrecy import Censor
 from knative_stack.cluster.waits import is_temporary
 from knative_stack.config import Stack
 from knative_stack.errors import StackError, count, printable
@@ -86,7 +87,8 @@ def verify(stack: Stack, store: Store, *, probe: bool = False, strict: bool = Fa
     """Take one look at the cluster. The probe is sent if `probe` or the stack's `gateway.probe` asks for it."""
     plan = review(stack, store)
     facts = plan.facts
-    problems = list(health_problems(facts, _causes(plan)))
+    censor = Censor(plan.client, facts.live.objects)
+    problems = list(health_problems(facts, _causes(plan, censor), censor.status))
     # A refused stack may be looking at the wrong cluster.
     sends_probe = (probe or stack.config.gateway.probe) and not plan.report.having(Level.REFUSE)
     result = send_probe(plan.client, facts.desired) if sends_probe else None
@@ -107,8 +109,8 @@ def verify_within(deadline: float, stack: Stack, store: Store, *, probe: bool, s
         time.sleep(_PAUSE)
 
 
-def _causes(plan: Plan) -> dict[ObjectRef, list[str]]:
+def _causes(plan: Plan, censor: Censor) -> dict[ObjectRef, list[str]]:
     """What the pods say, for each declared object that is not ready."""
     live = plan.facts.live.objects
     unready = [ref for ref in plan.facts.desired.objects if ref in live and not_ready(live[ref])]
-    return {ref: pod_causes(plan.client, unready_pods(plan.client, live[ref])) for ref in unready[:_DIAGNOSED]}
+    return {ref: pod_causes(plan.client, unready_pods(plan.client, live[ref]), censor) for ref in unready[:_DIAGNOSED]}

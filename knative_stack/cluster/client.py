@@ -36,9 +36,11 @@ _DISCOVERY_PATH = re.compile(r"/api/[^/]+|/apis/[^/]+/[^/]+")
 class ApiError(StackError):
     """The server answered, with a status that is not a success."""
 
-    def __init__(self, status: int, message: str) -> None:
+    def __init__(self, status: int, message: str, answer: str = "") -> None:
         super().__init__(message)
         self.status = status
+        # The server's own words. About a Secret they are not fit to print, and are not in the message.
+        self.answer = answer
 
 
 class UnreachableError(StackError):
@@ -187,7 +189,7 @@ class Client:
         message = None if about_secret else answer.get("message")
         message = message or f"{request} was answered with {status}"
         advice = next((text for code, text in _ADVICE.items() if code == status), "")
-        return ApiError(status, f'Context "{self.context}": {message}{advice}')
+        return ApiError(status, f'Context "{self.context}": {message}{advice}', str(answer.get("message", "")))
 
     def _unreachable(self, error: Exception) -> UnreachableError:
         reason = getattr(error, "reason", None) or error

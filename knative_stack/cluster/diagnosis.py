@@ -1,9 +1,12 @@
 """Why the pods of an object that is not ready do not run, in the words of the scheduler, the kubelet and their logs."""
 
 import json
+from collections.abc import Callable
+from functools import partial
 from http import HTTPStatus
 
 from knative_stack.cluster.client import Client, UnreachableError
+from knative_stack.cluster.secrecy import Censor
 from knative_stack.errors import printable
 from knative_stack.kube.knative import REVISION_LABEL
 from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, ObjectRef, condition, labels
@@ -16,6 +19,7 @@ _PODS_EXAMINED = 3
 _LOG_LINES = 100
 _LOG_SECONDS = 5
 _LONGEST_LINE = 400
+_LONGEST_READ = 20_000
 # What the kubelet says of every container that is on its way.
 _STARTING = ("ContainerCreating", "PodInitializing")
 
@@ -40,24 +44,25 @@ def newest_revision(service: Obj) -> ObjectRef | None:
     return ObjectRef.of(service)._replace(kind="Revision", name=name) if name else None
 
 
-def pod_causes(client: Client, pods: list[Obj]) -> list[str]:
+def pod_causes(client: Client, pods: list[Obj], censor: Censor) -> list[str]:
     """A sentence for each different reason why these pods are not scheduled, or their containers do not run."""
     causes = []
     for pod in pods[:_PODS_EXAMINED]:
         scheduled = condition(pod, "PodScheduled")
         if scheduled.get("status") == "False":
-            causes.append(explain(scheduled))
+            causes.append(censor.status(explain(scheduled), pod))
         status = pod.get("status", {})
         containers = [*status.get("initContainerStatuses", []), *status.get("containerStatuses", [])]
-        causes += [_container_cause(client, pod, container) for container in containers]
+        causes += [_container_cause(client, pod, container, censor) for container in containers]
     return [printable(cause) for cause in dict.fromkeys(causes) if cause]
 
 
-def last_words(log: str) -> str:
-    """The log's last line, cut to a readable length. Of a Go panic it is the first, which has the cause."""
+def last_words(log: str, quote: Callable[[str], str]) -> str:
+    """The log's last line as `quote` lets it be shown, cut to a readable length. Of a Go panic it is the first."""
     lines = [line.strip() for line in log.splitlines() if line.strip()]
     panics = [line for line in lines if line.startswith("panic: ")]
-    line = _plain((panics or lines or [""])[-1])
+    # It is masked before it is cut, since a cut could leave too little of a value to know it by.
+    line = quote(_plain((panics or lines or [""])[-1])[:_LONGEST_READ])
     return line if len(line) <= _LONGEST_LINE else f"{line[:_LONGEST_LINE]}…"
 
 
@@ -66,7 +71,7 @@ def _should_be_ready_and_is_not(pod: Obj) -> bool:
     return not is_over and condition(pod, "Ready").get("status") != "True"
 
 
-def _container_cause(client: Client, pod: Obj, container: Obj) -> str:
+def _container_cause(client: Client, pod: Obj, container: Obj, censor: Censor) -> str:
     """Empty for a container that is ready, is starting for the first time, or has done its work."""
     if container.get("ready"):
         return ""
@@ -76,10 +81,13 @@ def _container_cause(client: Client, pod: Obj, container: Obj) -> str:
         return ""
     if ended := ended_now or get(container, ("lastState", "terminated")):
         cause = f"The container {name} exited with code {ended['exitCode']} ({ended.get('reason', 'no reason given')})."
-        line = last_words(_log(client, pod, name, previous=not ended_now) or ended.get("message", ""))
+        started = ended.get("startedAt") or pod["metadata"].get("creationTimestamp")
+        log = _log(client, pod, name, previous=not ended_now) or ended.get("message", "")
+        line = last_words(log, partial(censor.quote, source=pod, since=started))
         return f"{cause} Its last log line: {line}" if line else cause
     if waiting and waiting.get("reason") not in _STARTING:
-        return f"The container {name} is waiting: {explain(waiting)}"
+        shown = waiting | {"message": censor.quote(waiting.get("message", ""), pod)}
+        return f"The container {name} is waiting: {explain(shown)}"
     return ""
 
 

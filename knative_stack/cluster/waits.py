@@ -13,6 +13,7 @@ from http import HTTPStatus
 from knative_stack.cluster.client import ApiError, Client, UnreachableError
 from knative_stack.cluster.diagnosis import newest_revision, pod_causes, unready_pods
 from knative_stack.cluster.probe import Declared, probe
+from knative_stack.cluster.secrecy import Censor
 from knative_stack.errors import StackError, count, found
 from knative_stack.kube.knative import SERVICE_API_VERSION, has_rules
 from knative_stack.kube.objects import KNATIVE_SERVICE, Listing, Obj, ObjectRef
@@ -113,7 +114,8 @@ def ready_obstacle(client: Client, listing: Listing, seen: dict[ObjectRef, Obj],
     if len(live) < len(wanted):
         client.forget_kinds()  # Perhaps its kind was installed a moment ago.
     failed = _failed(client, problems, live)
-    return NotReady(_describe(client, {ref: problems[ref] for ref in failed or problems}, live), bool(failed))
+    described = {ref: problems[ref] for ref in failed or problems}
+    return NotReady(_describe(client, described, live, seen, Censor(client, seen, listing)), bool(failed))
 
 
 def webhook_obstacle(client: Client, configurations: Collection[Obj], probes: Collection[Obj]) -> Obstacle:
@@ -150,7 +152,7 @@ def _dry_run(client: Client, obj: Obj) -> Obstacle:
             raise
         # "Already exists" comes after the webhook has accepted the object. A 5xx is a webhook that is still starting.
         if error.status != HTTPStatus.CONFLICT:
-            return NotReady(f"{ref}: {error}", final=not is_temporary(error))
+            return NotReady(f"{ref}: {Censor(client).quote(str(error), obj)}", final=not is_temporary(error))
     return None
 
 
@@ -204,11 +206,18 @@ def _waiting_for_a_node(client: Client, objects: list[Obj]) -> set[ObjectRef]:
     return waiting
 
 
-def _describe(client: Client, problems: dict[ObjectRef, NotReady], live: dict[ObjectRef, Obj]) -> str:
+def _describe(
+    client: Client,
+    problems: dict[ObjectRef, NotReady],
+    live: dict[ObjectRef, Obj],
+    seen: dict[ObjectRef, Obj],
+    censor: Censor,
+) -> str:
     entries = []
     for ref in list(problems)[:_EXPLAINED]:
-        causes = pod_causes(client, unready_pods(client, live[ref])) if ref in live else []
-        entries.append("\n  ".join([f"{ref} is not Ready: {problems[ref].reason}", *causes]))
+        causes = pod_causes(client, unready_pods(client, live[ref]), censor) if ref in live else []
+        reason = censor.status(problems[ref].reason, seen[ref]) if ref in seen else problems[ref].reason
+        entries.append("\n  ".join([f"{ref} is not Ready: {reason}", *causes]))
     return _first_lines(entries, len(problems))
 
 

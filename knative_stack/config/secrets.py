@@ -1,6 +1,8 @@
 """Secrets whose values are in Pulumi's encrypted config. The model has only the ciphertexts."""
 
+import base64
 import json
+import re
 import shlex
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any
@@ -9,12 +11,14 @@ from pydantic import AfterValidator, Field
 
 from knative_stack.config.pulumi_files import NAMESPACE
 from knative_stack.config.values import DNS_LABEL, DNS_NAME, DataKey, Model, Sorted, matching
-from knative_stack.errors import Key, Problem
+from knative_stack.errors import ConfigError, Key, Problem
 
 SECTION = "secrets"
 ONLY_UNDER_SECRETS = (
     "is a secret, and reports and change records get committed. Put it under secrets, and use secretKeyRef."
 )
+# What Go and Python put in place of a byte that is not UTF-8.
+_NOT_TEXT = re.compile("[\ufffd\ud800-\udfff]")
 
 
 class Encrypted(Model):
@@ -39,6 +43,18 @@ def set_command(secret: str = "NAMESPACE/NAME", key: str = "KEY") -> str:
     """Return the command that asks for the key's value and encrypts it into the stack's file."""
     path = f"{NAMESPACE}:{SECTION}[{json.dumps(secret)}][{json.dumps(key)}]"
     return f"pulumi config set --secret --path {shlex.quote(path)}"
+
+
+def encoded(secret: str, decrypted: Mapping[str, Any]) -> dict[str, str]:
+    """Return a Secret's decrypted values in base64. Raise for one that is not text, which Pulumi has damaged."""
+    message = (
+        "is not UTF-8 text, or has U+FFFD in it. Pulumi's config holds only text, and puts that character in place "
+        "of any other bytes. Encode the value, as with base64, decode it in the app, and set it again: "
+    )
+    damaged = [key for key, value in decrypted.items() if _NOT_TEXT.search(str(value))]
+    if damaged:
+        raise ConfigError(Problem((SECTION, secret, key), message + set_command(secret, key)) for key in damaged)
+    return {key: base64.b64encode(str(value).encode()).decode() for key, value in decrypted.items()}
 
 
 def encryption_problems(values: Mapping[str, Any]) -> Iterator[Problem]:

@@ -36,6 +36,37 @@ def references(ref: ObjectRef, obj: Obj) -> list[Reference]:
     return []
 
 
+class SecretsRead(NamedTuple):
+    """Where the containers of a pod get secret values."""
+
+    # Each Secret, and whether the pod starts without it.
+    secrets: dict[ObjectRef, bool]
+    # The volumes that a driver fills from a store outside the cluster.
+    from_outside: list[str]
+
+
+def secrets_read_by(obj: Obj) -> SecretsRead:
+    """What a pod, a Knative Revision or the pods of a workload read, with what they mark as optional."""
+    ref = ObjectRef.of(obj)
+    spec = get(obj, POD_SPECS.get(ref.type, ("spec",)))
+    if not isinstance(spec, dict):
+        return SecretsRead({}, [])
+    # Only the kubelet reads a pull secret.
+    spec = spec | {"imagePullSecrets": []}
+    needed = {each.target for each in _of_pod(spec, ref.namespace)}
+    named = [each.target for each in _of_pod(_without_optional(spec), ref.namespace)]
+    volumes = [
+        each.get("name", "") for each in _items(spec, "volumes") if "secret" in str(get(each, ("csi", "driver")))
+    ]
+    return SecretsRead({each: each not in needed for each in named if each.type == SECRET}, volumes)
+
+
+def _without_optional(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_optional(item) for key, item in value.items() if key != "optional"}
+    return list(map(_without_optional, value)) if isinstance(value, list) else value
+
+
 def _of_pod(spec: Obj, namespace: str) -> Iterator[Reference]:
     yield from _named(SERVICE_ACCOUNT, namespace, spec, "serviceAccountName")
     yield from _named(PRIORITY_CLASS, "", spec, "priorityClassName")

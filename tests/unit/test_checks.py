@@ -63,7 +63,9 @@ def test_a_webhook_at_zero_is_a_warning_and_stops_any_change(said, live, stack_o
     assert said().startswith(f"warning: {WEBHOOK} is scaled to zero")
     assert "kubectl --context test -n knative-serving scale deployment.apps/webhook --replicas=1" in said()
     assert said(configMaps=OTHER_KEY).startswith(f"refused: {WEBHOOK} is scaled to zero")
-    assert f"{WEBHOOK}: it is scaled to zero" in health_problems(facts(stack_of(), release, live))
+    assert f"{WEBHOOK}: it is scaled to zero" in health_problems(
+        facts(stack_of(), release, live), {}, lambda text, _: text
+    )
 
 
 def test_a_scale_that_left_no_manager_is_a_hand_edit(said, live):

@@ -101,10 +101,12 @@ def test_what_knative_would_refuse_or_never_finish_is_refused(said, entries, mes
 
 def test_traffic_to_a_failed_revision_is_warned_of(said):
     def fail(live):
-        ready = {"type": "Ready", "status": "False", "message": "no such image"}
+        ready = {"type": "Ready", "status": "False", "reason": "ExitCode1", "message": "Container failed with: pw"}
         live.others[ObjectRef(*REVISION, "default", "web-v1")]["status"] = {"conditions": [ready]}
 
-    assert said(V1, CANARY, adjust=fail).startswith("warning: Service/default/web: its traffic names web-v1")
+    text = said(V1, CANARY, adjust=fail)
+    assert text.startswith("warning: Service/default/web: its traffic names web-v1, which has failed (ExitCode1).")
+    assert "Container failed" not in text, "A container's words may have a Secret's value, and records get committed."
 
 
 def test_revisions_that_cannot_be_read_are_not_taken_to_be_missing(said):

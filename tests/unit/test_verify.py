@@ -75,9 +75,9 @@ def warnings(stack, release, live):
 
 
 def test_a_load_balancer_with_no_address_is_not_verified(live, stack_of, release):
-    assert list(health_problems(facts(stack_of(), release, live))) == []
+    assert list(health_problems(facts(stack_of(), release, live), {}, lambda text, _: text)) == []
     live.objects[GATEWAY_SERVICE] = put(live.objects[GATEWAY_SERVICE], ADDRESS, [])
-    (problem,) = health_problems(facts(stack_of(), release, live))
+    (problem,) = health_problems(facts(stack_of(), release, live), {}, lambda text, _: text)
     assert problem.startswith(f"{GATEWAY_SERVICE}: its load balancer has no address")
 
 

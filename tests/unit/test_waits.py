@@ -206,7 +206,7 @@ def test_a_container_that_has_recovered_is_not_blamed(api):
     ids=["empty", "plain", "json", "panic", "long"],
 )
 def test_the_last_log_line_is_made_readable(log, expected):
-    assert last_words(log) == expected
+    assert last_words(log, str) == expected
 
 
 @pytest.mark.parametrize("answer", [NO_ANSWER, *map(status, (401, 429, 500, 503)), (502, b"<h1>Bad Gateway</h1>")])

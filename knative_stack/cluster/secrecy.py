@@ -1,0 +1,123 @@
+"""What the cluster says of an object may quote a Secret. It is shown with the values masked, or not at all."""
+
+from collections.abc import Iterable, Mapping
+from http import HTTPStatus
+
+from knative_stack.cluster.client import ApiError, Client
+from knative_stack.kube.knative import SERVICE_API_VERSION
+from knative_stack.kube.masking import values_of, without_values
+from knative_stack.kube.objects import KNATIVE_SERVICE, SECRET, Obj, ObjectRef
+from knative_stack.kube.paths import get
+from knative_stack.kube.references import secrets_read_by
+
+# How Knative starts its copy of a container's last words.
+_CONTAINERS_WORDS = "Container failed with: "
+
+
+class Censor:
+    """For one look at the cluster. `known` has the stack's own Secrets as they were, among any other objects."""
+
+    def __init__(self, client: Client, known: Mapping[ObjectRef, Obj] = {}, declared: Iterable[ObjectRef] = ()) -> None:
+        self._client = client
+        self._earlier = {ref: obj for ref, obj in known.items() if ref.type == SECRET}
+        self._stacks_own = {ref for ref in (*known, *declared) if ref.type == SECRET}
+        self._current: dict[ObjectRef, Obj | None] = {}
+        self._forbidden: set[ObjectRef] = set()
+
+    def quote(self, text: str, source: Obj, since: str | None = None) -> str:
+        """Return what was said by or about `source`, a pod or a workload, as it may be shown.
+
+        `since` is when the container that said it was started. It may have values that a Secret no longer has.
+        """
+        if text and (reason := self._why_unknown(source, since)):
+            return f"(not shown, because {reason})"
+        return self._masked(text, source)
+
+    def status(self, text: str, obj: Obj) -> str:
+        """Return a text that has messages of the object's conditions in it, as it may be shown."""
+        messages = {each["message"] for each in get(obj, ("status", "conditions")) or [] if each.get("message")}
+        if not (quoted := sorted((each for each in messages if each in text), key=len, reverse=True)):
+            return text
+        message, revisions = quoted[0], self._revisions(obj)
+        shown = message
+        for source in (obj, *revisions):
+            is_a_containers = source is not obj and _CONTAINERS_WORDS in message
+            shown = self.quote(
+                shown, source, get(source, ("metadata", "creationTimestamp")) if is_a_containers else None
+            )
+        return shown.join(self.status(rest, obj) for rest in text.split(message))
+
+    def _revisions(self, obj: Obj) -> list[Obj]:
+        """Return the revisions that a Knative Service can report on. An older one may read other Secrets."""
+        ref = ObjectRef.of(obj)
+        if ref.type != KNATIVE_SERVICE:
+            return []
+        names = {target.get("revisionName") for target in get(obj, ("spec", "traffic")) or []}
+        names.add(get(obj, ("status", "latestCreatedRevisionName")))
+        refs = [ref._replace(kind="Revision", name=name) for name in sorted(filter(None, names))]
+        return [revision for each in refs if (revision := self._client.get(SERVICE_API_VERSION, each))]
+
+    def _why_unknown(self, source: Obj, since: str | None) -> str | None:
+        """Return why the values that `source` has cannot be known, or None if they can."""
+        read = secrets_read_by(source)
+        if read.from_outside:
+            return f"it may have a value from the volume {read.from_outside[0]}"
+        for ref, is_optional in read.secrets.items():
+            secret = self._secret(ref)
+            if ref in self._forbidden:
+                return f"it may have a value of {ref}, which you may not read"
+            if since and not secret and not is_optional:
+                return f"it may have a value of {ref}, which has been deleted"
+            if since and secret and _last_written(secret) > since:
+                return f"it may have an earlier value of {ref}"
+        return None
+
+    def _masked(self, text: str, source: Obj) -> str:
+        if not text:
+            return text
+        # A pod can also ask the API server for a Secret, and so have one that it does not name.
+        namespace = ObjectRef.of(source).namespace
+        refs = {*secrets_read_by(source).secrets, *(ref for ref in self._stacks_own if ref.namespace == namespace)}
+        secrets = [secret for ref in refs for secret in (self._secret(ref), self._earlier.get(ref)) if secret]
+        return without_values(text, {value for secret in secrets for value in values_of(secret)})
+
+    def _secret(self, ref: ObjectRef) -> Obj | None:
+        if ref not in self._current:
+            try:
+                self._current[ref] = self._client.get("v1", ref)
+            except ApiError as error:
+                if error.status != HTTPStatus.FORBIDDEN:
+                    raise
+                self._current[ref] = None
+                self._forbidden.add(ref)
+        return self._current[ref]
+
+
+def refusal_that_quotes(client: Client, secret: Obj, live: Obj | None) -> str | None:
+    """Return the API server's refusal of a dry run of this Secret, masked, if it has a value in it. Otherwise None.
+
+    `live` is the Secret that the write would update.
+    """
+    ref = ObjectRef.of(secret)
+    method, target = ("PATCH", ref) if live else ("POST", ref._replace(name=""))
+    try:
+        client.request(method, client.path("v1", target), secret, dryRun="All")
+    except ApiError as error:
+        masked = without_values(error.answer, [*values_of(secret), *values_of(live or {})])
+        if masked != error.answer and _is_by_admission(error):
+            return masked
+    return None
+
+
+def _is_by_admission(error: ApiError) -> bool:
+    """Whether a webhook or a policy worded the refusal. The API server's own words never have a Secret's data."""
+    return "admission webhook" in error.answer or "AdmissionPolicy" in error.answer
+
+
+def _last_written(secret: Obj) -> str:
+    """Return when the Secret's data may last have changed, in Kubernetes' form, which sorts as time does."""
+    metadata = secret["metadata"]
+    writes = [
+        entry.get("time", "") for entry in metadata.get("managedFields", []) if get(entry, ("fieldsV1", "f:data"))
+    ]
+    return str(max([metadata.get("creationTimestamp", ""), *writes]))

@@ -1,0 +1,126 @@
+"""A container that prints a password as it crashes, and a policy that quotes one."""
+
+import base64
+import json
+import time
+
+import pytest
+
+from harness import ROOT, story
+from knative_stack.cluster.secrecy import refusal_that_quotes
+from knative_stack.cluster.waits import ready_obstacle
+from knative_stack.kube.objects import DEPLOYMENT, ObjectRef
+
+DECLARED, FOREIGN = "correct-horse-battery", "Tr0ub4dor&3"
+APP = f"""
+apiVersion: v1
+kind: Secret
+metadata: {{name: declared, namespace: default}}
+stringData: {{password: {DECLARED}}}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {{name: leaky, namespace: default}}
+spec:
+  selector: {{matchLabels: {{app: leaky}}}}
+  template:
+    metadata: {{labels: {{app: leaky}}}}
+    spec:
+      nodeSelector: {{runs: nowhere}}
+      containers:
+        - name: app
+          image: dev.local/leaky
+          envFrom: [{{secretRef: {{name: declared}}}}, {{secretRef: {{name: foreign}}}}]
+"""
+POLICY = """
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: talkative}
+spec:
+  matchConstraints:
+    resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [secrets]}]
+  validations:
+    - expression: "!has(object.data) || !('weak' in object.data)"
+      messageExpression: "'too weak: ' + string(object.data.weak)"
+    - expression: "!has(object.data) || !('banned' in object.data)"
+      message: no such keys
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: talkative}
+spec: {policyName: talkative, validationActions: [Deny]}
+"""
+
+pytestmark = pytest.mark.usefixtures("by_hand")
+
+
+def b64(text):
+    return base64.b64encode(text.encode()).decode()
+
+
+def eventually(look):
+    deadline = time.monotonic() + 60
+    while not (found := look()):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    return found
+
+
+@pytest.fixture
+def crashed(project, settle):
+    (project.folder / "app.yaml").write_text(APP)
+    project.configure(story.DECLARED, manifests=["app.yaml"])
+    project.kubectl("create", "secret", "generic", "foreign", f"--from-literal=token={FOREIGN}")
+    project.kubectl("apply", "-f", "app.yaml")
+    pod = eventually(lambda: project.kubectl("get", "pods", "-l", "app=leaky", "-o", "name").strip())
+    ended = {"exitCode": 1, "reason": "Error", "message": f"cannot log in: {DECLARED} {b64(DECLARED)} {FOREIGN}"}
+    container = {"name": "app", "image": "x", "imageID": "", "ready": False, "restartCount": 0}
+    status = {"containerStatuses": [container | {"state": {"terminated": ended}}]}
+    project.kubectl("patch", pod, "--subresource=status", "-p", json.dumps({"status": status}))
+    yield
+    project.kubectl("delete", "secret/foreign", "secret/declared", "deployment/leaky")
+    settle()
+
+
+@pytest.mark.usefixtures("crashed")
+def test_neither_verify_nor_up_shows_what_the_container_printed_of_a_secret(project, cli, monkeypatch, tmp_path):
+    waited_for = {ObjectRef(*DEPLOYMENT, "default", "leaky"): "apps/v1"}
+    of_up = ready_obstacle(project.sandbox.client(), waited_for, {}).reason
+    for output in (cli("verify", expect=1), cli("verify", "--format", "json", expect=1), of_up):
+        assert "Its last log line: cannot log in: (secret) (secret) (secret)" in output
+        assert not any(value in output for value in (DECLARED, b64(DECLARED), FOREIGN))
+
+    project.kubectl("apply", "-f", ROOT / "docs" / "read-only-role.yaml")
+    project.kubectl("create", "role", "declared", "--verb=get", "--resource=secrets", "--resource-name=declared")
+    project.kubectl(
+        "create", "rolebinding", "declared", "--role=declared", "--serviceaccount=default:knative-stack-reader"
+    )
+    kubeconfig = json.loads(project.sandbox.kubeconfig.read_text())
+    kubeconfig["users"][0]["user"]["token"] = project.kubectl("create", "token", "knative-stack-reader").strip()
+    (tmp_path / "reader").write_text(json.dumps(kubeconfig))
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "reader"))
+    output = cli("verify", expect=1)
+    assert "(not shown, because it may have a value of Secret/default/foreign, which you may not read)" in output
+    assert FOREIGN not in output
+
+
+def test_a_refusal_that_quotes_a_secret_is_found_by_a_dry_run_and_masked(project):
+    client = project.sandbox.client()
+
+    def refusal(key, live=None):
+        metadata = {"name": "tried", "namespace": "default"}
+        secret = {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": {key: b64(DECLARED)}}
+        return refusal_that_quotes(client, secret, live)
+
+    project.kubectl("apply", "-f", "-", stdin=POLICY)
+    try:
+        assert eventually(lambda: refusal("weak")).endswith("too weak: (secret)")
+        assert refusal("banned") is None, "It has no value in it, so Pulumi may print it."
+        assert refusal("fine") is None
+        assert not project.kubectl("get", "secret", "tried", "--ignore-not-found")
+        project.kubectl("create", "secret", "generic", "tried", "--from-literal=a=old-value")
+        live = json.loads(project.kubectl("get", "secret", "tried", "-o", "json"))
+        assert refusal("weak", live).endswith("too weak: (secret)")
+    finally:
+        project.kubectl("delete", "-f", "-", stdin=POLICY)
+        project.kubectl("delete", "secret", "tried", "--ignore-not-found")
