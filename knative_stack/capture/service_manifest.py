@@ -12,10 +12,11 @@ from knative_stack.cluster.client import Client
 from knative_stack.desired.service_manifests import with_names
 from knative_stack.errors import StackError, choose_from
 from knative_stack.kube.exports import as_declared
-from knative_stack.kube.knative import SERVICE_API_VERSION, config_map, settings
+from knative_stack.kube.knative import SERVICE_API_VERSION, config_map
 from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, ObjectRef, to_yaml, without_empty
 from knative_stack.kube.paths import POD_METADATA, POD_SPEC, Path, get, put
 from knative_stack.kube.service_defaults import service_defaults
+from knative_stack.kube.settings import Settings
 from knative_stack.kube.traffic import TRAFFIC
 
 _PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
@@ -73,7 +74,7 @@ def _plain_pod(service: Obj, config_maps: dict[ObjectRef, Obj]) -> Obj:
     pod["containers"] = [_plain_container(container, pod) for container in pod["containers"]]
     for field in pod.keys() & {"containers", "initContainers"}:
         containers = [_drop(container, ("resources",), {}) for container in pod[field]]
-        defaults = settings(config_maps, "config-defaults")
+        defaults = Settings.of(config_maps, "config-defaults").data
         pod[field] = _without_default_names(containers, field, ObjectRef.of(service), defaults)
     return pod
 

@@ -13,11 +13,12 @@ from typing import Any
 from knative_stack.changes import Action
 from knative_stack.checks.after import config_maps_after
 from knative_stack.checks.findings import Facts, Finding, refuse, some, warn
-from knative_stack.kube.knative import MAX_SCALE, WEBHOOK, config_map, has_rules, settings, version_of
+from knative_stack.kube.knative import WEBHOOK, config_map, has_rules, version_of
 from knative_stack.kube.objects import KNATIVE_SERVICE, WEBHOOK_KINDS, Obj, ObjectRef
 from knative_stack.kube.paths import POD_METADATA, POD_SPEC, Path, get
 from knative_stack.kube.service_defaults import REVISION_NAME, TIMEOUT
 from knative_stack.kube.settings import TABLE, Outcome, Settings
+from knative_stack.kube.settings.annotations import AUTOSCALER_CLASS, INITIAL_SCALE, MAX_SCALE, METRIC, Annotation
 from knative_stack.transforms.transform import Objects
 
 # Not one of kubectl's managers, so that the gate does not take the repair for a hand edit.
@@ -25,9 +26,6 @@ _REPAIR_MANAGER = "knative-stack-repair"
 
 _CONCURRENCY: Path = (*POD_SPEC, "containerConcurrency")
 _ANNOTATIONS: Path = (*POD_METADATA, "annotations")
-_MAX_SCALES = (MAX_SCALE, "autoscaling.knative.dev/maxScale")
-_INITIAL_SCALES = ("autoscaling.knative.dev/initial-scale", "autoscaling.knative.dev/initialScale")
-_METRIC, _CLASS = "autoscaling.knative.dev/metric", "autoscaling.knative.dev/class"
 _OWN_AUTOSCALER, _ITS_METRICS = "kpa.autoscaling.knative.dev", ("concurrency", "rps")
 
 
@@ -89,23 +87,21 @@ def _above_defaults(service: Obj, defaults: Settings) -> Iterator[Excess]:
 
 
 def _above_autoscaler(service: Obj, scaler: Settings) -> Iterator[Excess]:
-    annotations, limit = get(service, _ANNOTATIONS) or {}, scaler["max-scale-limit"]
-    key, most = _whole_number(annotations, _MAX_SCALES)
+    metadata = get(service, POD_METADATA)
+
+    def excess(annotation: Annotation, setting: str) -> Excess:
+        return Excess(
+            (*_ANNOTATIONS, str(annotation.key(metadata))), annotation.read(metadata), _shown(scaler, setting)
+        )
+
+    limit, most = scaler["max-scale-limit"], MAX_SCALE.read(metadata)
     if limit and most is not None and not 1 <= most <= limit:
-        yield Excess((*_ANNOTATIONS, key), most, _shown(scaler, "max-scale-limit"))
-    key, initial = _whole_number(annotations, _INITIAL_SCALES)
-    if initial == 0 and not scaler["allow-zero-initial-scale"]:
-        yield Excess((*_ANNOTATIONS, key), initial, _shown(scaler, "allow-zero-initial-scale"))
-    scaled_by_knative = _CLASS not in annotations and scaler["pod-autoscaler-class"] == _OWN_AUTOSCALER
-    if scaled_by_knative and _METRIC in annotations and annotations[_METRIC] not in _ITS_METRICS:
-        yield Excess((*_ANNOTATIONS, _METRIC), annotations[_METRIC], _shown(scaler, "pod-autoscaler-class"))
-
-
-def _whole_number(annotations: Obj, spellings: tuple[str, ...]) -> tuple[str, int | None]:
-    """The first spelling that is given, and its value if that is a whole number."""
-    key = next((key for key in spellings if key in annotations), spellings[0])
-    text = str(annotations.get(key))
-    return key, int(text) if text.isascii() and text.isdigit() else None
+        yield excess(MAX_SCALE, "max-scale-limit")
+    if INITIAL_SCALE.read(metadata) == 0 and not scaler["allow-zero-initial-scale"]:
+        yield excess(INITIAL_SCALE, "allow-zero-initial-scale")
+    scaled_by_knative = not AUTOSCALER_CLASS.key(metadata) and scaler["pod-autoscaler-class"] == _OWN_AUTOSCALER
+    if scaled_by_knative and METRIC.read(metadata) not in (None, *_ITS_METRICS):
+        yield excess(METRIC, "pod-autoscaler-class")
 
 
 def _shown(given: Settings, key: str) -> str:
@@ -156,7 +152,7 @@ def _refuse_config_maps(facts: Facts, after: Objects) -> Iterator[Finding]:
             continue
         version = version_of(facts.live.objects[ref])
         live = Settings.of(after if _is_adopted(facts, ref) else facts.live.objects, name, version)
-        if values := _repair(live, settings(facts.desired.objects, name), version):
+        if values := _repair(live, Settings.of(facts.desired.objects, name).data, version):
             yield refuse(
                 f"{ref} holds settings that Knative denies ({some(sorted(_denied_keys(live) & live.data.keys()))}). "
                 f"Pulumi's update would fail on the old values.\n  Mend it with this command, and run `up` again:\n"

@@ -7,19 +7,16 @@ from dataclasses import dataclass, field
 
 from knative_stack.changes import Action
 from knative_stack.changes.restarts import changes_template
+from knative_stack.checks.after import config_maps_after
 from knative_stack.checks.findings import Facts
 from knative_stack.cluster.pods import Pod, pods_of
-from knative_stack.kube.knative import MIN_SCALE, settings
 from knative_stack.kube.objects import DEPLOYMENT, KNATIVE_SERVICE, Obj, ObjectRef
-from knative_stack.kube.paths import POD_METADATA, POD_SPEC, get
+from knative_stack.kube.paths import POD_SPEC, get
+from knative_stack.kube.revision_pods import fewest_pods, revision_requests
 from knative_stack.kube.runtime import REPLICAS, autoscalers
-from knative_stack.kube.scheduling import Amounts, Node, amounts, container_requests, eligible, fits, pod_requests
+from knative_stack.kube.scheduling import Amounts, Node, eligible, fits, pod_requests
 from knative_stack.transforms.scale import MAX_REPLICAS, MIN_REPLICAS
 from knative_stack.transforms.transform import Objects
-
-_RESOURCES = ("cpu", "memory", "ephemeral-storage")
-# What Knative gives the queue-proxy unless `config-deployment` says otherwise.
-_QUEUE_PROXY_MILLICORES = 25
 
 
 @dataclass
@@ -62,8 +59,8 @@ def requested(pods: list[Pod]) -> dict[str, Amounts]:
 def play(facts: Facts) -> Outcome:
     """Return what is requested before and after the change, and the rollouts that find no room."""
     outcome = Outcome(requested(facts.live.pods), requested(facts.live.pods))
-    used, waiting = outcome.after, list(_rollouts(facts))
-    _resize_sidecars(facts, used, {rollout.ref.key for rollout in waiting if rollout.ref.type == KNATIVE_SERVICE})
+    used, settings = outcome.after, config_maps_after(facts)
+    waiting = [*_rollouts(facts, settings), *_by_new_settings(facts, settings)]
     # One rollout may free the room that another waits for, so all are tried until none gets any further.
     advanced = True
     while advanced:
@@ -113,7 +110,7 @@ def _remove(rollout: Rollout, used: dict[str, Amounts]) -> None:
     used[pod.node or ""].subtract(pod.requests)
 
 
-def _rollouts(facts: Facts) -> Iterator[Rollout]:
+def _rollouts(facts: Facts, settings: Objects) -> Iterator[Rollout]:
     """Yield a rollout for each workload that the change alters, or whose HPA it alters."""
     desired, changes = facts.desired.objects, facts.changes
     scaled = autoscalers(desired)
@@ -129,10 +126,12 @@ def _rollouts(facts: Facts) -> Iterator[Rollout]:
         wanted = desired[ref]
         spec = get(wanted, POD_SPEC) or {}
         replaces_pods = _replaces_pods(facts, ref)
+        if ref.type == KNATIVE_SERVICE and not replaces_pods:
+            continue
         if ref.type == KNATIVE_SERVICE:
             # Those above the minimum come and go with the traffic, so as many are counted as run now.
-            number = max(_min_scale(wanted, desired), len(running)) if replaces_pods else len(running)
-            requests, surges = _revision_requests(spec, desired), True
+            number = max(fewest_pods(wanted, settings), len(running))
+            requests, surges = revision_requests(wanted, settings), True
         else:
             number = _replicas(facts, ref, wanted, desired[hpa] if hpa else None)
             requests, surges = pod_requests(spec), _surges(wanted, number)
@@ -152,13 +151,6 @@ def _replaces_pods(facts: Facts, ref: ObjectRef) -> bool:
     if change and change.action in (Action.CREATE, Action.REPLACE):
         return True
     return changes_template(field.path for field in facts.changes.fields(ref))
-
-
-def _min_scale(service: Obj, objects: Objects) -> int:
-    """Return the fewest pods that Knative keeps of the Service."""
-    own = get(service, (*POD_METADATA, "annotations", MIN_SCALE))
-    text = str(own or settings(objects, "config-autoscaler").get("min-scale"))
-    return int(text) if text.isdecimal() else 0
 
 
 def _replicas(facts: Facts, ref: ObjectRef, wanted: Obj, hpa: Obj | None) -> int:
@@ -184,29 +176,16 @@ def _surges(deployment: Obj, replicas: int) -> bool:
     return unavailable == 0
 
 
-def _setting_requests(objects: Objects, name: str, prefix: str) -> Amounts:
-    values = settings(objects, name)
-    return amounts({resource: values.get(f"{prefix}-{resource}-request") for resource in _RESOURCES})
-
-
-def _sidecar(objects: Objects) -> Amounts:
-    """Return what the queue-proxy requests in each pod of a Knative Service."""
-    return Counter({"cpu": _QUEUE_PROXY_MILLICORES, **_setting_requests(objects, "config-deployment", "queue-sidecar")})
-
-
-def _revision_requests(spec: Obj, objects: Objects) -> Amounts:
-    """Return what one pod of a Knative Service requests, with the queue-proxy and the defaults of `config-defaults`."""
-    own = {name for container in spec.get("containers", []) for name in container_requests(container)}
-    defaults = {k: v for k, v in _setting_requests(objects, "config-defaults", "revision").items() if k not in own}
-    return pod_requests(spec) + _sidecar(objects) + Counter(defaults)
-
-
-def _resize_sidecars(facts: Facts, used: dict[str, Amounts], rolling: set[str]) -> None:
-    """Give the queue-proxy's new requests to the running pods of every Service that has no rollout of its own."""
-    if any(key.startswith("queue-sidecar-") for key in facts.changes.restarting_settings()):
-        growth = _sidecar(facts.desired.objects)
-        growth.subtract(_sidecar(facts.live.objects))
-        for key, pods in facts.live.service_pods.items():
-            if key not in rolling:
-                for pod in pods:
-                    used[pod.node or ""].update(growth)
+def _by_new_settings(facts: Facts, settings: Objects) -> Iterator[Rollout]:
+    """Yield a rollout for each Service, whoever deployed it, to which the settings give more pods or other requests."""
+    if not any(map(facts.changes.alters, settings)):
+        return
+    for ref, service in facts.live.services.items():
+        if _replaces_pods(facts, ref) or facts.changes.action(ref) == Action.DELETE:
+            continue
+        running, requests = _running_pods(facts, ref), revision_requests(service, settings)
+        old = running if requests != revision_requests(service, facts.live.objects) else []
+        fewest = fewest_pods(service, settings)
+        more = max(fewest - len(running), 0) if fewest > fewest_pods(service, facts.live.objects) else 0
+        if old or more:
+            yield Rollout(ref, old, len(old) + more, requests, eligible(get(service, POD_SPEC) or {}, facts.live.nodes))

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from knative_stack.checks.findings import Facts, Finding, note, some, warn
 from knative_stack.errors import count
-from knative_stack.kube.knative import VISIBILITY_LABEL, settings
+from knative_stack.kube.knative import VISIBILITY_LABEL
 from knative_stack.kube.objects import KNATIVE_SERVICE, labels
+from knative_stack.kube.routing import domain_selectors
 
 
 def note_restarts(facts: Facts) -> Iterator[Finding]:
@@ -30,7 +31,7 @@ def note_domain(facts: Facts) -> Iterator[Finding]:
         for ref, obj in facts.desired.objects.items()
         if ref.type == KNATIVE_SERVICE and VISIBILITY_LABEL not in labels(obj)
     ]
-    domains = settings(facts.desired.objects, "config-domain")
+    domains = domain_selectors(facts.desired.objects)
     by_hand = any(ref.name == "config-domain" for ref, _, _ in facts.changes.undeclared)
     if public and not domains and not by_hand:
         yield note(

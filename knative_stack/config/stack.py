@@ -157,6 +157,8 @@ class StackConfig(Model):
     """Further parts of the release: `hpa`, the HPA autoscaler, and `storageMigration`, a Job for each version."""
     kubernetes_min_version: Version | None = None
     """Run on a Kubernetes older than the release supports, down to this version."""
+    ingress: Annotated[Literal["kourier"], one_of("kourier")] | None = None
+    """The ingress. Unset, it is Kourier too, but the gate then refuses to take the routes from another."""
     gateway: GatewayConfig = Field(default_factory=GatewayConfig.model_construct)
     """Kourier's Envoy and its Service."""
     workloads: Annotated[dict[str, WorkloadConfig], Sorted] = {}

@@ -17,10 +17,10 @@ from knative_stack.desired.services import service_object, service_problems
 from knative_stack.desired.shapes import shape_mistakes
 from knative_stack.desired.soundness import soundness_problems
 from knative_stack.errors import Advice, ConfigError, Key, Problem, StackError, dotted
-from knative_stack.kube.knative import settings
 from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, ObjectRef
 from knative_stack.kube.paths import POD_SPEC, get, show
 from knative_stack.kube.scopes import ScopeOf, without_cluster
+from knative_stack.kube.settings import Settings
 from knative_stack.releases import Release, Store, load_release
 from knative_stack.transforms import configmaps, gateway, registry, workloads
 from knative_stack.transforms.features import turn_on_flags
@@ -141,7 +141,7 @@ def _cause_of_job(desired: Desired, job: ObjectRef) -> Key:
 
 
 def _place_services(config: StackConfig, desired: Desired) -> Declared:
-    spread = settings(desired.objects, "config-deployment").get("default-affinity-type") != "none"
+    spread = Settings.of(desired.objects, "config-deployment")["default-affinity-type"] != "none"
     for ref, obj in desired.objects.items():
         if ref.type == KNATIVE_SERVICE:
             yield from place_service(desired.causes[ref], ref, get(obj, POD_SPEC), config.placement, spread=spread)

@@ -5,10 +5,12 @@ from collections.abc import Callable, Iterator
 import yaml
 
 from knative_stack.errors import Advice, Key, Problem, found, nearest
-from knative_stack.kube.knative import example_settings, settings
-from knative_stack.kube.objects import CONFIG_MAP, Obj, ObjectRef
+from knative_stack.kube.knative import config_map, example_settings
+from knative_stack.kube.objects import CONFIG_MAP, KNATIVE_SERVICE, Obj, ObjectRef
 from knative_stack.kube.paths import Path, get
+from knative_stack.kube.routing import domain_selectors, public_hosts
 from knative_stack.kube.settings import TABLE, Outcome, Rule, Setting, Settings
+from knative_stack.kube.settings.documents import is_host_name
 from knative_stack.releases import Release
 from knative_stack.transforms.transform import Objects
 
@@ -39,8 +41,25 @@ def settings_problems(
         for rule in given.broken_rules():
             causes = [cause_of(ref, ("data", name)) for key in rule.keys for name in given.spellings(key) or [key]]
             yield _problem(next(filter(None, causes), ("configMaps", ref.name)), _broken(rule, given), rule.if_wrong)
+    yield from _bad_hosts(objects, cause_of)
     yield from _left_out(release, objects, cause_of)
     yield from _without_effect(objects)
+
+
+def _bad_hosts(objects: Objects, cause_of: Callable[[ObjectRef, Path], Key]) -> Iterator[Problem]:
+    """Each domain that is no host name or, if all are, each declared Service whose name makes its host none."""
+    expected = "expected a host name: lower-case letters, digits and -, with at most 63 between two dots."
+    bad_domains = [domain for domain in domain_selectors(objects) if not is_host_name(domain)]
+    for domain in bad_domains:
+        cause = cause_of(config_map("config-domain"), ("data", domain))
+        yield _problem(cause, f"found the domain {found(domain)}, {expected}", Outcome.UNUSABLE)
+    if bad_domains or Settings.of(objects, "config-network").broken_rules():
+        return
+    for ref, service in objects.items():
+        hosts = public_hosts(service, objects) if ref.type == KNATIVE_SERVICE else []
+        if host := next((host for host in hosts if not is_host_name(host)), None):
+            message = f"{ref} would get the host {found(host)}, {expected} Shorten its name or tag, or the template."
+            yield Problem(cause_of(ref, ("metadata", "name")), message)
 
 
 def _left_out(release: Release, objects: Objects, cause_of: Callable[[ObjectRef, Path], Key]) -> Iterator[Advice]:
@@ -136,8 +155,8 @@ def _broken(rule: Rule, given: Settings) -> str:
 
 def _without_effect(objects: Objects) -> Iterator[Advice]:
     """Settings that Knative accepts, but that cannot do what they seem to."""
-    domains = settings(objects, "config-domain")
-    for_every_service = sorted(domain for domain, selector in domains.items() if not str(selector).strip())
+    domains = domain_selectors(objects)
+    for_every_service = [domain for domain, selector in domains.items() if not selector]
     for domain in for_every_service[1:]:
         message = f"is never used: {for_every_service[0]} comes first in the alphabet. Give one a selector."
         yield Advice(("configMaps", "config-domain", domain), message)

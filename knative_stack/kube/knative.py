@@ -29,12 +29,6 @@ def config_map(name: str) -> ObjectRef:
     return ObjectRef(*CONFIG_MAP, SERVING_NAMESPACE, name)
 
 
-def settings(objects: dict[ObjectRef, Obj], name: str) -> dict[str, str]:
-    """The keys of one of Knative's ConfigMaps, without its documentation."""
-    data = get(objects.get(config_map(name)), ("data",)) or {}
-    return {key: value for key, value in data.items() if key != "_example"}
-
-
 def version_of(obj: Obj | None) -> str | None:
     """The release that an object's label names, such as `v1.22.0`, or None if it names none."""
     version = get(obj, ("metadata", "labels", VERSION_LABEL))

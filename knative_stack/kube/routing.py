@@ -3,20 +3,16 @@
 import re
 from collections.abc import Mapping
 
-import yaml
-
-from knative_stack.kube.knative import VISIBILITY_LABEL, settings
+from knative_stack.kube.knative import VISIBILITY_LABEL
 from knative_stack.kube.objects import KNATIVE_SERVICE, SECRET, Obj, ObjectRef, labels
 from knative_stack.kube.paths import get
+from knative_stack.kube.settings import Settings
 from knative_stack.kube.traffic import tags
 
 DOMAIN_MAPPING = ("serving.knative.dev", "DomainMapping")
 DOMAIN_MAPPING_API_VERSION = "serving.knative.dev/v1beta1"
 DOMAIN_CLAIM = ("networking.internal.knative.dev", "ClusterDomainClaim")
 DOMAIN_CLAIM_API_VERSION = "networking.internal.knative.dev/v1alpha1"
-
-_DOMAIN_TEMPLATE = "{{.Name}}.{{.Namespace}}.{{.Domain}}"
-_TAG_TEMPLATE = "{{.Tag}}-{{.Name}}"
 
 
 def mapped_service(mapping: Obj) -> ObjectRef | None:
@@ -39,33 +35,29 @@ def public_hosts(service: Obj, config_maps: dict[ObjectRef, Obj]) -> list[str]:
 
     There are none for a cluster-local Service, or if a template uses more of Go's language than plain fields.
     """
-    ref, domain = ObjectRef.of(service), _domain_for(labels(service), settings(config_maps, "config-domain"))
+    ref, domain = ObjectRef.of(service), _domain_for(labels(service), domain_selectors(config_maps))
     if not domain or domain.endswith("cluster.local") or labels(service).get(VISIBILITY_LABEL) == "cluster-local":
         return []
-    network = settings(config_maps, "config-network")
-    domain_template = network.get("domain-template") or network.get("domainTemplate") or _DOMAIN_TEMPLATE
-    tag_template = network.get("tag-template") or network.get("tagTemplate") or _TAG_TEMPLATE
+    network = Settings.of(config_maps, "config-network")
+    domain_template, tag_template = network["domain-template"], network["tag-template"]
     names = [ref.name, *(_fill(tag_template, Tag=tag, Name=ref.name) for tag in tags(service))]
     hosts = [_fill(domain_template, Name=name, Namespace=ref.namespace, Domain=domain) for name in names]
     return [host for host in hosts if "{{" not in host]
 
 
-def _domain_for(service_labels: Mapping[str, str], domains: Mapping[str, str]) -> str | None:
+def domain_selectors(config_maps: dict[ObjectRef, Obj]) -> dict[str, Obj]:
+    """Each domain of config-domain, in the order of the alphabet, with the labels that a Service needs for it."""
+    domains = Settings.of(config_maps, "config-domain")
+    return {domain: get(domains[domain], ("selector",)) or {} for domain in sorted(domains.data)}
+
+
+def _domain_for(service_labels: Mapping[str, str], domains: Mapping[str, Obj]) -> str | None:
     """The domain whose selector matches the most labels. Among equals, the first in the alphabet wins."""
     matching = {}
-    for domain, text in sorted(domains.items()):
-        selector = _selector(text)
+    for domain, selector in domains.items():
         if all(service_labels.get(key) == value for key, value in selector.items()):
             matching[domain] = len(selector)
     return max(matching, key=lambda domain: matching[domain], default=None)
-
-
-def _selector(text: str) -> Obj:
-    try:
-        selector = get(yaml.load(text, yaml.CBaseLoader), ("selector",))
-    except yaml.YAMLError:
-        return {}
-    return selector if isinstance(selector, dict) else {}
 
 
 def _fill(template: str, **fields: str) -> str:

@@ -1,12 +1,11 @@
 """What Knative's webhook fills into a Knative Service, by `config-defaults` and `secure-pod-defaults`."""
 
-from collections.abc import Mapping
 from typing import Any
 
-from knative_stack.kube.knative import settings
 from knative_stack.kube.objects import Obj, ObjectRef
 from knative_stack.kube.paths import POD_SPEC, Path, containers, get, put
 from knative_stack.kube.quantity import canonical, is_quantity
+from knative_stack.kube.settings import Settings
 
 TIMEOUT: Path = (*POD_SPEC, "timeoutSeconds")
 IDLE_TIMEOUT: Path = (*POD_SPEC, "idleTimeoutSeconds")
@@ -24,8 +23,8 @@ def service_defaults(service: Obj, objects: dict[ObjectRef, Obj]) -> dict[Path, 
 
     `objects` has Knative's ConfigMaps.
     """
-    configured = settings(objects, "config-defaults")
-    security = settings(objects, "config-features").get("secure-pod-defaults", "").lower()
+    configured = Settings.of(objects, "config-defaults")
+    security = Settings.of(objects, "config-features")["secure-pod-defaults"]
     defaults = _revision_defaults(service, configured)
     for path, container in containers(service).items():
         for field, value in _security_defaults(service, container, security).items():
@@ -61,30 +60,29 @@ def keeps_its_revision(live: Obj, wanted: Obj) -> bool:
     return bool(name) and name == get(live, REVISION_NAME)
 
 
-def _revision_defaults(service: Obj, configured: Mapping[str, str]) -> dict[Path, Any]:
-    def number(key: str, otherwise: int) -> int:
-        return int(configured[key]) if configured.get(key, "").isdecimal() else otherwise
-
+def _revision_defaults(service: Obj, configured: Settings) -> dict[Path, Any]:
     def if_shorter(seconds: int) -> int | None:
         """The two partial timeouts are filled in only where they are shorter than the Service's whole timeout."""
         return seconds if 0 < seconds < (get(service, TIMEOUT) or timeout) else None
 
-    timeout = number("revision-timeout-seconds", 300)
-    links = configured.get("enable-service-links", "false").lower()
+    timeout, response_start = (
+        configured["revision-timeout-seconds"],
+        configured["revision-response-start-timeout-seconds"],
+    )
     return {
         TIMEOUT: timeout,
-        IDLE_TIMEOUT: if_shorter(number("revision-idle-timeout-seconds", 0)),
-        RESPONSE_START_TIMEOUT: if_shorter(number("revision-response-start-timeout-seconds", timeout)),
-        (*POD_SPEC, "containerConcurrency"): number("container-concurrency", 0),
-        SERVICE_LINKS: {"true": True, "false": False}.get(links),
+        IDLE_TIMEOUT: if_shorter(configured["revision-idle-timeout-seconds"] or 0),
+        RESPONSE_START_TIMEOUT: if_shorter(timeout if response_start is None else response_start),
+        (*POD_SPEC, "containerConcurrency"): configured["container-concurrency"],
+        SERVICE_LINKS: {"true": True, "false": False}.get(configured["enable-service-links"]),
     }
 
 
-def _resource_defaults(container: Path, configured: Mapping[str, str]) -> dict[Path, Any]:
+def _resource_defaults(container: Path, configured: Settings) -> dict[Path, Any]:
     defaults: dict[Path, Any] = {}
     for bound in ("request", "limit"):
         for resource in _RESOURCES:
-            text = configured.get(f"revision-{resource}-{bound}", "")
+            text = configured.data.get(f"revision-{resource}-{bound}", "")
             defaults[(*container, "resources", f"{bound}s", resource)] = canonical(text) if is_quantity(text) else None
     return defaults
 

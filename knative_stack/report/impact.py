@@ -18,14 +18,16 @@ from knative_stack.checks.traffic import CONFIGURATION, REVISION
 from knative_stack.errors import count
 from knative_stack.kube.knative import SERVING_NAMESPACE, VISIBILITY_LABEL, config_map
 from knative_stack.kube.objects import DEPLOYMENT, HPA, KNATIVE_SERVICE, NAMESPACE, PDB, SERVICE, Obj, ObjectRef
-from knative_stack.kube.paths import get, put, within
+from knative_stack.kube.paths import Path, get, put, within
 from knative_stack.kube.routing import DOMAIN_CLAIM, DOMAIN_MAPPING
+from knative_stack.kube.settings import Settings
 from knative_stack.kube.traffic import LATEST, REVISION_NAME, TRAFFIC, describe_traffic_change, shares, tags
 from knative_stack.transforms.tls import EXTERNAL_TLS, HTTP_PROTOCOL, NETWORK, SCHEME
 
 _ACTIVATOR = ObjectRef(*DEPLOYMENT, SERVING_NAMESPACE, "activator")
 _MAPPED_APP = ("spec", "ref", "name")
 _VISIBILITY = ("metadata", "labels", VISIBILITY_LABEL)
+_MAKE_ADDRESSES = ("domain-template", "ingress-class", "tag-template")
 # These say how many copies of a program run. No request is answered differently for them.
 _SCALING_KINDS = (HPA, PDB)
 # Each of these runs a program, and restarts it when its template changes.
@@ -303,14 +305,19 @@ def _is_address(ref: ObjectRef, field: Deviation) -> bool:
         return field.path == _VISIBILITY
     if ref == config_map("config-domain"):
         return field.path[0] == "data" and field.path[-1] != "_example"
-    return ref == NETWORK and (field.path[-1] in ("domain-template", "tag-template") or _ends_a_scheme(field))
+    return ref == NETWORK and (_setting(field)[-1] in _MAKE_ADDRESSES or _ends_a_scheme(field))
+
+
+def _setting(field: Deviation) -> Path:
+    """Return the path of a key of config-network, in its current spelling."""
+    return (*field.path[:-1], Settings(NETWORK.name, {}).key_of(str(field.path[-1])))
 
 
 def _ends_a_scheme(field: Deviation) -> bool:
     """Return whether this change to config-network can turn HTTPS off, or put a redirect in plain HTTP's place."""
-    if field.path == HTTP_PROTOCOL:
+    if _setting(field) == HTTP_PROTOCOL:
         return str(field.wanted).lower() == "redirected"
-    return field.path in (SCHEME, EXTERNAL_TLS) and str(field.live).lower() in ("https", "enabled")
+    return _setting(field) in (SCHEME, EXTERNAL_TLS) and str(field.live).lower() in ("https", "enabled")
 
 
 def _carries_requests(facts: Facts, deployment: ObjectRef) -> bool:

@@ -8,7 +8,7 @@ import yaml
 
 from harness import ROOT, sample, story
 from knative_stack.cluster import client
-from knative_stack.parts.kourier import GATEWAY
+from knative_stack.parts.kourier import GATEWAY, INGRESS_CLASS
 from knative_stack.releases import Store
 from knative_stack.releases.add import lock_release
 
@@ -153,6 +153,31 @@ def test_a_patch_is_held_to_the_clusters_schema(project, cli):
 def test_a_malformed_patch_is_refused_before_any_check_relies_on_its_form(project, cli, spec, expected):
     project.configure(CONFIG, patches=[{"target": "Deployment/knative-serving/controller", "patch": {"spec": spec}}])
     assert f"expected {expected}" in cli("diff", expect=2)
+
+
+@pytest.mark.parametrize(
+    ("keys", "named"),
+    [
+        ({"ingress-class": "istio.ingress.networking.knative.dev"}, "istio"),
+        ({"ingress-class": None}, "istio"),
+        ({"ingress-class": None, "ingress.class": "contour.ingress.networking.knative.dev"}, "contour"),
+    ],
+)
+def test_the_routes_are_taken_from_another_ingress_only_if_the_config_says_so(project, cli, keys, named):
+    for key, value in keys.items():
+        story.set_key(project, "config-network", key, value)
+    try:
+        project.configure(CONFIG)
+        report = cli("diff", expect=2)
+        assert f'Refused: The cluster\'s ingress class is "{named}.ingress.networking.knative.dev"' in report
+        assert "knative-stack:ingress: kourier" in report
+        explicit = CONFIG["configMaps"] | {"config-network": {"ingress-class": INGRESS_CLASS}}
+        for saying_so in ({"ingress": "kourier"}, {"configMaps": explicit}):
+            project.configure(CONFIG, **saying_so)
+            assert INGRESS_CLASS in cli("diff", expect=1)
+    finally:
+        story.set_key(project, "config-network", "ingress.class", None)
+        story.set_key(project, "config-network", "ingress-class", INGRESS_CLASS)
 
 
 def test_without_an_approver_the_report_says_how_to_enter_one(project, cli):

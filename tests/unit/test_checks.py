@@ -160,6 +160,16 @@ def test_anothers_service_that_enforcement_leaves_no_node_is_named(said, live, z
     assert ("Delete them" in text) != stranded
 
 
+def test_the_refusal_to_take_the_routes_names_the_services_that_set_no_class_of_their_own(said, live, error_of):
+    network = config_map("config-network")
+    live.objects[network] = edited(live.objects[network], ("data", "ingress-class"), "traefik")
+    for name, annotations in (("moved", {}), ("own", {"networking.knative.dev/ingress.class": "traefik"})):
+        live.services[ObjectRef(*KNATIVE_SERVICE, "default", name)] = {"metadata": {"annotations": annotations}}
+    assert "would move the routes of default/moved to Kourier" in said()
+    assert "refused" not in said(ingress="kourier")
+    assert error_of(ingress="istio").endswith("Valid choices: kourier")
+
+
 def test_with_no_node_each_rule_says_which_it_excludes(said, live):
     live.nodes += [node("gpu", labels={"a": "b"}, taints=[{"key": "gpu", "effect": "NoSchedule"}])]
     text = said(services={"default/a": {"image": "a", "nodeSelector": "a=b"}})

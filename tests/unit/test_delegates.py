@@ -229,7 +229,9 @@ def test_a_check_cannot_be_loosened_by_an_up_that_changes_no_object(team):
 
 def test_every_section_of_the_config_shows_in_the_objects_or_is_remembered():
     """A new section belongs in GATE_SETTINGS, unless all that it does is to shape objects."""
-    shaping = "addons configMaps domains manifests patches placement registry secrets services tls version workloads"
+    shaping = (
+        "addons configMaps domains ingress manifests patches placement registry secrets services tls version workloads"
+    )
     remembered = {name.partition(".")[0] for name in GATE_SETTINGS}
     assert set(StackConfig.key_names()) == {"approval", "cluster", *shaping.split(), *remembered}
 

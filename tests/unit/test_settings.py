@@ -218,3 +218,36 @@ def test_any_text_is_either_a_value_or_a_fault(text):
             assert read[key] == Settings(name, {})[key]
         else:
             assert all(rule in read.rules for rule in read.broken_rules())
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "message"),
+    [
+        ("config-domain", {"Apps.Example.com": ""}, 'found the domain "Apps.Example.com", expected a host name'),
+        ("config-domain", {"my_apps.example.com": "selector: {a: b}"}, "expected a host name"),
+        ("config-domain", {".example.com": ""}, "expected a host name"),
+        ("config-domain", {"a" * 64 + ".com": ""}, "at most 63 between two dots"),
+        ("config-network", {"domain-template": "{{.Name}}_{{.Namespace}}.{{.Domain}}"}, "gives a host name"),
+        ("config-network", {"domainTemplate": "{{.Name}}.{{.Domain}}:8080"}, "gives a host name"),
+        ("config-network", {"tag-template": "{{.Tag}}.-{{.Name}}"}, "gives a host name"),
+        ("config-network", {"default-external-scheme": "https://"}, "a scheme alone"),
+        ("config-defaults", {"container-name-template": "App-{{.Name}}"}, "gives a container's name"),
+        ("config-defaults", {"revision-cpu-request": "2", "revision-cpu-limit": "1"}, "at most the limit"),
+        ("config-defaults", {"revision-memory-limit": "-1Gi"}, "0 or more"),
+        ("config-deployment", {"queue-sidecar-cpu-limit": "10m"}, "at its default of 25m"),
+    ],
+)
+def test_a_setting_that_parses_and_produces_what_cannot_work_is_refused(error_of, name, data, message):
+    error = error_of(configMaps={name: data})
+    assert error.startswith(f"configMaps.{name}.{next(iter(data))}: ")
+    assert message in error
+    assert "Knative would accept it" in error
+
+
+def test_a_service_whose_host_would_be_too_long_is_refused(error_of, advice_of):
+    maps = {
+        "config-domain": {"example.com.": ""},
+        "config-network": {"domain-template": "{{.Name}}-{{.Namespace}}.{{.Domain}}"},
+    }
+    assert not advice_of(configMaps=maps, services={f"default/{'a' * 55}": {"image": "a"}})
+    assert "would get the host" in error_of(configMaps=maps, services={f"default/{'a' * 56}": {"image": "a"}})

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
-from knative_stack.kube.knative import SERVING_NAMESPACE, settings
+from knative_stack.kube.knative import SERVING_NAMESPACE, config_map
 from knative_stack.kube.objects import Obj, ObjectRef
+from knative_stack.kube.paths import get
 from knative_stack.kube.settings.kourier import KOURIER
 from knative_stack.kube.settings.model import Minor, Outcome, Rule, Setting
 from knative_stack.kube.settings.serving import SERVING
@@ -29,7 +30,7 @@ class Settings:
     @classmethod
     def of(cls, objects: dict[ObjectRef, Obj], name: str, version: str | None = None) -> "Settings":
         """Those of the ConfigMap of this name among `objects`. If there is none, every key has its default."""
-        return cls(name, settings(objects, name), version)
+        return cls(name, get(objects.get(config_map(name)), ("data",)) or {}, version)
 
     @classmethod
     def at(cls, ref: ObjectRef, data: Mapping[str, Any], version: str) -> "Settings":
@@ -59,6 +60,11 @@ class Settings:
         if given and self.fault(given[0]) is None and self._is_read(setting):
             return setting.form.read(self.data[given[0]])
         return None if setting.default is None else setting.form.read(setting.default)
+
+    def key_of(self, spelling: str) -> str:
+        """The key that an old spelling stands for. Any other stays as it is."""
+        setting = self.setting(spelling)
+        return setting.key if setting and spelling in setting.old else spelling
 
     def fault(self, key: str) -> str | None:
         """What a key that is given should be instead, or None if Knative takes it or does not read it."""

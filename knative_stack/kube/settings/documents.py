@@ -17,6 +17,7 @@ _NULL = "tag:yaml.org,2002:null"
 _DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _LABEL_NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _LONGEST_DNS_NAME = 253
+_LONGEST_DNS_LABEL = 63
 
 
 def _document(text: str, shape: Any) -> Any:
@@ -47,6 +48,12 @@ def _shaped(node: yaml.Node | None, shape: Any) -> Any:
 
 def _is_dns_name(text: str) -> bool:
     return len(text) <= _LONGEST_DNS_NAME and re.fullmatch(rf"{_DNS_LABEL}(\.{_DNS_LABEL})*", text) is not None
+
+
+def is_host_name(text: str) -> bool:
+    """Whether Knative makes a route for this host. It may end with a dot."""
+    name = text.removesuffix(".")
+    return _is_dns_name(name) and all(len(label) <= _LONGEST_DNS_LABEL for label in name.split("."))
 
 
 def _is_label(key: str, value: str | None) -> bool:

@@ -16,6 +16,7 @@ class Outcome(Enum):
     DENIED = "Knative's webhook would deny it, and where no webhook judges it, a process would exit at every start."
     EXITS = "No webhook judges this, and a process would exit at every start."
     IGNORED = "Knative would ignore anything else."
+    UNUSABLE = "Knative would accept it, and then make hosts, pods or Services that do not work."
     # The only one that is a warning.
     FALLS_BACK = "Knative uses its default instead."
 

@@ -7,7 +7,7 @@ turns it, which matters for NaN.
 from dataclasses import replace
 from fractions import Fraction
 
-from knative_stack.kube.settings import documents, templates
+from knative_stack.kube.settings import documents, templates, usability
 from knative_stack.kube.settings.forms import (
     BOOLEAN,
     DURATION,
@@ -25,6 +25,7 @@ from knative_stack.kube.settings.forms import (
 )
 from knative_stack.kube.settings.model import Minor, Outcome, Rule, Setting, Table
 
+_HOSTS = "{{.Name}}.{{.Namespace}}.{{.Domain}}"
 _LEAST_TARGET = 0.01
 _MOST_BUCKETS = 10
 _MOST_PERCENT = 100
@@ -141,7 +142,7 @@ _DEFAULTS = (
     ),
     Setting("container-name-template", templates.CONTAINER_NAME),
     # Any word but true and false leaves the matter to Kubernetes.
-    Setting("enable-service-links", TEXT),
+    Setting("enable-service-links", Form("text", str.lower), "false"),
     Setting("init-container-name-template", templates.CONTAINER_NAME),
     Setting("max-revision-timeout-seconds", INT64, "600"),
     Setting("revision-cpu-limit", QUANTITY),
@@ -185,7 +186,7 @@ _DEPLOYMENT = (
         old=("progressDeadline",),
     ),
     Setting("queue-sidecar-cpu-limit", QUANTITY, old=("queueSidecarCPULimit",)),
-    Setting("queue-sidecar-cpu-request", QUANTITY, old=("queueSidecarCPURequest",)),
+    Setting("queue-sidecar-cpu-request", QUANTITY, "25m", old=("queueSidecarCPURequest",)),
     Setting("queue-sidecar-ephemeral-storage-limit", QUANTITY, old=("queueSidecarEphemeralStorageLimit",)),
     Setting("queue-sidecar-ephemeral-storage-request", QUANTITY, old=("queueSidecarEphemeralStorageRequest",)),
     Setting("queue-sidecar-image", TRIMMED_TEXT, old=("queueSidecarImage",)),
@@ -274,14 +275,20 @@ _NETWORK = (
     Setting("certificate-class", TEXT, old=("certificate.class",)),
     Setting("cluster-local-domain-tls", _SWITCH.or_empty(), "disabled"),
     Setting("default-external-scheme", TEXT, old=("defaultExternalScheme",)),
-    Setting("domain-template", templates.DOMAIN_NAME, old=("domainTemplate",), until=(1, 18)),
-    Setting("domain-template", replace(templates.DOMAIN_NAME, parse=str.strip), old=("domainTemplate",), since=(1, 19)),
+    Setting("domain-template", templates.DOMAIN_NAME, _HOSTS, old=("domainTemplate",), until=(1, 18)),
+    Setting(
+        "domain-template",
+        replace(templates.DOMAIN_NAME, parse=str.strip),
+        _HOSTS,
+        old=("domainTemplate",),
+        since=(1, 19),
+    ),
     Setting("enable-mesh-pod-addressability", BOOLEAN, "false"),
     Setting("external-domain-tls", _SWITCH, "disabled", old=("auto-tls", "autoTLS"), if_wrong=Outcome.IGNORED),
     Setting(
         "http-protocol", one_of("enabled", "redirected", "disabled", parse=str.lower).or_empty(), old=("httpProtocol",)
     ),
-    Setting("ingress-class", TEXT, old=("ingress.class",)),
+    Setting("ingress-class", TEXT, "istio.ingress.networking.knative.dev", old=("ingress.class",)),
     # Turns system-internal-tls on, whatever that key says.
     Setting("internal-encryption", BOOLEAN, "false"),
     Setting(
@@ -293,7 +300,7 @@ _NETWORK = (
     Setting("namespace-wildcard-cert-selector", documents.LABEL_SELECTOR),
     Setting("rollout-duration", INT64.where(lambda n: n >= 0, "a number of seconds"), old=("rolloutDuration",)),
     Setting("system-internal-tls", _SWITCH.or_empty(), "disabled"),
-    Setting("tag-template", templates.TAG_NAME, old=("tagTemplate",)),
+    Setting("tag-template", templates.TAG_NAME, "{{.Tag}}-{{.Name}}", old=("tagTemplate",)),
 )
 
 _OBSERVABILITY = (
@@ -352,8 +359,8 @@ SERVING: Table = {
         Setting("issuerRef", documents.ISSUER),
         Setting("systemInternalIssuerRef", documents.ISSUER),
     ),
-    "config-defaults": _DEFAULTS,
-    "config-deployment": _DEPLOYMENT,
+    "config-defaults": (*_DEFAULTS, *usability.DEFAULTS),
+    "config-deployment": (*_DEPLOYMENT, *usability.DEPLOYMENT),
     "config-domain": (Setting("*", documents.DOMAIN),),
     "config-features": _FEATURES,
     "config-gc": _GC,
@@ -362,7 +369,7 @@ SERVING: Table = {
         Setting("loglevel.*", _LOG_LEVEL.or_empty()),
         Setting("zap-logger-config", documents.JSON_OBJECT, if_wrong=Outcome.FALLS_BACK),
     ),
-    "config-network": _NETWORK,
+    "config-network": (*_NETWORK, *usability.NETWORK),
     "config-observability": _OBSERVABILITY,
     "config-tracing": _TRACING,
 }

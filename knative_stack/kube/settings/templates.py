@@ -27,7 +27,7 @@ _OBJECT_METADATA = (
 _HOST = re.compile(r"([^/?#\s]*@)?([-\w.~!$&'()*+,;=<>\"\]]+|\[[\w:.]+\])(:[0-9]*)?/?(#\S*)?")
 
 
-def _try_out(template: str, fields: Collection[str] | None) -> str:
+def try_out(template: str, fields: Collection[str] | None) -> str:
     """Roughly what the template gives, with `x` for each value. Raises ValueError for a mistake in it.
 
     `fields` are those that it may use, or None if Knative does not run it.
@@ -72,7 +72,7 @@ def _check_action(code: str, fields: Collection[str] | None) -> None:
 
 
 def _is_template(template: str, fields: Collection[str] | None) -> bool:
-    _try_out(template, fields)
+    try_out(template, fields)
     return True
 
 
@@ -83,7 +83,7 @@ def _has_block(template: str) -> bool:
 def _gives_host(template: str) -> bool:
     if re.search(r"\{\{[-\s]*\.(Annotations|Labels)\.\w+[-\s]*\}\}", template) and not _has_block(template):
         raise ValueError('a missing label or annotation would give "<no value>", so write {{index .Labels "name"}}')
-    return _HOST.fullmatch(_try_out(template, ("Name", "Namespace", "Domain", "Annotations", "Labels"))) is not None
+    return _HOST.fullmatch(try_out(template, ("Name", "Namespace", "Domain", "Annotations", "Labels"))) is not None
 
 
 CONTAINER_NAME = Form(
