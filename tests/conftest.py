@@ -1,4 +1,5 @@
 import os
+from datetime import date
 
 import pytest
 from click.testing import CliRunner
@@ -6,7 +7,7 @@ from hypothesis import HealthCheck, settings
 
 from harness.source import NEIGHBOUR, NOTICE, find_source
 from knative_stack.cli import main
-from knative_stack.releases import Store, load_release
+from knative_stack.releases import Store, load_release, support
 
 settings.register_profile(
     "quick", derandomize=True, database=None, deadline=None, max_examples=100, suppress_health_check=list(HealthCheck)
@@ -30,8 +31,16 @@ def real(source):
         (pytest.fail if NEIGHBOUR.parent.exists() else pytest.skip)("needs the real release")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def calendar():
+    """For the tests in this process, no release's support ever ends, so that none depends on the day."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(support, "today", lambda: date.min)
+        yield
+
+
 @pytest.fixture(scope="session")
-def release(source, tmp_path_factory):
+def release(source, calendar, tmp_path_factory):
     return load_release(source.version, Store(source.lock.parent if source.lock else tmp_path_factory.mktemp("store")))
 
 

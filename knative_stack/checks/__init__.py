@@ -50,10 +50,12 @@ _ROUNDS: tuple[dict[str, tuple[Check, ...]], ...] = (
         "config": (_repeat_advice,),
         "upgrade": (
             upgrade.check_step,
+            upgrade.warn_of_unknown_release,
             upgrade.check_kubernetes,
             upgrade.check_stored_versions,
             upgrade.list_leftovers,
         ),
+        "support": (upgrade.note_end_of_support,),
         "addons": (addons.check_addons,),
         "objects": (kinds.check_kinds, kinds.check_replacements),
         "references": (references.check_references,),

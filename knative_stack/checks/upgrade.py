@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from knative_stack.checks.findings import Facts, Finding, refuse, some, warn
+from knative_stack.checks.findings import Facts, Finding, note, refuse, some, warn
 from knative_stack.kube.knative import CONTROLLER, MIN_VERSION_VARIABLE, version_of
 from knative_stack.kube.objects import CRD, DEPLOYMENT
 from knative_stack.kube.paths import Item, containers, get
+from knative_stack.kube.settings import NEWEST_READ
 from knative_stack.parts.serving import STORAGE_MIGRATION
 from knative_stack.releases.lock import version_key
 from knative_stack.releases.release import NEWEST_KNOWN_MINOR
@@ -45,11 +46,32 @@ def _steps(start: str, end: str) -> list[str]:
     return [start, *between, end]
 
 
+def note_end_of_support(facts: Facts) -> Iterator[Finding]:
+    """Note that the release is no longer supported. It is no fault of the change, and only `verify --strict` fails."""
+    if sentence := facts.desired.release.unsupported:
+        yield note(sentence)
+
+
+def warn_of_unknown_release(facts: Facts) -> Iterator[Finding]:
+    """Say what is not checked for a release that is newer than the tables."""
+    release = facts.desired.release
+    minor, unknown = version_key(release.version)[:2], []
+    if minor > NEWEST_KNOWN_MINOR:
+        unknown.append("the oldest Kubernetes that it starts on")
+    if minor > NEWEST_READ:
+        unknown.append("its new settings and flags, and what a change of those restarts")
+    if unknown and not release.has_known_lifetime:
+        unknown.append("when its support ends")
+    if unknown:
+        yield warn(
+            f"{release.version} is newer than this knative-stack, which cannot check {'; '.join(unknown)}. "
+            "Read its release notes, or upgrade knative-stack."
+        )
+
+
 def check_kubernetes(facts: Facts) -> Iterator[Finding]:
     """Refuse a Kubernetes on which the pods would exit, and warn of one that only an override lets them run on."""
     release, running = facts.desired.release, facts.live.kubernetes
-    if version_key(release.version)[:2] > NEWEST_KNOWN_MINOR:
-        yield warn(f"The oldest Kubernetes that {release.version} starts on is not known here. Read its release notes.")
     supported = release.minimum_kubernetes
     if not supported:
         return

@@ -42,6 +42,8 @@ def check(name: str | None, against: Path | None, every: bool) -> None:
         lines = [f"{stack.name} · {differences_text(desired)}"]
         for advice in stack.locate(desired.advice):
             lines.append(f"Note: {advice}" if isinstance(advice, Note) else f"Warning: {advice}")
+        if desired.release.unsupported:
+            lines.append(f"Note: {desired.release.unsupported}")
         if disagreements:
             lines.append("\n  ".join([f"The declared requests differ from {against}:", *disagreements]))
         elif against:

@@ -47,9 +47,7 @@ def set_image(name: str | None, repository: str, image: str | None, origin: str 
     for use in uses:
         say(f"{use.user}: {use.image} → {new}")
     for revision in dict.fromkeys(use.revision for use in uses if use.revision):
-        say(
-            f"Revision {revision.name} → {revision_name(revision.service, new, suffix)}. Any split stays as it is."
-        )
+        say(f"Revision {revision.name} → {revision_name(revision.service, new, suffix)}. Any split stays as it is.")
     say(f"Wrote {', '.join(files.values())}")
 
 

@@ -46,13 +46,23 @@ class Verification:
         return self.report.having(Level.WARN) if self.strict else []
 
     @property
+    def fails_as_unsupported(self) -> bool:
+        return self.strict and any(finding.check == "support" for finding in self.report.findings)
+
+    @property
     def probe_failures(self) -> list[str]:
         return self.probe.failures if self.probe else []
 
     @property
     def exit_code(self) -> int:
         """The report's own code, or 1 where that is 0 and anything else is amiss."""
-        amiss = self.problems or self.probe_failures or self.emergencies or self.failing_warnings
+        amiss = (
+            self.problems
+            or self.probe_failures
+            or self.emergencies
+            or self.failing_warnings
+            or self.fails_as_unsupported
+        )
         return max(self.report.exit_code, NOT_VERIFIED if amiss else VERIFIED)
 
     def as_text(self, *, colour: bool = False) -> str:
@@ -80,6 +90,8 @@ class Verification:
             return "Not verified: an emergency change waits for an approver's signature."
         if self.failing_warnings:
             return "Not verified: there is a warning, and --strict allows none."
+        if self.fails_as_unsupported:
+            return "Not verified: support for this version of Knative has ended, which --strict does not allow."
         return "Not verified."
 
 

@@ -31,7 +31,11 @@ if TYPE_CHECKING:
 @click.option(
     "--probe", is_flag=True, help="Ask the gateway for each declared Service and domain, as `gateway.probe` does."
 )
-@click.option("--strict", is_flag=True, help="Fail on any warning, such as a key that was added by hand.")
+@click.option(
+    "--strict",
+    is_flag=True,
+    help="Fail on any warning, such as a key that was added by hand, and on a version whose support has ended.",
+)
 @all_option
 @click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", help="Default: text.")
 def verify(name: str | None, wait: int, probe: bool, strict: bool, every: bool, form: str) -> None:

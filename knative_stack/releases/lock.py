@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from knative_stack.parts import PARTS, Part, select_parts
 
 FORMAT = 1
 PROJECT_LOCK = "releases.lock.json"
+_PACKAGED_LOCK = Path(__file__).with_name(PROJECT_LOCK)
 GITHUB = "https://github.com/"
 
 VERSION = re.compile(r"v\d{1,4}\.\d{1,4}\.\d{1,4}", re.ASCII)
@@ -64,7 +66,7 @@ class Lock:
 
     def __init__(self, project: Path) -> None:
         self.path = project / PROJECT_LOCK
-        self.packaged = _read(Path(__file__).with_name(PROJECT_LOCK))
+        self.packaged = _read(_PACKAGED_LOCK)
         self.own = _read(self.path) if self.path.exists() else {}
         for version in self.packaged.keys() & self.own.keys():
             if _contradict(self.packaged[version], self.own[version]):
@@ -83,6 +85,12 @@ class Lock:
         version = f"v{version.removeprefix('v')}"
         # The project's files win, so that a newer package never moves a stack to another release of a part.
         return self.packaged.get(version, {}) | self.own.get(version, {})
+
+    def support_ends(self, version: str) -> date | None:
+        """The last day on which Knative supports the version, or None if the package's lock does not have it."""
+        major, minor, _ = version_key(version)
+        day = json.loads(_PACKAGED_LOCK.read_bytes())["supportEnds"].get(f"{major}.{minor}")
+        return date.fromisoformat(day) if day else None
 
     def addons(self, version: str) -> list[str]:
         """The add-ons that are locked for the version."""

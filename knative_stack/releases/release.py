@@ -4,7 +4,7 @@ import contextlib
 import json
 import re
 from collections.abc import Container, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import yaml
@@ -17,6 +17,7 @@ from knative_stack.parts import Part, Webhook
 from knative_stack.parts.part import job_name
 from knative_stack.releases.lock import LockedFile, version_key
 from knative_stack.releases.store import Store, sha256
+from knative_stack.releases.support import end_of_support
 
 # From each minor version of Serving on, the oldest Kubernetes that it starts on.
 _MINIMUM_KUBERNETES = {
@@ -52,6 +53,10 @@ class Release:
     texts: dict[ObjectRef, str] = field(default_factory=dict)
     # The Jobs of the files that never run, each named by its `generateName`, with the part whose file has it.
     left_out: dict[ObjectRef, Part] = field(default_factory=dict)
+    # A sentence, once Knative's support for it has ended.
+    unsupported: str | None = None
+    # Whether the lock has the day on which that support ends.
+    has_known_lifetime: bool = False
 
     @property
     def addons(self) -> list[str]:
@@ -80,7 +85,9 @@ class Release:
 
 def load_release(version: str, store: Store, addons: Iterable[str] = ()) -> Release:
     """The parts of the version that are always installed, and the named add-ons."""
-    return assemble({file: _documents(file, store) for file in store.lock.files(version, addons)})
+    release = assemble({file: _documents(file, store) for file in store.lock.files(version, addons)})
+    is_known = store.lock.support_ends(version) is not None
+    return replace(release, unsupported=end_of_support(version, store.lock), has_known_lifetime=is_known)
 
 
 def load_installed_release(version: str, store: Store, live: Container[ObjectRef]) -> Release:

@@ -104,6 +104,12 @@ def test_strict_fails_on_a_key_added_by_hand(live, gate, cli):
     assert "Not verified: there is a warning" in cli("verify", "--strict", expect=1)
 
 
+def test_strict_fails_on_a_version_whose_support_has_ended(gate, cli):
+    gate.findings = [Finding(level=Level.NOTE, message="Support has ended.", check="support")]
+    assert "Note: Support has ended.\n" in cli("verify")
+    assert "Not verified: support for this version" in cli("verify", "--strict", expect=1)
+
+
 def test_an_emergency_fails_without_strict(gate, cli):
     gate.findings = [Finding(level=Level.WARN, message="Signed in an emergency.", check="emergency")]
     assert "Not verified: an emergency" in cli("verify", expect=1)

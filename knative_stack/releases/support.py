@@ -1,0 +1,23 @@
+"""Whether Knative still supports a release. The package's lock has the dates, so this needs no network."""
+
+from datetime import UTC, date, datetime
+
+from knative_stack.releases.lock import Lock, version_key
+
+
+def today() -> date:
+    return datetime.now(UTC).date()
+
+
+def end_of_support(version: str, lock: Lock) -> str | None:
+    """Return a sentence if the version's support has ended, with the newer locked patch if there is one."""
+    end = lock.support_ends(version)
+    if end is None or today() <= end:
+        return None
+    key = version_key(version)
+    patches = [other for other in lock.versions if version_key(other)[:2] == key[:2] and version_key(other) > key]
+    patch = f" Its newest locked patch is {patches[-1]}." if patches else ""
+    return (
+        f"Support for Knative {key[0]}.{key[1]} ended on {end}, so it gets no more fixes.{patch} "
+        "For the way to a newer version: knative-stack releases outdated"
+    )
