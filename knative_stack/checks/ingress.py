@@ -23,9 +23,10 @@ def check_ingress(facts: Facts) -> Iterator[Finding]:
     default = "" if live.spellings(_CLASS) else f", Knative's default while {ref.name} has no {_CLASS}"
     moved = [ref.key for ref, service in facts.live.services.items() if not INGRESS_CLASS.read(service["metadata"])]
     those = f"the routes of {some(moved)}" if moved else "every route that sets no class of its own"
+    ours = next(part for part in facts.desired.parts if part.ingress_class)
     yield refuse(
-        f"The cluster's ingress class is {found(live[_CLASS])}{default}. This change would move {those} to Kourier, "
-        "which has other addresses.\n"
-        "  If that is meant, say so: knative-stack:ingress: kourier\n"
-        "  If not, do not run this stack on this cluster: it installs Kourier, and no other ingress."
+        f"The cluster's ingress class is {found(live[_CLASS])}{default}. "
+        f"This change would move {those} to {ours.title}, which has other addresses.\n"
+        f"  If that is meant, say so: knative-stack:ingress: {ours.name}\n"
+        f"  If not, do not run this stack on this cluster: it installs {ours.title}, and no other ingress."
     )

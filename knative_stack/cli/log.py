@@ -63,6 +63,7 @@ def _read_cluster(stack: "Stack") -> "Cluster":
     from knative_stack.approval.records import records_folder
     from knative_stack.cluster.client import Client
     from knative_stack.cluster.snapshot import read_identity, read_snapshot
+    from knative_stack.kube.knative import CONTROLLER
 
     expected = stack.config.cluster
     client = Client(expected.context)
@@ -73,5 +74,6 @@ def _read_cluster(stack: "Stack") -> "Cluster":
         raise StackError(f"Its receipt is that of the stack {live.receipt.stack}.")
     last = live.receipt.change if live.receipt else None
     if any(records_after(records_folder(stack.folder, stack.label), stack.label, live.uid, last)):
-        live = read_snapshot(client, stack.label, {})  # Only the objects tell a failed change from a pending one.
+        # Only the objects tell a failed change from a pending one. Before the first receipt, Knative's are in no list.
+        live = read_snapshot(client, stack.label, {CONTROLLER: "apps/v1"})
     return Cluster(live.uid, live.receipt, live.objects)

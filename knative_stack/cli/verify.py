@@ -47,6 +47,7 @@ def verify(name: str | None, wait: int, probe: bool, strict: bool, every: bool, 
     def one(stack: str | None) -> "Verification":
         return verify_within(deadline, open_stack(stack), open_store(), probe=probe, strict=strict)
 
+    results: list[Verification | Failure]
     try:
         results = for_every_stack(name, one) if every else [one(name)]
     except (StackError, OSError) as error:

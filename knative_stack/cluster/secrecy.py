@@ -35,7 +35,7 @@ class Censor:
 
     def status(self, text: str, obj: Obj) -> str:
         """Return a text that has messages of the object's conditions in it, as it may be shown."""
-        messages = {each["message"] for each in get(obj, ("status", "conditions")) or [] if each.get("message")}
+        messages = {str(each["message"]) for each in get(obj, ("status", "conditions")) or [] if each.get("message")}
         if not (quoted := sorted((each for each in messages if each in text), key=len, reverse=True)):
             return text
         message, revisions = quoted[0], self._revisions(obj)

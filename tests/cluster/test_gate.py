@@ -8,6 +8,7 @@ import yaml
 
 from harness import ROOT, sample, story
 from knative_stack.cluster import client
+from knative_stack.kube.bookkeeping import FIELD_MANAGER, STACK_LABEL
 from knative_stack.parts.kourier import GATEWAY, INGRESS_CLASS
 from knative_stack.releases import Store
 from knative_stack.releases.add import lock_release
@@ -183,6 +184,27 @@ def test_the_routes_are_taken_from_another_ingress_only_if_the_config_says_so(pr
 def test_without_an_approver_the_report_says_how_to_enter_one(project, cli):
     project.configure(CONFIG, approval={"required": True})
     assert "approvers: {founder: ssh-ed25519" in cli("diff")
+
+
+def test_log_tells_a_failed_change_from_a_pending_one(project, cli, edit, monkeypatch):
+    monkeypatch.setenv("PATH", project.env["PATH"])
+    workloads = CONFIG["workloads"] | {"controller": {"requests": {"cpu": "31m"}}}
+    approval = {"required": True, "approvers": {"founder": project.new_key("founder")}}
+    project.configure(CONFIG, workloads=workloads, approval=approval)
+    cli("approve", "--key", "founder", "--yes")
+    assert " · pending · " in cli("log")
+    edit("controller", {})
+    container = {"name": "controller", "resources": {"requests": {"cpu": "31m"}}}
+    written = {
+        "metadata": {"labels": {STACK_LABEL: "sandbox"}},
+        "spec": {"template": {"spec": {"containers": [container]}}},
+    }
+    on = ("deployment", "controller", "-n", "knative-serving")
+    project.kubectl("patch", *on, f"--field-manager={FIELD_MANAGER}", "-p", json.dumps(written))
+    text = cli("log", "--object", "controller")
+    project.kubectl("label", *on, f"{STACK_LABEL}-")
+    assert " · failed · " in text
+    assert "containers[controller].resources.requests.cpu   30m → 31m" in text
 
 
 def test_an_object_that_only_the_installed_release_had_is_listed(project, cli, monkeypatch, tmp_path):

@@ -9,7 +9,12 @@ import pytest
 from harness import ROOT, story
 from knative_stack.cluster.secrecy import refusal_that_quotes
 from knative_stack.cluster.waits import ready_obstacle
+from knative_stack.components.secrets import check_values
+from knative_stack.config import read_stack
+from knative_stack.errors import StackError
+from knative_stack.gate import review
 from knative_stack.kube.objects import DEPLOYMENT, ObjectRef
+from knative_stack.releases import Store
 
 DECLARED, FOREIGN = "correct-horse-battery", "Tr0ub4dor&3"
 APP = f"""
@@ -104,7 +109,19 @@ def test_neither_verify_nor_up_shows_what_the_container_printed_of_a_secret(proj
     assert FOREIGN not in output
 
 
-def test_a_refusal_that_quotes_a_secret_is_found_by_a_dry_run_and_masked(project):
+def check_as_the_program_does(project, monkeypatch, **decrypted):
+    project.configure(story.DECLARED, secrets={"default/tried": {key: {"secure": "v1:x"} for key in decrypted}})
+    monkeypatch.setattr("pulumi.runtime.get_config", lambda _: json.dumps({"default/tried": decrypted}))
+    check_values(review(read_stack(project.folder, project.stack), Store(project.folder)))
+
+
+def test_a_value_that_is_not_text_stops_the_program_before_its_secret_exists(project, monkeypatch):
+    check_as_the_program_does(project, monkeypatch, jks="text")
+    with pytest.raises(StackError, match="jks: is not UTF-8 text"):
+        check_as_the_program_does(project, monkeypatch, jks="\ufffd\ufffd\x00")
+
+
+def test_a_refusal_that_quotes_a_secret_is_found_by_a_dry_run_and_masked(project, monkeypatch):
     client = project.sandbox.client()
 
     def refusal(key, live=None):
@@ -117,6 +134,10 @@ def test_a_refusal_that_quotes_a_secret_is_found_by_a_dry_run_and_masked(project
         assert eventually(lambda: refusal("weak")).endswith("too weak: (secret)")
         assert refusal("banned") is None, "It has no value in it, so Pulumi may print it."
         assert refusal("fine") is None
+        with pytest.raises(
+            StackError, match=r"Secret/default/tried is refused by the cluster: .*too weak: \(secret\)\n"
+        ):
+            check_as_the_program_does(project, monkeypatch, weak=DECLARED)
         assert not project.kubectl("get", "secret", "tried", "--ignore-not-found")
         project.kubectl("create", "secret", "generic", "tried", "--from-literal=a=old-value")
         live = json.loads(project.kubectl("get", "secret", "tried", "-o", "json"))
