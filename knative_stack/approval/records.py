@@ -151,8 +151,7 @@ class Record:
 
     def signed_with(self, key: Path, reason: str | None = None, *, emergency: bool = False) -> Self:
         """Return the record signed now, in place of any earlier signature. The key must be one that is in force."""
-        # `up` asks less of an older format, so an edit of the number must not be signed.
-        said = {"format": FORMAT, "signed_at": _now(), "reason": reason, "emergency": emergency}
+        said = {"signed_at": _now(), "reason": reason, "emergency": emergency}
         content = self.statement.model_copy(update=said).plain()
         signed = type(self)(content, signature=sign(canonical_json(content), key))
         approvers = self.change.approvers

@@ -82,6 +82,7 @@ def _approve_saved(saved: Path, name: str | None, request: _Request) -> None:
     if record.change.is_empty:
         say("There is nothing to approve.")
     else:
+        # Sign what was shown, and not the file. That also drops a claim to format 1, of which `up` asks less.
         _sign(report.record(), request)
 
 

@@ -14,6 +14,7 @@ from knative_stack.config import read_stack
 from knative_stack.errors import StackError
 from knative_stack.gate import review
 from knative_stack.kube.objects import DEPLOYMENT, ObjectRef
+from knative_stack.kube.status import JOB
 from knative_stack.releases import Store
 
 DECLARED, FOREIGN = "correct-horse-battery", "Tr0ub4dor&3"
@@ -36,6 +37,16 @@ spec:
         - name: app
           image: dev.local/leaky
           envFrom: [{{secretRef: {{name: declared}}}}, {{secretRef: {{name: foreign}}}}]
+---
+apiVersion: batch/v1
+kind: Job
+metadata: {{name: once, namespace: default}}
+spec:
+  managedBy: example.com/the-test
+  template:
+    spec:
+      restartPolicy: Never
+      containers: [{{name: app, image: dev.local/once, envFrom: [{{secretRef: {{name: foreign}}}}]}}]
 """
 POLICY = """
 apiVersion: admissionregistration.k8s.io/v1
@@ -82,17 +93,23 @@ def crashed(project, settle):
     container = {"name": "app", "image": "x", "imageID": "", "ready": False, "restartCount": 0}
     status = {"containerStatuses": [container | {"state": {"terminated": ended}}]}
     project.kubectl("patch", pod, "--subresource=status", "-p", json.dumps({"status": status}))
+    failed = {"status": "True", "reason": "Crashed", "message": f"bad token {FOREIGN}"}
+    conditions = [failed | {"type": name} for name in ("FailureTarget", "Failed")]
+    status = {"startTime": "2026-01-01T00:00:00Z", "conditions": conditions}
+    project.kubectl("patch", "job/once", "--subresource=status", "-p", json.dumps({"status": status}))
     yield
-    project.kubectl("delete", "secret/foreign", "secret/declared", "deployment/leaky")
+    project.kubectl("delete", "secret/foreign", "secret/declared", "deployment/leaky", "job/once")
     settle()
 
 
 @pytest.mark.usefixtures("crashed")
 def test_neither_verify_nor_up_shows_what_the_container_printed_of_a_secret(project, cli, monkeypatch, tmp_path):
     waited_for = {ObjectRef(*DEPLOYMENT, "default", "leaky"): "apps/v1"}
-    of_up = ready_obstacle(project.sandbox.client(), waited_for, {}).reason
+    job = {ObjectRef(*JOB, "default", "once"): "batch/v1"}
+    of_up = "\n".join(ready_obstacle(project.sandbox.client(), each, {}).reason for each in (waited_for, job))
     for output in (cli("verify", expect=1), cli("verify", "--format", "json", expect=1), of_up):
         assert "Its last log line: cannot log in: (secret) (secret) (secret)" in output
+        assert "it has failed: Crashed: bad token (secret)" in output
         assert not any(value in output for value in (DECLARED, b64(DECLARED), FOREIGN))
 
     project.kubectl("apply", "-f", ROOT / "docs" / "read-only-role.yaml")
