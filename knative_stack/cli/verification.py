@@ -8,6 +8,7 @@ from knative_stack.checks.health import health_problems
 from knative_stack.cluster.diagnosis import pod_causes, unready_pods
 from knative_stack.cluster.probe import ProbeResult
 from knative_stack.cluster.probe import probe as send_probe
+from knative_stack.cluster.secrecy import Censor
 from knative_stack.cluster.waits import is_temporary
 from knative_stack.config import Stack
 from knative_stack.errors import StackError, count, printable
@@ -45,13 +46,23 @@ class Verification:
         return self.report.having(Level.WARN) if self.strict else []
 
     @property
+    def fails_as_unsupported(self) -> bool:
+        return self.strict and any(finding.check == "support" for finding in self.report.findings)
+
+    @property
     def probe_failures(self) -> list[str]:
         return self.probe.failures if self.probe else []
 
     @property
     def exit_code(self) -> int:
         """The report's own code, or 1 where that is 0 and anything else is amiss."""
-        amiss = self.problems or self.probe_failures or self.emergencies or self.failing_warnings
+        amiss = (
+            self.problems
+            or self.probe_failures
+            or self.emergencies
+            or self.failing_warnings
+            or self.fails_as_unsupported
+        )
         return max(self.report.exit_code, NOT_VERIFIED if amiss else VERIFIED)
 
     def as_text(self, *, colour: bool = False) -> str:
@@ -79,6 +90,8 @@ class Verification:
             return "Not verified: an emergency change waits for an approver's signature."
         if self.failing_warnings:
             return "Not verified: there is a warning, and --strict allows none."
+        if self.fails_as_unsupported:
+            return "Not verified: support for this version of Knative has ended, which --strict does not allow."
         return "Not verified."
 
 
@@ -86,7 +99,8 @@ def verify(stack: Stack, store: Store, *, probe: bool = False, strict: bool = Fa
     """Take one look at the cluster. The probe is sent if `probe` or the stack's `gateway.probe` asks for it."""
     plan = review(stack, store)
     facts = plan.facts
-    problems = list(health_problems(facts, _causes(plan)))
+    censor = Censor(plan.client, facts.live.objects)
+    problems = list(health_problems(facts, _causes(plan, censor), censor.status))
     # A refused stack may be looking at the wrong cluster.
     sends_probe = (probe or stack.config.gateway.probe) and not plan.report.having(Level.REFUSE)
     result = send_probe(plan.client, facts.desired) if sends_probe else None
@@ -107,8 +121,8 @@ def verify_within(deadline: float, stack: Stack, store: Store, *, probe: bool, s
         time.sleep(_PAUSE)
 
 
-def _causes(plan: Plan) -> dict[ObjectRef, list[str]]:
+def _causes(plan: Plan, censor: Censor) -> dict[ObjectRef, list[str]]:
     """What the pods say, for each declared object that is not ready."""
     live = plan.facts.live.objects
     unready = [ref for ref in plan.facts.desired.objects if ref in live and not_ready(live[ref])]
-    return {ref: pod_causes(plan.client, unready_pods(plan.client, live[ref])) for ref in unready[:_DIAGNOSED]}
+    return {ref: pod_causes(plan.client, unready_pods(plan.client, live[ref]), censor) for ref in unready[:_DIAGNOSED]}

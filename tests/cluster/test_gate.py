@@ -8,7 +8,8 @@ import yaml
 
 from harness import ROOT, sample, story
 from knative_stack.cluster import client
-from knative_stack.parts.kourier import GATEWAY
+from knative_stack.kube.bookkeeping import FIELD_MANAGER, STACK_LABEL
+from knative_stack.parts.kourier import GATEWAY, INGRESS_CLASS
 from knative_stack.releases import Store
 from knative_stack.releases.add import lock_release
 
@@ -155,9 +156,55 @@ def test_a_malformed_patch_is_refused_before_any_check_relies_on_its_form(projec
     assert f"expected {expected}" in cli("diff", expect=2)
 
 
+@pytest.mark.parametrize(
+    ("keys", "named"),
+    [
+        ({"ingress-class": "istio.ingress.networking.knative.dev"}, "istio"),
+        ({"ingress-class": None}, "istio"),
+        ({"ingress-class": None, "ingress.class": "contour.ingress.networking.knative.dev"}, "contour"),
+    ],
+)
+def test_the_routes_are_taken_from_another_ingress_only_if_the_config_says_so(project, cli, keys, named):
+    for key, value in keys.items():
+        story.set_key(project, "config-network", key, value)
+    try:
+        project.configure(CONFIG)
+        report = cli("diff", expect=2)
+        assert f'Refused: The cluster\'s ingress class is "{named}.ingress.networking.knative.dev"' in report
+        assert "knative-stack:ingress: kourier" in report
+        explicit = CONFIG["configMaps"] | {"config-network": {"ingress-class": INGRESS_CLASS}}
+        for saying_so in ({"ingress": "kourier"}, {"configMaps": explicit}):
+            project.configure(CONFIG, **saying_so)
+            assert INGRESS_CLASS in cli("diff", expect=1)
+    finally:
+        story.set_key(project, "config-network", "ingress.class", None)
+        story.set_key(project, "config-network", "ingress-class", INGRESS_CLASS)
+
+
 def test_without_an_approver_the_report_says_how_to_enter_one(project, cli):
     project.configure(CONFIG, approval={"required": True})
     assert "approvers: {founder: ssh-ed25519" in cli("diff")
+
+
+def test_log_tells_a_failed_change_from_a_pending_one(project, cli, edit, monkeypatch):
+    monkeypatch.setenv("PATH", project.env["PATH"])
+    workloads = CONFIG["workloads"] | {"controller": {"requests": {"cpu": "31m"}}}
+    approval = {"required": True, "approvers": {"founder": project.new_key("founder")}}
+    project.configure(CONFIG, workloads=workloads, approval=approval)
+    cli("approve", "--key", "founder", "--yes")
+    assert " · pending · " in cli("log")
+    edit("controller", {})
+    container = {"name": "controller", "resources": {"requests": {"cpu": "31m"}}}
+    written = {
+        "metadata": {"labels": {STACK_LABEL: "sandbox"}},
+        "spec": {"template": {"spec": {"containers": [container]}}},
+    }
+    on = ("deployment", "controller", "-n", "knative-serving")
+    project.kubectl("patch", *on, f"--field-manager={FIELD_MANAGER}", "-p", json.dumps(written))
+    text = cli("log", "--object", "controller")
+    project.kubectl("label", *on, f"{STACK_LABEL}-")
+    assert " · failed · " in text
+    assert "containers[controller].resources.requests.cpu   30m → 31m" in text
 
 
 def test_an_object_that_only_the_installed_release_had_is_listed(project, cli, monkeypatch, tmp_path):

@@ -133,7 +133,8 @@ def is_deliberately_stricter(name, problem, examples):
     is_typo = key not in examples and "Did you mean" in problem.message
     is_ignored_value = name == "config-features" or key in ("external-domain-tls", "auto-tls", "autoTLS")
     stops_leader_election = "the lease to outlast the deadline" in problem.message
-    return is_typo or is_ignored_value or stops_leader_election or key == "ingress-class"
+    is_unusable = "Knative would accept it" in problem.message
+    return is_unusable or is_typo or is_ignored_value or stops_leader_election or key == "ingress-class"
 
 
 def test_check_and_the_webhook_agree_on_random_settings(client, release, record_property):

@@ -135,7 +135,7 @@ def test_log_tells_that_story(project):
         ("promote", "ci", "completed"),
         ("sneak", "ci", "overtaken"),
         ("gateway gone", "oncall", "completed"),
-        ("more cpu", "founder", "overtaken"),
+        ("more cpu", "founder", "failed"),
         ("revert", "oncall", "completed"),
         ("checkout is down", "oncall", "completed"),
     ]

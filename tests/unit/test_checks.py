@@ -63,7 +63,9 @@ def test_a_webhook_at_zero_is_a_warning_and_stops_any_change(said, live, stack_o
     assert said().startswith(f"warning: {WEBHOOK} is scaled to zero")
     assert "kubectl --context test -n knative-serving scale deployment.apps/webhook --replicas=1" in said()
     assert said(configMaps=OTHER_KEY).startswith(f"refused: {WEBHOOK} is scaled to zero")
-    assert f"{WEBHOOK}: it is scaled to zero" in health_problems(facts(stack_of(), release, live))
+    assert f"{WEBHOOK}: it is scaled to zero" in health_problems(
+        facts(stack_of(), release, live), {}, lambda text, _: text
+    )
 
 
 def test_a_scale_that_left_no_manager_is_a_hand_edit(said, live):
@@ -156,6 +158,16 @@ def test_anothers_service_that_enforcement_leaves_no_node_is_named(said, live, z
     reasons = "no node.\n  nodeSelector zone=c excludes node-1\n  nodeAffinity zone NotIn [c] excludes node-2"
     assert (f"Service/default/other can run on {reasons}" in text) == stranded
     assert ("Delete them" in text) != stranded
+
+
+def test_the_refusal_to_take_the_routes_names_the_services_that_set_no_class_of_their_own(said, live, error_of):
+    network = config_map("config-network")
+    live.objects[network] = edited(live.objects[network], ("data", "ingress-class"), "traefik")
+    for name, annotations in (("moved", {}), ("own", {"networking.knative.dev/ingress.class": "traefik"})):
+        live.services[ObjectRef(*KNATIVE_SERVICE, "default", name)] = {"metadata": {"annotations": annotations}}
+    assert "would move the routes of default/moved to Kourier" in said()
+    assert "refused" not in said(ingress="kourier")
+    assert error_of(ingress="istio").endswith("Valid choices: kourier")
 
 
 def test_with_no_node_each_rule_says_which_it_excludes(said, live):

@@ -75,9 +75,9 @@ def warnings(stack, release, live):
 
 
 def test_a_load_balancer_with_no_address_is_not_verified(live, stack_of, release):
-    assert list(health_problems(facts(stack_of(), release, live))) == []
+    assert list(health_problems(facts(stack_of(), release, live), {}, lambda text, _: text)) == []
     live.objects[GATEWAY_SERVICE] = put(live.objects[GATEWAY_SERVICE], ADDRESS, [])
-    (problem,) = health_problems(facts(stack_of(), release, live))
+    (problem,) = health_problems(facts(stack_of(), release, live), {}, lambda text, _: text)
     assert problem.startswith(f"{GATEWAY_SERVICE}: its load balancer has no address")
 
 
@@ -102,6 +102,12 @@ def test_strict_fails_on_a_key_added_by_hand(live, gate, cli):
     live.objects[ref] = edited(live.objects[ref], ("data", "min-non-active-revisions"), "3")
     assert "Verified" in cli("verify")
     assert "Not verified: there is a warning" in cli("verify", "--strict", expect=1)
+
+
+def test_strict_fails_on_a_version_whose_support_has_ended(gate, cli):
+    gate.findings = [Finding(level=Level.NOTE, message="Support has ended.", check="support")]
+    assert "Note: Support has ended.\n" in cli("verify")
+    assert "Not verified: support for this version" in cli("verify", "--strict", expect=1)
 
 
 def test_an_emergency_fails_without_strict(gate, cli):
