@@ -3,11 +3,13 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import pulumi
 from pulumi.runtime.rpc import is_rpc_secret, unwrap_rpc_secret
 
+from knative_stack.cluster.client import CONNECTIONS
 from knative_stack.cluster.waits import Obstacle, Wait
 from knative_stack.components.engine import is_targeted
 from knative_stack.components.entry import for_pulumi
@@ -20,6 +22,8 @@ from knative_stack.kube.objects import Obj, ObjectRef, whole_numbers
 
 # A plain `pulumi destroy` runs no program. It fails, and prints the names of the state's delete hooks.
 _ADVICE = "to remove the install, set knative-stack:uninstall to true and run pulumi up"
+# The default pool would deadlock: each of its threads can be waiting for the engine, which waits for a hook.
+_THREADS = ThreadPoolExecutor(CONNECTIONS)
 
 
 class Hooks:
@@ -74,7 +78,7 @@ class Hooks:
 async def _run(function: Callable[..., list[str] | None], *args: Any, **options: Any) -> None:
     """Call the function in a thread, since it waits for the API server, and log the warnings that it returns."""
     try:
-        warnings = await asyncio.to_thread(function, *args, **options)
+        warnings = await asyncio.wrap_future(_THREADS.submit(function, *args, **options))
     except StackError as error:
         raise StackError(for_pulumi(str(error))) from None
     for sentence in warnings or ():
