@@ -9,6 +9,7 @@ from dataclasses import dataclass
 # Control characters, and the Unicode marks that break or reorder a line.
 _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _LONGEST_QUOTE = 100
+_MOST_PROBLEMS = 100
 
 Key = tuple[str | int, ...]
 
@@ -38,7 +39,10 @@ class ConfigError(StackError):
 
     def __init__(self, problems: Iterable[Problem]) -> None:
         self.problems = tuple(dict.fromkeys(problems))
-        super().__init__("\n".join(map(str, self.problems)))
+        lines = list(map(str, self.problems[:_MOST_PROBLEMS]))
+        if rest := self.problems[_MOST_PROBLEMS:]:
+            lines.append(f"And {count(len(rest), 'more mistake')}.")
+        super().__init__("\n".join(lines))
 
 
 def dotted(key: Iterable[str | int]) -> str:

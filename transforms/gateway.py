@@ -1,13 +1,13 @@
 """The settings under `gateway`: Kourier's Envoy, and the Service in front of it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from knative_stack.config.stack import GatewayConfig
 from knative_stack.errors import Advice, Problem
 from knative_stack.kube.objects import Obj, ObjectRef
 from knative_stack.kube.paths import Item, Path, container, get
 from knative_stack.parts.kourier import GATEWAY, GATEWAY_CONTAINER, GATEWAY_IMAGE, GATEWAY_SERVICE
-from knative_stack.transforms.transform import Declared, Objects, Transform, declare, declare_each, last_cause
+from knative_stack.transforms.transform import Claims, Declared, Objects, declare, declare_each
 
 SERVICE_TYPE: Path = ("spec", "type")
 ADDRESS: Path = ("spec", "loadBalancerIP")
@@ -49,9 +49,9 @@ def pin_image(gateway: GatewayConfig, upstream: Objects) -> Declared:
         yield Advice(("gateway", "image"), message)
 
 
-def image_problems(objects: Objects, transforms: dict[ObjectRef, list[Transform]]) -> Iterator[Problem]:
-    """What is wrong with an Envoy image that the config chose, by whichever of these transforms."""
-    cause = last_cause(transforms.get(GATEWAY, []), GATEWAY_IMAGE)
+def image_problems(objects: Objects, claims: Mapping[ObjectRef, Claims]) -> Iterator[Problem]:
+    """What is wrong with an Envoy image that the config chose, by whichever setting."""
+    cause = claims[GATEWAY].cause(GATEWAY_IMAGE)
     image = get(objects.get(GATEWAY), GATEWAY_IMAGE)
     if not cause or not image:
         return

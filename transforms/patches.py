@@ -7,7 +7,7 @@ from knative_stack.config.stack import Patch
 from knative_stack.errors import Key, Problem, choose_from, dotted, found
 from knative_stack.kube.bookkeeping import PREFIXES
 from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, ObjectRef, top_level_fields, whole_numbers
-from knative_stack.kube.paths import LIST_KEYS, Item, Path, by_item, get, overlap, show
+from knative_stack.kube.paths import LIST_KEYS, Fields, Item, Path, by_item, get, overlap, show
 from knative_stack.kube.quantity import canonical_quantities
 from knative_stack.parts import addon_remedy, runtime_fields
 from knative_stack.transforms.transform import Declared, Objects, declare
@@ -58,17 +58,16 @@ def _checked_claims(obj: Obj, patch: Obj, origin: Key) -> dict[Path, Any]:
     for field in sorted(patch):
         if field not in known:
             raise _PatchError(f"it has no field {found(field)}.{choose_from(field, known, 'It has')}")
-    claims = {}
+    claims, fields = {}, Fields(obj)
     for path, value in _claims(patch, obj, ()):
         repeats_identity = path in _IDENTITY and value == get(obj, path)
         if not repeats_identity:
-            _check_claim(obj, path, value, origin)
+            _check_claim(obj, path, fields.get(path), value, origin)
             claims[path] = value
     return claims
 
 
-def _check_claim(obj: Obj, path: Path, value: Any, origin: Key) -> None:
-    old = get(obj, path)
+def _check_claim(obj: Obj, path: Path, old: Any, value: Any, origin: Key) -> None:
     is_bookkeeping = str(path[-1]).startswith(PREFIXES)
     if is_bookkeeping or any(overlap(path, fixed) for fixed in _IDENTITY):
         raise _PatchError(f"{show(path)} cannot be patched. Remove it from the patch.")
@@ -112,8 +111,9 @@ def _claims_of_list(patch: list[Any], old: Any, path: Path) -> Iterator[Claim]:
     elif _REPLACE in patch:
         yield path, [element for element in patch if element != _REPLACE]
     elif items := by_item(field, patch):
+        old_list = Fields(old)
         for item, element in items.items():
-            yield from _claims(element, get(old, (item,)), (*path, item))
+            yield from _claims(element, old_list.get((item,)), (*path, item))
     elif old_items := by_item(field, old):
         keys, existing = " or ".join(LIST_KEYS[str(field)]), ", ".join(str(item.value) for item in old_items)
         raise _PatchError(f"each item of {show(path)} needs its own {keys}. It has: {existing}")

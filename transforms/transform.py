@@ -6,7 +6,7 @@ from typing import Any
 
 from knative_stack.errors import Key, Problem
 from knative_stack.kube.objects import Obj, ObjectRef
-from knative_stack.kube.paths import Path, overlap, put_all
+from knative_stack.kube.paths import Fields, Path, overlap
 
 Objects = dict[ObjectRef, Obj]
 
@@ -25,23 +25,43 @@ class Transform:
     # The value that each path gets. None removes the field, and the empty path is the whole object.
     claims: Mapping[Path, Any]
 
-    def apply(self, obj: Obj) -> Obj | None:
-        """A copy of the object with the claimed values, or None if the object is left out."""
-        return put_all(obj, self.claims)
-
     def touches(self, *paths: Path) -> bool:
         """Whether it sets one of these fields, a field inside one, or a field around one."""
         return any(overlap(claim, path) for claim in self.claims for path in paths)
 
-    def shared_path(self, other: "Transform") -> Path | None:
-        """A field that both transforms set, or None if they have none in common."""
-        if self.target != other.target:
-            return None
-        for own in self.claims:
-            for theirs in other.claims:
-                if overlap(own, theirs):
-                    return max(own, theirs, key=len)
-        return None
+
+class Claims:
+    """Which of one object's transforms sets a field. Asking costs the same however many there are."""
+
+    def __init__(self, transforms: Iterable[Transform] = ()) -> None:
+        self._claims: list[tuple[Transform, Path]] = []
+        # The position of the last claim that is at a path, and of the last that is at it or inside it.
+        self._at: dict[Path, int] = {}
+        self._within: dict[Path, int] = {}
+        for transform in transforms:
+            self.add(transform)
+
+    def add(self, transform: Transform) -> None:
+        for path in transform.claims:
+            self._at[path] = len(self._claims)
+            self._within |= dict.fromkeys(_prefixes(path), len(self._claims))
+            self._claims.append((transform, path))
+
+    def last(self, *paths: Path) -> tuple[Transform, Path] | None:
+        """The last transform that sets one of these fields, a field inside one or one around, and the field it sets."""
+        positions = [self._within.get(path, -1) for path in paths]
+        positions += [self._at.get(outer, -1) for path in paths for outer in _prefixes(path)]
+        latest = max(positions, default=-1)
+        return self._claims[latest] if latest >= 0 else None
+
+    def cause(self, *paths: Path) -> Key:
+        """The cause of that transform. It is empty if there is none."""
+        last = self.last(*paths)
+        return last[0].cause if last else ()
+
+
+def _prefixes(path: Path) -> list[Path]:
+    return [path[:end] for end in range(len(path) + 1)]
 
 
 # What a factory of transforms yields: the transforms, and the mistakes in the settings that it read.
@@ -61,15 +81,11 @@ def declare_each(cause: Key, target: ObjectRef, mapping: Path, values: Mapping[s
 
 def run(obj: Obj, transforms: Iterable[Transform]) -> Obj | None:
     """The object after these transforms, or None if one of them leaves it out."""
+    fields = Fields(obj)
     for transform in transforms:
-        result = transform.apply(obj)
-        if result is None:
-            return None
-        obj = result
-    return obj
-
-
-def last_cause(transforms: Iterable[Transform], *paths: Path) -> Key:
-    """The cause of the last transform that touches one of the paths. It is empty if none does."""
-    causes = [transform.cause for transform in transforms if transform.touches(*paths)]
-    return causes[-1] if causes else ()
+        for path, value in transform.claims.items():
+            fields.put(path, value)
+        if fields.value is None:
+            break
+    result: Obj | None = fields.value
+    return result

@@ -13,7 +13,7 @@ from knative_stack.parts import addon_remedy
 from knative_stack.transforms.names import config_names
 from knative_stack.transforms.placement import place_workload
 from knative_stack.transforms.scale import set_budget, set_scale
-from knative_stack.transforms.transform import Declared, Objects, Transform, declare, declare_each
+from knative_stack.transforms.transform import Claims, Declared, Objects, Transform, declare, declare_each
 
 # The key under `workloads` that is for every Deployment.
 DEFAULT = "default"
@@ -41,7 +41,8 @@ def configure_workloads(workloads: dict[str, WorkloadConfig], objects: Objects, 
     for name, ref in deployments(objects).items():
         own = list(_configure(name, workloads[name], ref, objects)) if name in workloads else []
         if default:
-            yield from (item for item in _configure(DEFAULT, default, ref, objects) if not _is_overridden(item, own))
+            taken = Claims(item for item in own if isinstance(item, Transform))
+            yield from (item for item in _configure(DEFAULT, default, ref, objects) if not _is_overridden(item, taken))
         yield from own
     for ref, obj in objects.items():
         # A Job must find a node wherever the Deployments do. Their sizes and scale do not suit it.
@@ -77,11 +78,9 @@ def _unknown_names(workloads: dict[str, WorkloadConfig], objects: Objects, versi
                 yield Problem(("workloads", name, "containers", wanted), f"there is no such container.{choices}")
 
 
-def _is_overridden(shared: Transform | Problem, own: list[Transform | Problem]) -> bool:
+def _is_overridden(shared: Transform | Problem, own: Claims) -> bool:
     """Whether one of a Deployment's own transforms sets a field that this one from `default` sets."""
-    if isinstance(shared, Problem):
-        return False
-    return any(isinstance(item, Transform) and shared.shared_path(item) is not None for item in own)
+    return isinstance(shared, Transform) and own.last(*shared.claims) is not None
 
 
 def _configure(name: str, workload: WorkloadConfig, ref: ObjectRef, objects: Objects) -> Declared:

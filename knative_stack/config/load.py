@@ -98,7 +98,7 @@ def read_stack(
         values = {**from_pulumi, secrets.SECTION: written.values.get(secrets.SECTION)}
     # Pulumi turns a key with no value into an empty string.
     config, invalid = _valid_part({key: value for key, value in values.items() if value != ""})
-    problems += [problem for problem in invalid if not _is_explained(problem, problems)]
+    problems += _unexplained(invalid, problems)
     if config is None:
         raise ConfigError(_locate(problems, written))
     return Stack(name, config, folder, project.name, file, tuple(problems), written)
@@ -132,15 +132,18 @@ def _written_problems(written: Written) -> list[Problem]:
     """Return what is wrong before any model is applied."""
     of_encryption = list(secrets.encryption_problems(written.values))
     # The reader's doubts quote the value, and one that is not encrypted is refused anyway.
-    doubts = [problem for problem in written.problems if not _is_explained(problem, of_encryption, secrets.SECTION)]
-    return doubts + of_encryption
+    of_secrets = [problem for problem in of_encryption if problem.key[:1] == (secrets.SECTION,)]
+    return _unexplained(written.problems, of_secrets) + of_encryption
 
 
-def _is_explained(problem: Problem, others: Iterable[Problem], section: str | None = None) -> bool:
-    """Whether one of the others is about the same value or one around it, in this section if one is given."""
-    if section and problem.key[:1] != (section,):
-        return False
-    return any(other.key and problem.key[: len(other.key)] == other.key for other in others)
+def _unexplained(problems: Iterable[Problem], others: Iterable[Problem]) -> list[Problem]:
+    """Return the problems for which none of the others is about the same value or one around it."""
+    explained = {other.key for other in others if other.key}
+    return [
+        problem
+        for problem in problems
+        if explained.isdisjoint(problem.key[:end] for end in range(len(problem.key) + 1))
+    ]
 
 
 def _disagreements(written: Written, from_pulumi: Mapping[str, Any]) -> list[Problem]:

@@ -12,12 +12,12 @@ from typing import Any
 
 from knative_stack.config.pulumi_files import NAMESPACE, Project
 from knative_stack.config.stack import StackConfig
-from knative_stack.config.yamlfile import YamlFile
+from knative_stack.config.yamlfile import MAX_DEPTH, YamlFile
 from knative_stack.errors import ConfigError, Key, Problem, dotted, nearest
 
 # What a mapping under `config` in Pulumi.yaml may have.
 _DECLARATION_KEYS = {"default", "description", "items", "secret", "type", "value"}
-_PATH_STEP = re.compile(r'\.(?P<name>[^.\[]+)|\[(?P<index>\d+)\]|\["(?P<quoted>(?:\\"|[^"])*)"\]', re.ASCII)
+_PATH_STEP = re.compile(r'\.(?P<name>[^.\[]+)|\[(?P<index>\d{1,9})\]|\["(?P<quoted>(?:\\"|[^"])*)"\]', re.ASCII)
 _WHOLE_NUMBER = re.compile(r"0|[1-9]\d{0,17}|[-+]\d{1,18}", re.ASCII)
 
 
@@ -52,10 +52,8 @@ class Written:
     def take(self, key: Key, file: YamlFile, start: Key) -> None:
         """Note that `key` comes from `start` in the file, and take over the reader's doubts about it."""
         self.origins[key] = (file, start)
-        prefix = start[1:]
-        for problem in file.problems:
-            if problem.key[: len(prefix)] == prefix:
-                self.problems.append(replace(problem, key=(*key, *problem.key[len(prefix) :])))
+        for problem in file.problems_within(start[1:]):
+            self.problems.append(replace(problem, key=(*key, *problem.key[len(start) - 1 :])))
 
 
 def read_written(project: Project, stack_file: YamlFile | None) -> Written:
@@ -170,7 +168,7 @@ def _path(name: str) -> Key:
     """Return the steps of `configMaps.config-domain["example.com"]` or `manifests[0]`."""
     steps: list[str | int] = []
     rest = name if name.startswith('["') else f".{name}"
-    while match := _PATH_STEP.match(rest):
+    while len(steps) < MAX_DEPTH and (match := _PATH_STEP.match(rest)):
         if match["index"]:
             steps.append(int(match["index"]))
         else:

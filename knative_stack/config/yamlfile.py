@@ -7,6 +7,7 @@ inside a Secret or a patch of one.
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -50,6 +51,18 @@ class YamlFile:
             if key[:end] in self.lines:
                 return f"{self.name}:{self.lines[key[:end]]}"
         return self.name
+
+    def problems_within(self, key: Key) -> list[Problem]:
+        """Return the problems at the key or inside it."""
+        return self._problems_by_outer_key.get(key, [])
+
+    @cached_property
+    def _problems_by_outer_key(self) -> dict[Key, list[Problem]]:
+        problems: dict[Key, list[Problem]] = {}
+        for problem in self.problems:
+            for end in range(len(problem.key) + 1):
+                problems.setdefault(problem.key[:end], []).append(problem)
+        return problems
 
 
 def read_yaml(path: Path, resolve: Resolver = as_pulumi_reads, name: str | None = None) -> YamlFile:

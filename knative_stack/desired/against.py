@@ -11,7 +11,6 @@ from knative_stack.kube.objects import DEPLOYMENT, ObjectRef
 from knative_stack.kube.paths import POD_SPEC, containers, get, show
 from knative_stack.kube.paths import Path as FieldPath
 from knative_stack.kube.quantity import is_quantity, value_of
-from knative_stack.transforms.transform import last_cause
 
 # Quantities, by Deployment and field.
 Requests = dict[tuple[ObjectRef, FieldPath], str]
@@ -44,7 +43,7 @@ def _declared(desired: Desired) -> Requests:
     requests: Requests = {}
     for ref in _deployments(desired):
         for field, value in _requests_of(desired.objects[ref]):
-            if last_cause(desired.transforms.get(ref, []), field):
+            if desired.claims[ref].cause(field):
                 requests[ref, field] = value
     return requests
 

@@ -8,7 +8,7 @@ from knative_stack.desired.result import Desired
 from knative_stack.errors import Key, count, dotted
 from knative_stack.kube.display import as_shown, masked, short_path
 from knative_stack.kube.objects import ObjectRef
-from knative_stack.kube.paths import Path, differences, get
+from knative_stack.kube.paths import Fields, Path, differences
 from knative_stack.transforms.transform import RUN_TIME
 
 
@@ -33,8 +33,9 @@ def list_differences(desired: Desired) -> Iterator[Difference]:
         if result is None:
             yield Difference(ref, (), source, None, desired.cause(ref, ()))
             continue
+        before, after = Fields(source), Fields(result)
         for path, orders in differences(source, result):
-            old, new = orders or (get(source, path), get(result, path))
+            old, new = orders or (before.get(path), after.get(path))
             yield Difference(ref, path, old, new, desired.cause(ref, path))
 
 

@@ -71,6 +71,8 @@ class _Survey:
             return
         for key, text in _texts(config, (number,)):
             fields = [step.lower() for step in key if isinstance(step, str)] or [""]
+            if not set(fields).isdisjoint(_FREE_FORM):
+                continue
             is_secret = fields[0] == "secretgenerator" or get(config, ("kind",)) == "SecretGenerator"
             if fields[0] in ("helmcharts", "helmchartinflationgenerator"):
                 self._refuse(file, key[:2], "needs Helm, which is not run. Commit what `helm template` prints instead.")
@@ -131,22 +133,29 @@ class _Survey:
             self.inputs.secrets.append(text)
 
     def _note_secrets(self, file: YamlFile) -> None:
-        """Take the data of all but ConfigMaps, since a patch need not say what it is for, and JSON patches' values."""
-        for document in file.documents:
-            if get(document, ("kind",)) != "ConfigMap":
-                holders = ("value",) if isinstance(document, list) else ("data", "stringData", "literals")
-                self.inputs.secrets += [text for key, text in _texts(document, ()) if not set(key).isdisjoint(holders)]
+        self.inputs.secrets += [text for _, text in _texts(list(_secret_parts(file.documents)), ())]
 
     def _refuse(self, file: YamlFile, key: Key, message: str) -> None:
         self.inputs.problems.append(Problem((), message, file.where(key)))
+
+
+def _secret_parts(value: Any) -> Iterator[Any]:
+    """Yield the data of all but ConfigMaps, since a patch need not say what it is for, and what JSON patches put in."""
+    if isinstance(value, list):
+        for item in value:
+            yield from _secret_parts(item)
+    elif isinstance(value, dict) and value.get("kind") != "ConfigMap":
+        yield from (value.get("data"), value.get("stringData"))
+        yield from _secret_parts(value.get("items"))
+        if str(value.get("path")).startswith(("/data", "/stringData")):
+            yield value.get("value")
 
 
 def _texts(value: Any, key: Key) -> Iterator[tuple[Key, str]]:
     """Yield every single value as text, with the way to it."""
     if isinstance(value, dict):
         for name, item in value.items():
-            if name.lower() not in _FREE_FORM:
-                yield from _texts(item, (*key, name))
+            yield from _texts(item, (*key, name))
     elif isinstance(value, list):
         for index, item in enumerate(value):
             yield from _texts(item, (*key, index))

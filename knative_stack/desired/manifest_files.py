@@ -87,7 +87,7 @@ def _of_entry(error: StackError, cause: Key, source: Source) -> Iterable[Problem
     """Return the error's problems. Those of a kustomization name the entry, since many can share one base."""
     if not isinstance(error, ConfigError):
         return [Problem(cause, str(error))]
-    return [Problem(cause, str(problem)) for problem in error.problems] if source.is_built else error.problems
+    return [Problem(cause, line) for line in str(error).splitlines()] if source.is_built else error.problems
 
 
 def _unlisted(document: Document) -> Iterator[Document | Problem]:

@@ -82,8 +82,8 @@ def _as_stored(document: Obj, config_defaults: Mapping[str, str]) -> Obj:
     _check_text_mappings(document, _METADATA_MAPS + _DATA_MAPS if has_data else _METADATA_MAPS)
     obj = as_declared(whole_numbers(_without_nulls(document)))
     _check_fields(ref, obj)
-    if mistakes := list(shape_mistakes(obj)):
-        raise StackError(f"{ref}: " + "\n  ".join(mistakes))
+    if mistakes := shape_mistakes(obj):
+        raise StackError(f"{ref}: " + "\n  ".join(mistakes.values()))
     if has_data:
         return _with_canonical_base64(ref, obj)
     obj = canonical_quantities(ref, obj)

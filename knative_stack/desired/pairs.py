@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from knative_stack.errors import found
 from knative_stack.kube.objects import DEPLOYMENT, SERVICE, Obj, ObjectRef
-from knative_stack.kube.paths import POD_SPEC, Item, Path, get, show
+from knative_stack.kube.paths import POD_SPEC, Fields, Item, Path, get, show
 
 
 class Pair(NamedTuple):
@@ -38,9 +38,10 @@ _WITH_ADDRESS = ("ClusterIP", *_ON_NODES)
 
 def mismatches(obj: Obj) -> Iterator[Mismatch]:
     """Each field of the object that the API server would not keep as declared."""
+    fields = Fields(obj)
     for pair in _pairs(obj):
-        decided = get(obj, pair.decider) or pair.default
-        if _is_set(get(obj, pair.field)) and decided not in pair.allowed:
+        decided = fields.get(pair.decider) or pair.default
+        if _is_set(fields.get(pair.field)) and decided not in pair.allowed:
             yield Mismatch(
                 (pair.field, pair.decider),
                 f"{show(pair.field)} needs {show(pair.decider)} to be {' or '.join(pair.allowed)}, and it is "

@@ -18,7 +18,7 @@ from knative_stack.desired.shapes import shape_mistakes
 from knative_stack.desired.soundness import soundness_problems
 from knative_stack.errors import Advice, ConfigError, Key, Problem, StackError, dotted
 from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, ObjectRef
-from knative_stack.kube.paths import POD_SPEC, get, show
+from knative_stack.kube.paths import POD_SPEC, Path, get, show
 from knative_stack.kube.scopes import ScopeOf, without_cluster
 from knative_stack.kube.settings import Settings
 from knative_stack.releases import Release, Store, load_release
@@ -31,7 +31,7 @@ from knative_stack.transforms.restarts import restart_on_change
 from knative_stack.transforms.runtime_fields import undeclare_runtime_fields
 from knative_stack.transforms.scale import budget_of, new_budget
 from knative_stack.transforms.tls import serve_https
-from knative_stack.transforms.transform import Declared, Objects, Transform
+from knative_stack.transforms.transform import Claims, Declared, Objects, Transform, run
 
 __all__ = ["Desired", "build", "load_desired"]
 
@@ -65,7 +65,7 @@ def build(stack: Stack, release: Release, scope_of: ScopeOf = without_cluster) -
     desired.objects = {ref: desired.sources[ref] for ref in sorted(desired.sources, key=desired.stage)}
 
     problems += _apply(desired, _declared(config, desired), exclusive=True)
-    problems += gateway.image_problems(desired.objects, desired.transforms)
+    problems += gateway.image_problems(desired.objects, desired.claims)
 
     problems += _apply(desired, _place_services(config, desired))
     problems += _apply(desired, _finish_jobs(desired))
@@ -160,8 +160,8 @@ def _add(desired: Desired, additions: Iterable[Addition | Problem]) -> list[Prob
         ref = ObjectRef.of(obj)
         if str(ref) in taken:
             problems.append(Problem(cause, _second_copy(desired, taken[str(ref)])))
-        elif malformed := _malformed(cause, obj):
-            problems += malformed
+        elif mistakes := shape_mistakes(obj):
+            problems += [_malformed(cause, ref, mistake) for mistake in mistakes.values()]
         else:
             taken[str(ref)] = ref
             desired.sources[ref] = obj
@@ -177,8 +177,8 @@ def _second_copy(desired: Desired, first: ObjectRef) -> str:
     return f"{first} comes from {source} already. Rename this one, or use patches to change that."
 
 
-def _malformed(cause: Key, obj: Obj) -> list[Problem]:
-    return [Problem(cause, f"{ObjectRef.of(obj)} {mistake} Mend that field.") for mistake in shape_mistakes(obj)]
+def _malformed(cause: Key, ref: ObjectRef, mistake: str) -> Problem:
+    return Problem(cause, f"{ref} {mistake} Mend that field.")
 
 
 def _apply(desired: Desired, declared: Iterable[Transform | Problem], *, exclusive: bool = False) -> list[Problem]:
@@ -187,35 +187,46 @@ def _apply(desired: Desired, declared: Iterable[Transform | Problem], *, exclusi
     With `exclusive`, a field that two transforms set is a mistake: each value has one place in the config.
     """
     problems = []
+    by_target: dict[ObjectRef, list[Transform]] = {}
     # A factory reads the objects that its transforms change, so it must finish first.
     for item in list(declared):
         if isinstance(item, Problem):
             problems.append(item)
-        elif exclusive and (conflict := _conflict(item, desired.transforms.get(item.target, []))):
+        elif exclusive and (conflict := _conflict(item, desired.claims[item.target])):
             problems.append(conflict)
         elif item.target in desired.objects:
-            problems += _apply_one(desired, item)
+            desired.claims[item.target].add(item)
+            by_target.setdefault(item.target, []).append(item)
+    for ref, transforms in by_target.items():
+        problems += _apply_to(desired, ref, transforms)
     return problems
 
 
-def _apply_one(desired: Desired, transform: Transform) -> list[Problem]:
-    """Apply the transform, unless it is a patch that leaves the object malformed: then return what is wrong."""
-    ref = transform.target
-    result = transform.apply(desired.objects[ref])
+def _apply_to(desired: Desired, ref: ObjectRef, transforms: list[Transform]) -> list[Problem]:
+    """Apply one object's transforms. If its patches leave it malformed, apply the others and return what is wrong."""
+    result = run(desired.objects[ref], transforms)
+    patches = [transform for transform in transforms if transform.cause[0] == "patches"]
+    if result and patches and (mistakes := shape_mistakes(result)):
+        _apply_to(desired, ref, [transform for transform in transforms if transform.cause[0] != "patches"])
+        claims = Claims(patches)
+        return [_malformed(_nearest_cause(claims, path), ref, mistake) for path, mistake in mistakes.items()]
     if result is None:
         del desired.objects[ref]
-    elif transform.cause[0] == "patches" and (malformed := _malformed(transform.cause, result)):
-        return malformed
     else:
         desired.objects[ref] = result
-    desired.transforms.setdefault(ref, []).append(transform)
+    desired.transforms.setdefault(ref, []).extend(transforms)
     return []
 
 
-def _conflict(transform: Transform, earlier: list[Transform]) -> Problem | None:
-    for other in earlier:
-        path = other.shared_path(transform)
-        if path is not None:
-            what = f"{transform.target} {show(path)}".strip()
+def _nearest_cause(claims: Claims, path: Path) -> Key:
+    """The key that sets the field or, for one that is missing, a field beside it."""
+    return claims.cause(path) or (_nearest_cause(claims, path[:-1]) if path else ())
+
+
+def _conflict(transform: Transform, earlier: Claims) -> Problem | None:
+    for path in transform.claims:
+        if last := earlier.last(path):
+            other, theirs = last
+            what = f"{transform.target} {show(max(path, theirs, key=len))}".strip()
             return Problem(transform.cause, f"{what} is declared by {dotted(other.cause)} too. Keep one of the two.")
     return None

@@ -1,5 +1,6 @@
 """What the pipeline gives back: the desired objects, and why each is as it is."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -9,7 +10,7 @@ from knative_stack.kube.objects import KNATIVE_SERVICE, ObjectRef, digest
 from knative_stack.kube.paths import Path
 from knative_stack.parts import Part, StartupSetting, Webhook
 from knative_stack.releases import Release
-from knative_stack.transforms.transform import Objects, Transform, last_cause
+from knative_stack.transforms.transform import Claims, Objects, Transform
 
 # The sections of the config whose content no model describes.
 FREE_FORM_SECTIONS = ("patches", "manifests")
@@ -26,6 +27,8 @@ class Desired:
     causes: dict[ObjectRef, Key] = field(default_factory=dict)
     # For each object, its transforms in the order in which they are applied.
     transforms: dict[ObjectRef, list[Transform]] = field(default_factory=dict)
+    # The same, by the fields that they set.
+    claims: dict[ObjectRef, Claims] = field(default_factory=lambda: defaultdict(Claims))
     # After all of them, in apply order.
     objects: Objects = field(default_factory=dict)
     advice: list[Problem] = field(default_factory=list)
@@ -66,7 +69,7 @@ class Desired:
 
     def cause(self, ref: ObjectRef, *paths: Path) -> Key:
         """The key that last set one of these fields, or else the one that added the object. Empty if there is none."""
-        return last_cause(self.transforms.get(ref, []), *paths) or self.causes.get(ref, ())
+        return self.claims[ref].cause(*paths) or self.causes.get(ref, ())
 
     @cached_property
     def free_form(self) -> dict[ObjectRef, Key]:

@@ -186,7 +186,7 @@ _BODY_OF: dict[str, Form] = {
 }
 
 
-def shape_mistakes(obj: Obj) -> Iterator[str]:
+def shape_mistakes(obj: Obj) -> dict[Path, str]:
     """One sentence for each field that has the wrong form. The object must have its API version, kind and name."""
     ref = ObjectRef.of(obj)
     form: Form = {"metadata": _METADATA}
@@ -194,14 +194,14 @@ def shape_mistakes(obj: Obj) -> Iterator[str]:
         form["spec"] = _SPEC_OF[ref.type]
     elif not ref.is_custom:
         form |= _BODY_OF.get(ref.kind, {})
-    yield from _mistakes(obj, form, ())
+    return {path: f"{show(path)}: {mistake}" for path, mistake in _mistakes(obj, form, ())}
 
 
-def _mistakes(value: Any, form: Form, path: Path) -> Iterator[str]:
+def _mistakes(value: Any, form: Form, path: Path) -> Iterator[tuple[Path, str]]:
     if isinstance(form, Required):
         form = form.form
     if not _fits(value, form):
-        yield f"{show(path)}: found {found(value)}, expected {_expected(form)}."
+        yield path, f"found {found(value)}, expected {_expected(form)}."
     elif isinstance(form, list):
         for index, element in enumerate(value):
             yield from _mistakes(element, form[0], (*path, item_of(path[-1], element) or str(index)))
@@ -212,14 +212,14 @@ def _mistakes(value: Any, form: Form, path: Path) -> Iterator[str]:
         yield from _mistakes_in_fields(value, form, path)
 
 
-def _mistakes_in_fields(mapping: Obj, forms: dict[str, Form], path: Path) -> Iterator[str]:
+def _mistakes_in_fields(mapping: Obj, forms: dict[str, Form], path: Path) -> Iterator[tuple[Path, str]]:
     for field, form in forms.items():
         if mapping.get(field) is not None:
             yield from _mistakes(mapping[field], form, (*path, field))
         elif isinstance(form, Required):
-            yield f"{show((*path, field))}: found nothing, expected {_expected(form.form)}."
+            yield (*path, field), f"found nothing, expected {_expected(form.form)}."
     if forms is _NODE_RULE and mapping.get("operator") in ("Gt", "Lt") and not _is_one_number(mapping.get("values")):
-        yield f'{show((*path, "values"))}: found {found(mapping.get("values"))}, expected one number such as ["4"].'
+        yield (*path, "values"), f'found {found(mapping.get("values"))}, expected one number such as ["4"].'
 
 
 def _is_one_number(values: Any) -> bool:

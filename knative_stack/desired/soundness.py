@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 from knative_stack.desired.addons import advise_on_autoscaler_classes, advise_on_unknown_default_class
@@ -9,12 +10,13 @@ from knative_stack.desired.pairs import mismatches
 from knative_stack.desired.result import Desired
 from knative_stack.desired.settings import settings_problems
 from knative_stack.errors import Advice, Problem, found
-from knative_stack.kube.objects import DEPLOYMENT, HPA, SERVICE, ObjectRef
+from knative_stack.kube.objects import DEPLOYMENT, HPA, PDB, SERVICE, Obj, ObjectRef
 from knative_stack.kube.paths import POD_METADATA, Path, containers, get, leaves, show
 from knative_stack.kube.quantity import value_of
 from knative_stack.kube.runtime import REPLICAS, autoscalers
 from knative_stack.kube.scheduling import selects
 from knative_stack.transforms.scale import MAX_REPLICAS, MIN_REPLICAS, advise_on_budget, budget_of
+from knative_stack.transforms.transform import Objects
 from knative_stack.transforms.workloads import deployments
 
 # The provider writes these into YAML as they are, where they are an error or, for U+0085, a line break.
@@ -25,6 +27,7 @@ _POD_LABELS: Path = (*POD_METADATA, "labels")
 
 def soundness_problems(desired: Desired) -> Iterator[Problem]:
     """The mistakes and the advice that show only in finished objects, each at the config key that caused it."""
+    hpas = autoscalers(desired.objects)
     for ref, obj in desired.objects.items():
         is_untouched = obj is desired.release.objects.get(ref)
         if is_untouched:
@@ -33,16 +36,16 @@ def soundness_problems(desired: Desired) -> Iterator[Problem]:
         if ref.is_custom:
             continue
         yield from _check_images(desired, ref)
-        for path in containers(obj):
-            yield from _check_resources(desired, ref, path)
+        for path, container in containers(obj).items():
+            yield from _check_resources(desired, ref, path, container)
         for mismatch in mismatches(obj):
             yield Problem(desired.cause(ref, *mismatch.paths), f"{ref}: {mismatch.message}")
         if ref.type == DEPLOYMENT:
-            yield from _check_deployment(desired, ref)
+            yield from _check_deployment(desired, ref, is_autoscaled=ref in hpas)
         elif ref.type == HPA:
             yield from _check_autoscaler(desired, ref)
     yield from _advise_on_left_out(desired)
-    yield from _advise_on_budgets(desired)
+    yield from _advise_on_budgets(desired, hpas)
     yield from settings_problems(desired.release, desired.objects, desired.cause)
     yield from advise_on_autoscaler_classes(desired)
     yield from advise_on_unknown_default_class(desired)
@@ -64,17 +67,17 @@ def _check_characters(desired: Desired, ref: ObjectRef) -> Iterator[Problem]:
 def _check_images(desired: Desired, ref: ObjectRef) -> Iterator[Problem]:
     """A container without an image usually comes from a patch that misspells the name of an existing one."""
     by_path = containers(desired.objects[ref])
-    complete = [container["name"] for container in by_path.values() if container.get("image")]
+    complete = ", ".join([container["name"] for container in by_path.values() if container.get("image")][:20])
     for path, container in by_path.items():
         if not container.get("image"):
             message = f"{ref} has no container {found(container['name'])}, and a new one needs an image."
-            yield Problem(desired.cause(ref, path), f"{message}\n  It has: {', '.join(complete)}")
+            yield Problem(desired.cause(ref, path), f"{message}\n  It has: {complete}")
 
 
-def _check_resources(desired: Desired, ref: ObjectRef, container: Path) -> Iterator[Problem]:
-    requests_path, limits_path = (*container, "resources", "requests"), (*container, "resources", "limits")
-    requests = get(desired.objects[ref], requests_path) or {}
-    limits = get(desired.objects[ref], limits_path) or {}
+def _check_resources(desired: Desired, ref: ObjectRef, path: Path, container: Obj) -> Iterator[Problem]:
+    requests_path, limits_path = (*path, "resources", "requests"), (*path, "resources", "limits")
+    requests = get(container, ("resources", "requests")) or {}
+    limits = get(container, ("resources", "limits")) or {}
     for name, quantity in [*requests.items(), *limits.items()]:
         cause = desired.cause(ref, (*requests_path, name), (*limits_path, name))
         amount = value_of(str(quantity))
@@ -85,9 +88,9 @@ def _check_resources(desired: Desired, ref: ObjectRef, container: Path) -> Itera
             yield Advice(cause, f"{ref}: {quantity} of memory is less than 1Mi. Give a unit such as Mi or Gi.")
 
 
-def _check_deployment(desired: Desired, ref: ObjectRef) -> Iterator[Problem]:
+def _check_deployment(desired: Desired, ref: ObjectRef, *, is_autoscaled: bool) -> Iterator[Problem]:
     deployment = desired.objects[ref]
-    if get(deployment, REPLICAS) is not None and ref in autoscalers(desired.objects):
+    if get(deployment, REPLICAS) is not None and is_autoscaled:
         keys = {each: key for key, each in deployments(desired.release.objects).items()}
         remedy = f"Set workloads.{keys[ref]}.replicas, which is the HPA's minimum." if ref in keys else "Remove it."
         yield Problem(desired.cause(ref, REPLICAS), f"{ref}: its HPA writes spec.replicas. {remedy}")
@@ -112,13 +115,26 @@ def _advise_on_left_out(desired: Desired) -> Iterator[Problem]:
             yield Advice(desired.cause(ref, ()), message)
 
 
-def _advise_on_budgets(desired: Desired) -> Iterator[Problem]:
+def _advise_on_budgets(desired: Desired, hpas: dict[ObjectRef, ObjectRef]) -> Iterator[Problem]:
     """Upstream's own budgets let no node drain either, but are left alone until the config touches the matter."""
-    hpas = autoscalers(desired.objects)
-    for ref in deployments(desired.objects).values():
-        budget = budget_of(ref, desired.objects)
-        if not budget:
+    objects, budgets = desired.objects, _budgets_by_label(desired.objects)
+    for ref in deployments(objects).values():
+        labels = [None, *(get(objects[ref], _POD_LABELS) or {}).items()]
+        candidates = sorted(budget for label in labels for budget in budgets.get((ref.namespace, label), []))
+        nearby = {each: objects[each] for each in (ref, hpas.get(ref, ref), *candidates)}
+        if not (budget := budget_of(ref, nearby)):
             continue
         cause = desired.cause(budget, ("spec",)) or desired.cause(hpas.get(ref, ref), MIN_REPLICAS, REPLICAS)
         if cause:
-            yield from advise_on_budget(cause, ref, desired.objects[budget], desired.objects)
+            yield from advise_on_budget(cause, ref, objects[budget], nearby)
+
+
+def _budgets_by_label(objects: Objects) -> dict[tuple[str, tuple[str, str] | None], list[ObjectRef]]:
+    """Each disruption budget under its namespace and the rarest label that it asks for, or None if it asks for none."""
+    asked = {ref: get(obj, (*_SELECTOR, "matchLabels")) or {} for ref, obj in objects.items() if ref.type == PDB}
+    frequency = Counter(label for labels in asked.values() for label in labels.items())
+    budgets: dict[tuple[str, tuple[str, str] | None], list[ObjectRef]] = {}
+    for ref, labels in asked.items():
+        rarest = min(labels.items(), key=frequency.__getitem__, default=None)
+        budgets.setdefault((ref.namespace, rarest), []).append(ref)
+    return budgets

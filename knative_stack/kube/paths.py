@@ -84,24 +84,80 @@ def get(value: Any, path: Path) -> Any:
 
 def put(value: Any, path: Path, new: Any) -> Any:
     """A copy of `value` with `new` at `path`; None removes. What is off the path is shared, not copied."""
-    if not path:
-        return copy.deepcopy(new)
-    step, old = path[0], get(value, path[:1])
-    if old is None and new is None:
-        return value
-    if isinstance(step, str):
-        mapping = {**(value or {}), step: put(old, path[1:], new)}
-        return {key: item for key, item in mapping.items() if key != step or item is not None}
-    element = put(old or {step.key: step.value}, path[1:], new)
-    elements = [element if e is old else e for e in value] if old else [*(value or []), element]
-    return [e for e in elements if e is not None]
+    return put_all(value, {path: new})
 
 
 def put_all(obj: Obj, values: Mapping[Path, Any]) -> Obj:
     """A copy of `obj` with each of the values put at its path."""
-    for path, value in values.items():
-        obj = put(obj, path, value)
-    return obj
+    fields = Fields(obj)
+    for path, new in values.items():
+        fields.put(path, new)
+    result: Obj = fields.value
+    return result
+
+
+class Fields:
+    """A value in which to get and put many fields, each at a cost that does not grow with the value.
+
+    The given value never changes: a mapping or a list is copied the first time that something in it does.
+    """
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+        # Both by id. They hold each mapping and list, so that no other can get its id.
+        self._copies: dict[int, Any] = {}
+        self._positions: dict[int, tuple[list[Any], str, dict[str | int, int]]] = {}
+
+    def get(self, path: Path) -> Any:
+        """The value at `path`, or None."""
+        value = self.value
+        for step in path:
+            place = self._place(value, step)
+            value = None if place is None else value[place]
+        return value
+
+    def put(self, path: Path, new: Any) -> None:
+        """Set the value at `path`; None removes."""
+        self.value = self._with(self.value, path, new)
+
+    def _with(self, holder: Any, path: Path, new: Any) -> Any:
+        if not path:
+            return copy.deepcopy(new)
+        step = path[0]
+        place = self._place(holder, step)
+        old = None if place is None else holder[place]
+        if old is None and new is None:
+            return holder
+        if id(holder) not in self._copies:
+            holder = list(holder or []) if isinstance(step, Item) else {**(holder or {})}
+            self._copies[id(holder)] = holder
+        if place is None and isinstance(step, Item):
+            old, place = {step.key: step.value}, len(holder)
+            self._positions_in(holder, step.key)[step.value] = place
+            holder.append(old)
+        part = self._with(old, path[1:], new)
+        if part is None:
+            del holder[step if place is None else place]
+        else:
+            holder[step if place is None else place] = part
+        if isinstance(step, Item) and get(part, (step.key,)) != step.value:
+            self._positions.pop(id(holder), None)
+        return holder
+
+    def _place(self, holder: Any, step: str | Item) -> Any:
+        """The key or the position that the step leads to, or None if the holder has none."""
+        if isinstance(step, Item):
+            return self._positions_in(holder, step.key).get(step.value) if isinstance(holder, list) else None
+        return step if isinstance(holder, dict) and step in holder else None
+
+    def _positions_in(self, elements: list[Any], key: str) -> dict[str | int, int]:
+        """Where the first element with each value of `key` is."""
+        known = self._positions.get(id(elements))
+        if not known or known[1] != key:
+            names = [(get(element, (key,)), place) for place, element in enumerate(elements)]
+            positions = {name: place for name, place in reversed(names) if isinstance(name, str | int)}
+            known = self._positions[id(elements)] = elements, key, positions
+        return known[2]
 
 
 def within(path: Path, outer: Path) -> bool:

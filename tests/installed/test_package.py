@@ -102,6 +102,8 @@ def test_the_library_example_is_typed_and_installs_beside_a_users_own_components
 def test_actionlint_passes_the_workflows():
     tools = Tools().conda(("actionlint", "shellcheck"))
     workflows = sorted((EXAMPLES / "github-actions").glob("*.yaml"))
-    command = [tools / "actionlint", "-shellcheck", tools / "shellcheck", *workflows]
+    # GitHub has had `queue` since May 2026, and actionlint 1.7 does not know it.
+    newer = 'unexpected key "queue" for "concurrency"'
+    command = [tools / "actionlint", "-shellcheck", tools / "shellcheck", "-ignore", newer, *workflows]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert (done.returncode, done.stdout + done.stderr) == (0, "")
