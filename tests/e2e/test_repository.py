@@ -43,6 +43,13 @@ CUSTOM = [
     custom("Role", spec={"reads": ["orders"]}),
     custom("DenyList", spec={"hosts": ["bad.test"]}),
 ]
+# The sandbox has no provisioner.
+VOLUME = {
+    "apiVersion": "v1",
+    "kind": "PersistentVolume",
+    "metadata": {"name": "disk"},
+    "spec": {"accessModes": ["ReadWriteOnce"], "capacity": {"storage": "20Gi"}, "hostPath": {"path": "/disk"}},
+}
 
 
 def git(project, *arguments):
@@ -59,7 +66,7 @@ def team(project, tmp_path_factory):
     story.wait_for_rollouts(project)
     story.wait_for_webhook(project)
     story.set_key(project, "config-network", "ingress-class", story.INGRESS_CLASS)
-    project.kubectl("apply", "-f", "-", stdin=yaml.safe_dump_all(CRDS))
+    project.kubectl("apply", "-f", "-", stdin=yaml.safe_dump_all([*CRDS, VOLUME]))
     project.kubectl("apply", "-k", OVERLAY)
     project.kubectl("wait", "ksvc/web", "-n", "shop", "--for=condition=Ready", "--timeout=90s")
 
