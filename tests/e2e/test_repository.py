@@ -96,9 +96,8 @@ def run_workflow(project, runner, image):
     for step in WORKFLOW["steps"][names.index("Set up the kubeconfig") + 1 :]:
         env = {name: given[value.strip("${ }")] for name, value in (WORKFLOW["env"] | step.get("env", {})).items()}
         env |= {"RUNNER_TEMP": runner, "GITHUB_ACTOR": "ann", "GITHUB_RUN_ID": "7"}
-        output += project.run(
-            "env", *(f"{name}={value}" for name, value in env.items()), "bash", "-ec", step["run"]
-        ).stdout
+        done = project.run("env", *(f"{name}={value}" for name, value in env.items()), "bash", "-ec", step["run"])
+        output += done.stdout + done.stderr
     return output
 
 
@@ -144,8 +143,17 @@ def test_the_workflow_promotes_stagings_image(team, tmp_path):
     assert running_images(team) == [image] * 2
 
 
+def test_custom_kinds_are_changed_and_deleted_as_reported(team):
+    changed = {key: value for key, value in CUSTOM[0].items() if key != "keep"} | {"driverName": "tape.example.com"}
+    (team.folder / "custom.yaml").write_text(yaml.safe_dump_all([changed, CUSTOM[1]]))
+    team.cli("approve", "-s", team.stack, "--key", "founder", "--yes")
+    assert "Not as reported" not in team.up()
+    assert one(team, "backupclass/a") | {"metadata": changed["metadata"]} == changed
+    assert items(team, "denylists", "-A") == []
+
+
 def test_the_manuals_roll_back_leaves_no_mark_and_restarts_nothing(team):
-    kinds = "crd,ns,cm,secret,deploy,svc,clusterrole,ksvc,pvc,cronjob,backupclass,denylist"
+    kinds = "crd,ns,cm,secret,deploy,svc,clusterrole,ksvc,pvc,cronjob,backupclass"
     before = pods(team, "-l", "!serving.knative.dev/service").keys()
     script = blocks("adopting", "sh")[-1].replace("--context railiance01", "").replace("railiance01", team.stack)
     team.run("bash", "-euo", "pipefail", "-c", script)

@@ -43,6 +43,12 @@ def stack_with(stack_of, tmp_path):
         ),
         (thing("ConfigMap", immutable=True), thing("ConfigMap"), Action.REPLACE, None),
         (
+            thing("Service", spec={"type": "LoadBalancer", "loadBalancerClass": "example.com/a"}),
+            thing("Service", spec={"type": "LoadBalancer", "loadBalancerClass": "example.com/b"}),
+            Action.REPLACE,
+            None,
+        ),
+        (
             thing("ConfigMap", data={"a": "1"}),
             thing("ConfigMap", data={"a": "1"}, immutable=True),
             Action.CHANGE,
