@@ -8,7 +8,7 @@ kind: ClusterRole
 metadata: {name: knative-stack-reader}
 rules:
   - apiGroups: [""]
-    resources: [configmaps, namespaces, nodes, pods, serviceaccounts, services]
+    resources: [configmaps, namespaces, nodes, persistentvolumeclaims, pods, serviceaccounts, services]
     verbs: [get, list]
   - apiGroups:
       - admissionregistration.k8s.io

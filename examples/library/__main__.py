@@ -3,7 +3,7 @@
 import pulumi
 import pulumi_kubernetes as kubernetes
 
-from knative_stack.components import KnativeService, KnativeServing, gate, make_provider
+from knative_stack.components import KnativeServing, gate, make_provider
 
 config = pulumi.Config()
 
@@ -13,18 +13,20 @@ plan = gate(
         "cluster": {"context": config.require("context"), "uid": config.get("uid")},
         "version": "v1.22.0",
         "gateway": {"serviceType": "ClusterIP"},
-        "configMaps": {"config-features": {"kubernetes.podspec-tolerations": "enabled"}},
+        "services": {
+            "default/checkout": {
+                "image": "dev.local/checkout",
+                "tolerations": ["Key=dedicated,Value=web,Effect=NoSchedule"],
+            }
+        },
     }
 )
 provider = make_provider(plan.context)
 serving = KnativeServing("knative", plan, pulumi.ResourceOptions(provider=provider))
 
-namespace = kubernetes.core.v1.Namespace("shop", pulumi.ResourceOptions(provider=provider), metadata={"name": "shop"})
-checkout = KnativeService(
-    "shop/checkout",
-    {"image": "dev.local/checkout", "tolerations": ["Key=dedicated,Value=web,Effect=NoSchedule"]},
-    serving,
-    pulumi.ResourceOptions(depends_on=[namespace]),
-)
+# A resource of your own. The gate does not see it.
+url = serving.urls["default/checkout"]
+options = pulumi.ResourceOptions(provider=provider, depends_on=serving.ready)
+kubernetes.core.v1.ConfigMap("links", options, metadata={"name": "links"}, data={"checkout": url})
 
-pulumi.export("checkout", checkout.url)
+pulumi.export("checkout", url)

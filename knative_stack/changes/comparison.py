@@ -126,12 +126,15 @@ class Comparison:
             return False
         # A zero value that is missing was either never stored, or has been removed by hand. These tell which.
         nobody_removed_it = deviation.owner.ours or is_fixed(self._live, self._wanted, deviation.path)
-        was_seen = deviation.fingerprint in self._around.stored_forms.get(str(self.ref), ())
-        return was_seen or (nobody_removed_it and not self.is_redeclared)
+        return self._was_seen(deviation) or (nobody_removed_it and not self.is_redeclared)
+
+    def _was_seen(self, deviation: Deviation) -> bool:
+        """Whether this very difference was there right after we last wrote the object."""
+        return deviation.fingerprint in self._around.stored_forms.get(str(self.ref), ())
 
     def _is_folded(self, deviation: Deviation) -> bool:
         """Whether the report passes over the field, because the cluster filled it in or will not store it."""
-        if not deviation.foldable:
+        if not (deviation.foldable or (deviation.addition and self._was_seen(deviation))):
             return False
         if not deviation.addition:
             empties_our_value = not deviation.wanted and deviation.live is not None and deviation.owner.ours
@@ -249,7 +252,9 @@ class Comparison:
         gone = {_outermost_missing(self._wanted, path) for path in removed}
         staying = [f.deviation for f in self.fields if f.removal != Removal.NOW and f.origin == Origin.CLUSTER]
         for each in self.folded + staying:
-            goes_along = each.addition and _is_no_controllers(each) and any(within(each.path, path) for path in gone)
+            outer = _outermost_missing(self._wanted, each.path)
+            loses_its_mapping = outer in gone or self._was_declared(addition(self._live, self._wanted, outer))
+            goes_along = each.addition and _is_no_controllers(each) and loses_its_mapping
             if each in dropped or goes_along or self._around.is_discarded(self.ref, each.path):
                 self.left_to_cluster.append(each)
 

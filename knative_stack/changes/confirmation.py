@@ -35,23 +35,20 @@ def surprises(change: ObjectChange, wanted: Obj, before: Obj | None, after: Obj 
 def altered_fields(wanted: Obj, stored: Obj) -> Iterator[str]:
     """A sentence for each declared value that did not land."""
     ref = ObjectRef.of(wanted)
-    for deviation in _unmet(stored, wanted):
-        if not is_stored_form(ref, deviation):
+    for deviation in deviations(stored, wanted):
+        if not deviation.addition and not is_stored_form(ref, deviation):
             found, declared = (as_shown(masked(ref, deviation.path, v)) for v in (deviation.live, deviation.wanted))
             yield f"{ref}: {short_path(deviation.path)} is {found}, not {declared}. {_cause(deviation)}"
 
 
 def stored_forms(wanted: Obj, after: Obj) -> list[str]:
-    """The fingerprints of the declared values that the cluster has just stored in a form of its own, or left out.
+    """The fingerprints of what the cluster has just made of the declared values: left out, respelt or added to.
 
-    Only these tell a later comparison such a value from one that was removed by hand.
+    Only these tell a later comparison that such a value was not removed by hand, and was never declared.
     """
-    unmet = _unmet(as_comparable(after, wanted), wanted)
-    return sorted(each.fingerprint for each in unmet if not each.foldable)
-
-
-def _unmet(stored: Obj, wanted: Obj) -> list[Deviation]:
-    return [deviation for deviation in deviations(stored, wanted) if not deviation.addition]
+    found = deviations(as_comparable(after, wanted), wanted)
+    ours = [each for each in found if not each.addition or (each.in_atomic_value and each.owner.ours)]
+    return sorted(each.fingerprint for each in ours if not each.foldable)
 
 
 def _cause(deviation: Deviation) -> str:

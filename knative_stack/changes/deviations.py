@@ -61,7 +61,8 @@ def deviations(live: Obj, wanted: Obj, skipped: Collection[Path] = ()) -> Iterat
             yield replace(addition(live, wanted, path), live=old, foldable=foldable)
         else:
             # The table may excuse an empty value or a spelling, and never a declared value that is missing.
-            foldable = foldable and covers(old, new, as_stored=True)
+            makes_a_mapping = get(have, path[:-1]) is None and get(plain_wanted, path[:-1]) is not None
+            foldable = foldable and covers(old, new, as_stored=True) and not makes_a_mapping
             yield Deviation(path, old, new, ownership(live, path), foldable=foldable)
 
 

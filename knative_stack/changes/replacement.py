@@ -30,7 +30,7 @@ _FIXED: dict[tuple[str, str], list[Path]] = {
     CLAIM: _spec("accessModes dataSource dataSourceRef selector storageClassName volumeMode volumeName"),
     VOLUME: _spec(f"{_VOLUME_SOURCES} volumeMode"),
     SECRET: _top("type"),
-    SERVICE: _spec("clusterIP loadBalancerClass"),
+    SERVICE: _spec("clusterIP"),
     ("", "ResourceQuota"): _spec("scopes"),
     ("apps", "DaemonSet"): _spec("selector"),
     ("apps", "Deployment"): _spec("selector"),
@@ -100,6 +100,8 @@ def _fixed_fields(live: Obj, wanted: Obj) -> list[Path]:
     if kind == _POD:
         return [("spec", name) for name in sorted(live.get("spec", {}).keys() | wanted.get("spec", {}).keys())]
     fixed = list(_FIXED.get(kind, ()))
+    if kind == SERVICE and all(get(obj, ("spec", "type")) == "LoadBalancer" for obj in (live, wanted)):
+        fixed += _spec("loadBalancerClass")
     if kind in (CONFIG_MAP, SECRET) and (live.get("immutable") or wanted.get("immutable")):
         fixed += _top("binaryData data" if kind == CONFIG_MAP else "data")
         if live.get("immutable"):

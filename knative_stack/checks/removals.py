@@ -13,7 +13,18 @@ from knative_stack.config import Stack
 from knative_stack.desired import Desired
 from knative_stack.kube.bookkeeping import RECEIPT
 from knative_stack.kube.knative import SERVICE_LABEL
-from knative_stack.kube.objects import CLAIM, CRD, KNATIVE_SERVICE, NAMESPACE, SECRET, Listing, Obj, ObjectRef, to_yaml
+from knative_stack.kube.objects import (
+    CLAIM,
+    CRD,
+    KNATIVE_SERVICE,
+    NAMESPACE,
+    SECRET,
+    VOLUME,
+    Listing,
+    Obj,
+    ObjectRef,
+    to_yaml,
+)
 from knative_stack.kube.paths import get
 from knative_stack.kube.routing import DOMAIN_CLAIM, DOMAIN_MAPPING
 from knative_stack.kube.runtime import REPLICAS
@@ -84,6 +95,10 @@ def _judge_loss(facts: Facts, change: ObjectChange, loss: str) -> Finding:
             f"{ref} {loss}, and that cannot be while {some(users)} mounts it.\n"
             "  Stop those pods first, with an `up` of its own, or put back what the config had."
         )
+    if holders := _claims_left_bound(facts, change):
+        return refuse(
+            f"{ref} {loss}, and that cannot be while it is bound to {some(holders)}.\n  Delete the claim first."
+        )
     if facts.stack.config.removals.get(str(ref)) == "delete":
         return warn(f"{ref} {loss}, and the data is lost, as `removals` allows.")
     other_way = (
@@ -109,6 +124,14 @@ def _pods_left_mounting(facts: Facts, change: ObjectChange) -> list[Pod]:
     claims = claims_of(live.objects[change.ref], live.others)
     mounting = [pod for claim in claims for pod in pods_mounting(claim, live.pods)]
     return [pod for pod in mounting if not any(_runs(obj, pod) for obj in going)]
+
+
+def _claims_left_bound(facts: Facts, change: ObjectChange) -> list[ObjectRef]:
+    """The claim of a volume, unless it is deleted first. Kubernetes would hold the volume until it is."""
+    live = facts.live.objects[change.ref]
+    if change.ref.type != VOLUME or get(live, ("status", "phase")) != "Bound":
+        return []
+    return [claim for claim in claims_of(live, {}) if not (change.is_removal and is_deleted(facts, claim))]
 
 
 def _runs(workload: Obj, pod: Pod) -> bool:

@@ -182,9 +182,16 @@ _KNATIVE_SERVICE: Table = {
     **_each(("resourceFieldRef",), divisor="0"),
     **_each(("volumeMounts", "persistentVolumeClaim"), readOnly=False),
     **_each(("readinessProbe",), successThreshold=1),
+    **_each(("containers",), readinessProbe={}),
 }
 # In these, an empty text is a value like any other.
 _TEXT_MAPS = ("annotations", "binaryData", "data", "labels", "matchLabels", "nodeSelector", "parameters", "selector")
+# For these, an empty mapping is the same as none. Any other says something by being there, as `emptyDir` does.
+_EMPTY_OR_MISSING = (
+    *_TEXT_MAPS,
+    *("conversion", "hard", "limits", "metadata", "persistentVolumeClaimRetentionPolicy", "requests", "resources"),
+    *("rollingUpdate", "spec", "strategy", "updateStrategy"),
+)
 
 
 def normalized(obj: Obj) -> Obj:
@@ -228,9 +235,7 @@ def _with_distinct_booleans(value: Any) -> Any:
 def _is_nothing(parent: str, field: str, value: Any) -> bool:
     if value == "":
         return parent not in _TEXT_MAPS and field != "storageClassName"
-    return value is None or value == [] or (value == {} and not _counts_when_empty(field))
-
-
-def _counts_when_empty(field: str) -> bool:
-    """An empty label selector selects everything, which is not what a missing one does."""
-    return field == "emptyDir" or (field.endswith("Selector") and field != "nodeSelector")
+    if value == {}:
+        is_pods_own = (parent, field) == ("spec", "securityContext")
+        return is_pods_own or (field in _EMPTY_OR_MISSING and field != "selector")
+    return value is None or value == []

@@ -40,6 +40,8 @@ def without_service_defaults(service: Obj, objects: dict[ObjectRef, Obj]) -> Obj
     for path, default in (service_defaults(service, objects) | derived_defaults(service)).items():
         if get(service, path) == default:
             service = put(service, path, None)
+            if path[-2] == "securityContext" and not get(service, path[:-1]):
+                service = put(service, path[:-1], None)
     return service
 
 

@@ -3,8 +3,9 @@
 import json
 
 from harness import story
+from tests.e2e.apps import CLAIM
 from tests.e2e.observe import one
-from tests.e2e.test_promise import CLAIM, CLASS, WIDGETS
+from tests.e2e.test_promise import CLASS, WIDGETS
 
 DEPLOYMENTS = list(story.DECLARED["workloads"])
 KEYS = {

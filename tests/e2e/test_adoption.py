@@ -1,6 +1,5 @@
 """The adoption of a hand-made install, with approval required. One story: each test needs the ones before it."""
 
-import re
 import shutil
 from dataclasses import replace
 
@@ -36,6 +35,12 @@ def refused(project):
     return output
 
 
+def held(project):
+    """Why `up` would wait for a signature. The tests with `refused` show that it then does."""
+    (finding,) = (finding for finding in project.report()["findings"] if finding["level"] == "held")
+    return finding["message"]
+
+
 def drift(project, deployment="activator", cpu="300m"):
     story.set_request(project, deployment, cpu)
     story.wait_for_rollouts(project)
@@ -67,7 +72,9 @@ def test_adoption_restarts_no_pod_and_resumes_after_each_kill_under_one_approval
             until(lambda: len(items(project, kind, "-A", "-l", "knative-stack/stack")) >= number)  # noqa: B023
         project.pulumi("cancel", "--yes")
     project.pulumi("refresh", "--yes", "--skip-preview", "--clear-pending-creates")
-    assert "Approved by founder" in project.up()
+    output = project.pulumi("up", "--yes")
+    assert "Approved by founder" in output
+    assert "not as reported" not in output
     assert identities(project) == before
     assert "Verified: 72 objects" in project.cli("verify")
     assert project.report()["change"]["follows"] == record.stem
@@ -94,7 +101,7 @@ def test_a_strangers_signature_is_refused(project):
     path = approve(project)
     record = Record.read(path)
     replace(record, signature=sign(canonical_json(record.content), project.folder / "stranger")).write(path)
-    assert "is not signed by a current approver" in refused(project)
+    assert "is not signed by a current approver" in held(project)
     path.unlink()
 
 
@@ -102,13 +109,13 @@ def test_an_edited_record_is_refused(project):
     record = approve(project)
     signed = record.read_text()
     record.write_text(signed.replace("restarts: 1", "restarts: 0"))
-    assert "was edited afterwards" in refused(project)
+    assert "was edited afterwards" in held(project)
     record.write_text(signed)
 
 
 def test_a_config_change_after_the_approval_is_refused(project, captured):
     project.write(captured.replace("cpu: 30m", "cpu: 35m", 1))
-    output = refused(project)
+    output = held(project)
     assert "was made for another config" in output
     assert "Deployment/knative-serving/autoscaler containers[autoscaler].resources.requests.cpu" in output
     project.write(captured)
@@ -116,7 +123,7 @@ def test_a_config_change_after_the_approval_is_refused(project, captured):
 
 def test_new_drift_after_the_approval_is_refused(project):
     drift(project, "autoscaler", "90m")
-    assert "does not list" in refused(project)
+    assert "does not list" in held(project)
     drift(project, "autoscaler", "30m")
 
 
@@ -131,7 +138,7 @@ def test_the_approval_of_another_stack_or_cluster_is_refused(project, field, tmp
     (record,) = project.folder.glob("changes/*/*")
     (project.folder / "changes" / "sandbox").mkdir(exist_ok=True)
     record.rename(project.folder / "changes" / "sandbox" / record.name)
-    assert f"is for the {field} other" in refused(project)
+    assert f"is for the {field} other" in held(project)
     shutil.rmtree(project.folder / "changes")
     (tmp_path / "kept").rename(project.folder / "changes")
 
@@ -145,7 +152,7 @@ def test_the_approved_change_goes_through(project):
 def test_a_second_stack_is_refused(project, captured, tmp_path):
     second = Project(tmp_path, project.sandbox, project.source, "second")
     second.write(captured.partition("  knative-stack:approval")[0])
-    assert "The stack sandbox owns 73 objects" in refused(second)
+    assert "The stack sandbox owns 73 objects" in second.cli("diff", expect=2)
 
 
 def assert_destroy_is_stopped(project):
@@ -153,16 +160,13 @@ def assert_destroy_is_stopped(project):
     destroy = ("destroy", "--yes", "--skip-preview")
     with nothing_written(project):
         assert "has delete hooks registered" in project.pulumi(*destroy, fails=True)
-        assert re.search("it is protected|Pulumi would delete", project.pulumi(*destroy, "--run-program", fails=True))
-
-
-def test_destroy_is_stopped(project):
-    assert_destroy_is_stopped(project)
+        assert "Pulumi would delete" in project.pulumi(*destroy, "--run-program", fails=True)
 
 
 def test_turning_approval_off_needs_approval(project, captured):
     project.write(captured.replace("required: true", "required: false"))
-    assert "Approvers: founder" in refused(project)
+    assert "Not approved" in held(project)
+    assert "Approvers: founder" in project.cli("diff", expect=1)
     project.write(captured)
 
 

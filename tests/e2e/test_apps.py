@@ -6,6 +6,7 @@ The fixture installs the example. Each test can be run alone. The last one searc
 import base64
 import contextlib
 import json
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -153,7 +154,7 @@ def test_a_canary_an_adoption_and_a_new_tag_make_no_revision_but_the_canarys(sho
     cart, search = capture_two_of_kubectls_services(shop)
     assert yaml.safe_load(cart.read_text())["spec"]["template"]["spec"].keys() == {"containers", "volumes"}
     shop.release(2, 90, 10)
-    assert "set by hand" not in shop.ship()
+    assert not re.search(r"was set to .* by|would delete it", shop.ship())
     assert split(shop) == {"web-v1": 90, "web-v2": 10}
 
     for file in (cart, search):

@@ -1,7 +1,4 @@
-"""What the first release stored goes on under this code. One story, whose tests run in order.
-
-It begins on conda-forge's Pulumi, which has no resource hooks.
-"""
+"""What earlier releases stored goes on under this code. Each release installs, and signs a change, with its own code."""
 
 import io
 import shutil
@@ -13,81 +10,93 @@ import pytest
 
 from harness import ROOT, story
 from harness.project import Project, fresh_project
-from knative_stack.sandbox.plane import Sandbox
+from tests.e2e.apps import stopped, uid
 from tests.e2e.conftest import QUICK
-from tests.e2e.observe import nothing_written, one, pods, requests
+from tests.e2e.observe import items, nothing_written, one, pods, requests, state
 
-FIRST_RELEASE = "f0bd765"
+WEB = {"image": "dev.local/web", "tolerations": "key=a,operator=exists", "timeoutSeconds": 60}
 CONFIG = story.DECLARED | {
     "manifests": ["extra.yaml"],
-    "services": {"shop/web": {"image": "dev.local/web", "tolerations": "key=a,operator=exists", "timeoutSeconds": 60}},
+    "services": {"shop/web": WEB},
     "configMaps": {"config-domain": {"apps.example.com": ""}},
 }
+OWN_SERVICE = """
+from knative_stack.components import KnativeService
+KnativeService("default/own", {"image": "dev.local/own"}, serving)
+"""
 
 
-@pytest.fixture(scope="module")
-def project(real, source, tmp_path_factory):
-    with fresh_project(tmp_path_factory.mktemp("compatibility"), source, current_pulumi=False) as fresh:
+@pytest.fixture
+def project(real, source, tmp_path):
+    with fresh_project(tmp_path, source) as fresh:
         fresh.env |= QUICK
+        shutil.copy(Path(__file__).with_name("extra.yaml"), fresh.folder)
         yield fresh
 
 
-@pytest.fixture(scope="module")
-def first(project, tmp_path_factory):
-    """The same project, run by the first release's code."""
-    code = tmp_path_factory.mktemp("first-release")
-    archive = subprocess.run(["git", "-C", ROOT, "archive", FIRST_RELEASE], capture_output=True, check=True).stdout
+def run_by(commit, project):
+    """The same project, run by that commit's code."""
+    code = project.folder.parent / commit
+    archive = subprocess.run(["git", "-C", ROOT, "archive", commit], capture_output=True, check=True).stdout
     with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
         tar.extractall(code, filter="data")
     old = Project(project.folder, project.sandbox, project.source)
     old.env |= QUICK | {"PYTHONPATH": str(code)}
-    assert "No such command" in old.cli("log", expect=2)
+    assert "No such command" in old.cli("set-image", expect=2)
     return old
 
 
-@pytest.fixture(scope="module")
-def config(project, first):
-    shutil.copy(Path(__file__).with_name("extra.yaml"), project.folder)
-    config = CONFIG | {"approval": {"required": True, "approvers": {"founder": project.new_key("founder")}}}
-    first.configure(config)
-    first.cli("approve", "--key", "founder", "--yes")
-    first.up()
-    return config
-
-
-@pytest.fixture
-def current(project):
-    """The same project on the current Pulumi."""
-    upgraded = Project(project.folder, Sandbox(project.sandbox.folder, current_pulumi=True), project.source)
-    upgraded.env |= QUICK
-    return upgraded
-
-
-def with_request(config, cpu):
-    return config | {"workloads": config["workloads"] | {"autoscaler": {"requests": {"cpu": cpu}}}}
-
-
-def test_its_install_previews_empty_and_the_report_says_what_this_pulumi_lacks(project, config):
-    output = project.pulumi("preview", "--expect-no-changes")
-    assert "no changes" in output
-    assert output.count("This Pulumi has no resource hooks") == 1
-
-
-def test_a_pulumi_without_hooks_makes_a_signed_change(project, config):
-    project.configure(with_request(config, "35m"))
-    assert "Not approved" in project.up(fails=True)
+def sign(project, config):
+    project.configure(config)
     project.cli("approve", "--key", "founder", "--yes")
+
+
+@pytest.mark.parametrize("commit", ["f0bd765", "15b4cd2"])
+def test_its_install_previews_empty_and_a_change_that_it_signed_goes_through(project, commit):
+    old = run_by(commit, project)
+    config = CONFIG | {"approval": {"required": True, "approvers": {"founder": project.new_key("founder")}}}
+    sign(old, config)
+    old.up()
+    running, service = pods(project), one(project, "ksvc/web", "-n", "shop")
+    assert "no changes" in project.pulumi("preview", "--expect-no-changes")
+
+    config["workloads"] = config["workloads"] | {"autoscaler": {"requests": {"cpu": "40m"}}}
+    config["gateway"] = config["gateway"] | {"serviceType": "NodePort"}
+    project.configure(config)
+    assert "Not approved" in project.cli("diff", expect=1)
+    sign(old, config)
+    assert "Approved by founder" in project.up()
+    assert requests(project)["autoscaler"] == "40m"
+    assert [name.split("/")[2].split("-")[0] for name in running.keys() - pods(project).keys()] == ["autoscaler"]
+    assert one(project, "ksvc/web", "-n", "shop")["spec"] == service["spec"]
+    with nothing_written(project):
+        project.pulumi("up", "--yes", "--skip-preview", "--expect-no-changes")
+
+    project.configure(config, uninstall=True)
+    assert "Not approved" in project.cli("diff", expect=1)
+    if commit == "15b4cd2":
+        project.cli("approve", "--key", "founder", "--yes")
+        project.up()
+        assert not items(project, "crd,pods", "-A")
+
+
+def test_a_stack_with_no_approval_is_protected_from_its_next_up_and_a_programs_own_service_is_handed_over(project):
+    old, program = run_by("15b4cd2", project), project.folder / "__main__.py"
+    plain = program.read_text()
+    program.write_text(plain + OWN_SERVICE)
+    old.configure(CONFIG)
+    old.up()
+    running, service = pods(project).keys(), uid(project, "ksvc/own")
+    program.write_text(plain)
+    assert "Pulumi would delete Service/default/own, which its state has" in stopped(project)
+
+    config = CONFIG | {"services": CONFIG["services"] | {"default/own": {"image": "dev.local/own"}}}
+    project.configure(config)
+    assert "1 adopted, no field changes" in project.pulumi("up", "--yes")
+    assert (pods(project).keys(), uid(project, "ksvc/own")) == (running, service)
+    assert not [each for each in state(project) if "Guard" in each["urn"] or "KnativeService" in each["urn"]]
+    assert "has delete hooks registered" in stopped(project, "destroy", "--yes", "--skip-preview")
+
+    project.configure(config, uninstall=True)
     project.up()
-    assert requests(project)["autoscaler"] == "35m"
-
-
-def test_a_change_that_it_signed_goes_through_on_the_current_pulumi_and_restarts_nothing_else(current, first, config):
-    running, service = pods(current), one(current, "ksvc/web", "-n", "shop")
-    current.pulumi("preview", "--expect-no-changes")
-    first.configure(with_request(config, "40m"))
-    first.cli("approve", "--key", "founder", "--yes")
-    assert "Approved by founder" in current.up()
-    assert [name.split("/")[2].split("-")[0] for name in running.keys() - pods(current).keys()] == ["autoscaler"]
-    assert one(current, "ksvc/web", "-n", "shop")["spec"] == service["spec"]
-    with nothing_written(current):
-        current.pulumi("up", "--yes", "--expect-no-changes")
+    assert not items(project, "crd,pods", "-A")

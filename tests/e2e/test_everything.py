@@ -7,12 +7,12 @@ from pathlib import Path
 import yaml
 
 from knative_stack.config import StackConfig
-from tests.e2e.observe import items, nothing_written, one, pods, until
+from tests.e2e.observe import items, one, pods, until
 
 HERE = Path(__file__).parent
 EVERYTHING = yaml.safe_load((HERE / "everything.yaml").read_text())
 # These have stories of their own.
-ELSEWHERE = {"addons", "domains", "restartOnChange", "secrets", "tls"}
+ELSEWHERE = {"addons", "domains", "ingress", "removals", "restartOnChange", "secrets", "tls", "uninstall"}
 SECRET = "{apiVersion: v1, kind: Secret, metadata: {name: token, namespace: default}, stringData: {a: b}}\n---\n"
 QUOTA = "{apiVersion: v1, kind: ResourceQuota, metadata: {name: few, namespace: default}, spec: {hard: {pods: 9}}}"
 LIMITS = """apiVersion: v1
@@ -65,8 +65,7 @@ def test_on_a_full_node_upstreams_requests_are_refused_and_the_backup_fits(proje
     run_pod(project, "other-work", f"{4000 - used - 600}m")
     workloads = EVERYTHING["workloads"] | {"activator": EVERYTHING["workloads"]["activator"] | {"requests": {}}}
     project.configure(EVERYTHING, workloads=workloads)
-    with nothing_written(project):
-        output = project.up(fails=True)
+    output = project.cli("diff", expect=2)
     assert "CPU requested on node-1: 3400m → 3900m of 4000m" in output
     assert "a pod of cpu 500m fits on no node: node-1 has cpu 100m free" in output
     assert run_pod(project, "backup", "500m") == "node-1"

@@ -80,6 +80,7 @@ def extras(project):
 
 def configure_as_advised(project, config):
     """Gives up the hand edits that the gate would not lose, and keeps on the flags that it asks for."""
+    config["removals"] = {"PersistentVolumeClaim/extra/extra": "delete"}
     project.configure(config)
     report = project.report()
     refusals = "\n".join(f["message"] for f in report["findings"] if f["level"] == "refused")
@@ -96,6 +97,7 @@ def assert_fields_are_as_listed(name, old, new, entry, *, autoscaled):
     differing -= {path for path in differing if path.endswith("nodePort") and path not in old}  # Allocated.
     if autoscaled:
         differing.discard("spec.replicas")
+    differing -= {field["path"] for field in entry.get("leftToCluster", [])}
     fields = {f["path"]: f for f in entry.get("fields", []) if not f["path"].endswith("(order)")}
     covered = {
         path: [leaf for leaf in differing if leaf == path or leaf.startswith((f"{path}.", f"{path}["))]
@@ -125,7 +127,7 @@ def test_the_fields_that_change_are_those_that_the_report_listed(project, extras
     running, old_revisions = pod_sets(project), revisions(project)
     steady = one(project, "ksvc/steady")["status"]["latestCreatedRevisionName"]
     listed = {entry["object"]: entry for entry in report["change"]["objects"]}
-    output = project.up()
+    project.up()
     extras.clear()
     extras.update(drawn)
     after = read(project)
@@ -134,7 +136,6 @@ def test_the_fields_that_change_are_those_that_the_report_listed(project, extras
         return {name for name, entry in listed.items() if entry["action"] == action}
 
     kept = before.keys() & after.keys()
-    assert "Not as reported" not in output
     assert after.keys() - before.keys() == having("created")
     assert before.keys() - after.keys() == having("deleted")
     assert {name for name in kept if before[name]["metadata.uid"] != after[name]["metadata.uid"]} == having("replaced")

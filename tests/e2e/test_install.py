@@ -42,8 +42,7 @@ def test_up_without_a_uid_stops_and_prints_the_live_one(project):
 
 def test_another_cluster_is_refused(project):
     project.configure(story.DECLARED, cluster={"context": "sandbox", "uid": "00000000-0000-0000-0000-00000000000a"})
-    with nothing_written(project):
-        output = project.up(fails=True)
+    output = project.cli("diff", expect=2)
     assert "This is another cluster" in output
     assert project.sandbox.uid() in output
 
@@ -55,7 +54,7 @@ def test_one_up_installs_everything_and_the_gateway_is_never_upstreams(project):
         watching(project, "deployments", "kourier-system", "{..image}") as images,
     ):
         output = project.up()
-        again = project.up()
+        again = project.pulumi("up", "--yes", "--skip-preview", "--expect-no-changes")
     assert "72 created" in output
     assert "retry" not in output.lower()
     assert "no changes to 72 objects" in again
@@ -63,7 +62,6 @@ def test_one_up_installs_everything_and_the_gateway_is_never_upstreams(project):
     assert set(images) == {story.DECLARED["gateway"]["image"]}
     assert requests(project) == SIX
     assert "Verified: 72 objects" in project.cli("verify", "--wait", "60")
-    project.pulumi("preview", "--expect-no-changes")
 
 
 def test_the_urns_are_those_of_the_first_release(project):
@@ -146,14 +144,11 @@ def test_a_webhook_that_a_bad_value_keeps_down_is_repaired_by_up(project, with_c
     project.cli("verify", "--wait", "60")
 
 
-def test_destroy_keeps_the_services_of_others_and_up_installs_again(project):
-    container = {"spec": {"template": {"spec": {"containers": [{"image": "dev.local/theirs"}]}}}}
-    theirs = {"apiVersion": "serving.knative.dev/v1", "kind": "Service", "metadata": {"name": "theirs"}} | container
-    uid = json.loads(project.kubectl("create", "-f", "-", "-o", "json", stdin=json.dumps(theirs)))["metadata"]["uid"]
-    project.pulumi("destroy", "--yes", "--skip-preview")
-    assert not pods(project, "-l", "app.kubernetes.io/version")
-    assert len(items(project, "crd")) == 12
+def test_an_uninstall_keeps_the_namespaces_and_up_installs_again(project):
+    project.configure(story.DECLARED, uninstall=True)
+    assert "70 deleted, 2 kept" in project.up()
+    assert not items(project, "crd,pods", "-A")
+    project.pulumi("preview", "--expect-no-changes")
     project.configure(story.DECLARED, services={"default/ours": {"image": "dev.local/ours"}})
     project.up()
     assert "Verified: 73 objects" in project.cli("verify", "--wait", "60")
-    assert one(project, "ksvc/theirs")["metadata"]["uid"] == uid

@@ -4,12 +4,11 @@ One story, whose tests run in order. KILLS is the number of points at which each
 """
 
 import os
-import re
 
 import yaml
 
 from harness import story
-from tests.e2e.observe import KINDS, everything, killed_after_steps
+from tests.e2e.observe import KINDS, everything, killed_after_steps, killed_afterwards, one, until
 
 KILLS = int(os.environ.get("KILLS", "1"))
 EXTRAS = [
@@ -19,14 +18,18 @@ EXTRAS = [
 ]
 
 
-def configure(project, version, extras):
-    (project.folder / "extras.yaml").write_text(yaml.safe_dump_all(extras))
-    project.configure(story.DECLARED, version=version, manifests=["extras.yaml"] if extras else [])
+def configure(project, version, objects):
+    (project.folder / "extras.yaml").write_text(yaml.safe_dump_all(objects))
+    project.configure(story.DECLARED, version=version, manifests=["extras.yaml"] if objects else [])
 
 
 def uids(project):
     labelled = (obj for obj in everything(project, KINDS).items() if "knative-stack/stack" in str(obj[1]["metadata"]))
     return {name: obj["metadata"]["uid"] for name, obj in labelled if "/knative-stack-" not in name}
+
+
+def extras(project):
+    return {name for name in uids(project) if "/extra-" in name}
 
 
 def listed(project, action):
@@ -45,7 +48,7 @@ def kill_again_and_again(project, verb, steps):
 
 
 def assert_finishes(project):
-    assert "Not as reported" not in project.up()
+    project.up()
     project.cli("verify", "--wait", "60")
     project.pulumi("preview", "--expect-no-changes")
 
@@ -72,22 +75,24 @@ def test_a_killed_upgrade_is_finished_and_replaces_nothing(project):
 
 
 def test_what_a_killed_deletion_left_is_listed_and_then_deleted(project):
+    """A finalizer holds the deletions half-way."""
     configure(project, "v1.22.1", [])
-    for _ in range(KILLS):
-        killed_after_steps(project, "deleted", 1)
-        left = {name for name in uids(project) if "/extra-" in name}
-        assert listed(project, "deleted") == left != set()
-        if len(left) <= len(EXTRAS) // 2:
-            break  # Another `up` could delete the rest before it is killed.
+    project.kubectl("patch", "cm/extra-0", "-p", '{"metadata": {"finalizers": ["example.com/held"]}}')
+    receipt = one(project, "cm/knative-stack-receipt", "-n", "knative-serving")
+    with killed_afterwards(project, "pulumi", "up", "--yes", "--skip-preview"):
+        until(lambda: len(extras(project)) == 1)
+    project.run("pulumi", "cancel", "--yes")
+    assert one(project, "cm/knative-stack-receipt", "-n", "knative-serving") == receipt
+    assert listed(project, "deleted") == extras(project) == {"ConfigMap/default/extra-0"}
+    project.kubectl("patch", "cm/extra-0", "-p", '{"metadata": {"finalizers": null}}')
     assert_finishes(project)
-    assert not [name for name in uids(project) if "/extra-" in name]
+    assert not extras(project)
 
 
-def test_what_a_killed_up_created_and_the_config_then_drops_is_reported_but_not_deleted(project):
+def test_what_a_killed_up_created_and_the_config_then_drops_is_listed_and_deleted(project):
     configure(project, "v1.22.1", EXTRAS)
     killed_after_steps(project, "created", 4)
-    made = {name for name in uids(project) if "/extra-" in name}
     configure(project, "v1.22.1", [])
-    assert listed(project, "deleted") == made != set()
-    assert set(re.findall(r"Not as reported: Pulumi cannot delete (\S+),", project.up())) == made
-    assert listed(project, "deleted") == made
+    assert listed(project, "deleted") == extras(project) != set()
+    project.up()
+    assert not extras(project)

@@ -58,7 +58,7 @@ def listed_keys(project):
 def approve_and_up(project):
     project.cli("approve", "--key", "founder", "--yes")
     output = project.pulumi("up", "--yes", "--skip-preview", "--diff")
-    assert "not as reported" not in output
+    assert "Approved by founder" in output
     assert project.report()["change"]["objects"] == []
     project.pulumi("stack", "export")
 

@@ -2,7 +2,7 @@
 
 import json
 
-from tests.e2e.observe import everything, items, nothing_written, one, pods, until
+from tests.e2e.observe import everything, items, one, pods, until
 
 EXCLUDED = ["mtu-1", "mtu-2"]
 AWAY = {"nodeAffinity": [{"key": "kubernetes.io/hostname", "operator": "NotIn", "values": EXCLUDED}]}
@@ -81,8 +81,7 @@ def test_turning_off_a_flag_that_anothers_service_uses_is_refused(project):
     deploy_with_kubectl(project, "early")
     assert "mtu-2" in nodes_of(project, "early")
     project.configure()
-    with nothing_written(project):
-        output = project.up(fails=True)
+    output = project.cli("diff", expect=2)
     assert "turns off kubernetes.podspec-affinity, which Service/default/early" in output
 
 

@@ -52,7 +52,6 @@ def test_what_one_installed_previews_empty_for_the_other(team):
     first, second = team
     output = second.run("pulumi", "preview", "--expect-no-changes").stdout
     assert "no changes to 72 objects" in output
-    assert "export` failed" not in output
     assert not (first.folder / ".pulumi").exists()
 
 

@@ -91,9 +91,9 @@ def declare(project, config, wanted, last):
                 [f for f in json.JSONDecoder().raw_decode(text)[0].get("findings", []) if f["level"] == "refused"]
                 or text
             )
-        named = set(re.findall(r"field-\d+", text)) - refused
-        assert named, text
-        refused |= named
+        blamed = set(re.findall(r"field-\d+", text)) - refused
+        assert blamed, text
+        refused |= blamed
 
 
 def faults(client, declared, before, after, entry, warnings):
@@ -114,35 +114,43 @@ def faults(client, declared, before, after, entry, warnings):
 
 
 @pytest.mark.parametrize("part", range(PARTS))
-def test_each_field_is_applied_and_listed_and_then_quiet(project, config, part):
+def test_each_field_is_applied_and_listed_and_then_quiet(project, config, part, record_property):
     client = project.sandbox.client()
     fields = list(enumerate(walk.fields_of(client)))
     random.Random(int(os.environ.get("WALK_SEED", "0"))).shuffle(fields)
-    only = os.environ.get("WALK_ONLY", "")
-    drawn = {f"field-{number}": f for number, f in fields[part::PARTS] if re.search(only, f.name)}
+    only = os.environ.get("WALK_ONLY", "")  # A pattern, such as Job:.*affinity
+    drawn = {f"field-{number}": f for number, f in fields[part::PARTS] if re.search(only, str(f))}
     drawn = dict(list(drawn.items())[: None if WANTED == "all" else int(WANTED)])
     with ThreadPoolExecutor(4) as pool:
         told = pool.map(lambda name: walk.story_of(client, drawn[name], name), drawn)
         stories = {name: story for name, story in zip(drawn, told, strict=True) if story}
     assert len(stories) > len(drawn) / 4
 
+    def named(text):
+        return re.sub(r"field-\d+", lambda name: f"{name[0]} ({drawn.get(name[0], 'of an earlier part')})", text)
+
     found, refusals, last, before = [], set(), {}, {}
     for step in range(4):
         last, refused, report = declare(project, config, {name: story[step] for name, story in stories.items()}, last)
-        project.up()
+        output = project.run("pulumi", "up", "--yes", "--skip-preview", "--continue-on-error", expect=None)
+        if output.returncode:
+            errors = re.findall(
+                r"(?:Refused|error):.*(?:\n {6,}(?!Note|\w+/).*)*", output.stdout.rpartition("Diagnostics:")[2]
+            )
+            pytest.fail(named(f"step {step}:\n" + "\n".join(errors + found)))
         after = read(project)
         entries = {name_of(entry["object"]): entry for entry in report["change"]["objects"]}
         warnings = str(report["findings"])
         for name, declared in last.items():
             wrong = faults(client, declared, before.get(name), after[name], entries.get(name, {}), warnings)
-            found += [f"step {step}, {drawn[name].name}: {fault}" for fault in wrong]
+            found += [f"step {step}, {drawn[name]}: {fault}" for fault in wrong]
         for entry in project.report()["change"]["objects"]:
-            found.append(f"step {step}, {drawn[name_of(entry['object'])].name}: is not quiet: {entry}")
-        if step in (1, 2):
+            found.append(f"step {step}, {entry['object']}: is not quiet: {entry}")
+        if step in (1, 2) and not found:
             project.pulumi("preview", "--expect-no-changes")
         refusals |= refused
         before = after
-    print(f"{len(stories)} of {len(drawn)} fields walked. The gate refused: {[drawn[name].name for name in refusals]}")
-    assert not found, "\n".join(found)
+    record_property("walked", f"{len(stories)} of {len(drawn)}; refused: {named(str(refusals))}")
+    assert not found, named("\n".join(found))
     assert len(refusals) < len(stories) / 10
     project.pulumi("preview", "--expect-no-changes")

@@ -3,6 +3,7 @@
 import copy
 from typing import NamedTuple
 
+from knative_stack.changes.deviations import covers
 from knative_stack.cluster.client import ApiError, root
 
 NAMESPACE = "walk"
@@ -16,7 +17,8 @@ LABELS = {"app": "walk"}
 SET = {"selector": {"matchLabels": LABELS}, "template": {"metadata": {"labels": LABELS}, "spec": POD}}
 NOWHERE = POD | {"nodeSelector": {"no": "node"}}
 JOB = {"suspend": True, "template": {"spec": POD | {"restartPolicy": "Never"}}}
-CLAIM = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+# No volume of the walk is large enough for it.
+CLAIM = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Ti"}}}
 RULES = {"rules": [{"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]}]}
 BINDING = {"roleRef": {"kind": "ClusterRole", "name": "view"}, "subjects": [{"kind": "User", "name": "walker"}]}
 BACKEND = {"service": {"name": "a", "port": {"number": 80}}}
@@ -105,8 +107,7 @@ class Field(NamedTuple):
     # Each step with its schema. 0 stands for a list's first item.
     steps: tuple
 
-    @property
-    def name(self):
+    def __str__(self):
         return f"{self.kind}:{'.'.join(str(step) for step, _ in self.steps)}"
 
 
@@ -194,7 +195,8 @@ def as_created(client, obj):
     place = f"/namespaces/{NAMESPACE}" if "namespace" in obj["metadata"] else ""
     twin = obj | {"metadata": obj["metadata"] | {"name": "twin"}}
     try:
-        return client.request("POST", f"{root(obj['apiVersion'])}{place}/{plural}", twin, dryRun="All")
+        path = f"{root(obj['apiVersion'])}{place}/{plural}/twin"
+        return client.request("PATCH", path, twin, dryRun="All", force="true", fieldManager="judge")
     except ApiError:
         return None
 
@@ -204,17 +206,20 @@ def story_of(client, field, name):
     namespaced = client.resource(field.api_version, field.kind)["namespaced"]
     schema = field.steps[-1][1]
     base, zero = declaration(field, name, namespaced), declaration(field, name, namespaced, ZEROS[schema["type"]])
-    if not as_created(client, zero):
+    # An item of these lists cannot be applied without a name, though it can be created.
+    lacks_its_name = str(field).endswith(("ecrets.0.name",))
+    if lacks_its_name or not _is_stored(client, zero):
         zero = base
     for value in _samples(schema):
         changed = declaration(field, name, namespaced, value)
-        # A field whose feature is off is accepted, and not stored.
-        if changed not in (base, zero) and _value_at(as_created(client, changed), field) is not None:
+        if changed not in (base, zero) and _is_stored(client, changed):
             return [base, zero, changed, base]
     return None if zero == base else [base, zero, zero, base]
 
 
-def _value_at(obj, field):
-    for step, _ in field.steps:
-        obj = (obj[0] if step == 0 else obj.get(step)) if obj else None
-    return obj
+def _is_stored(client, obj):
+    """Whether the cluster takes the declaration whole. A field whose feature is off is accepted, and not stored."""
+    created = as_created(client, obj)
+    return created and covers(
+        created | {"metadata": created["metadata"] | {"name": obj["metadata"]["name"]}}, obj, as_stored=True
+    )

@@ -83,20 +83,15 @@ def test_the_library_example_is_typed_and_installs_beside_a_users_own_components
     )
     project.run("pulumi", "up", "--yes")
     assert json.loads(project.run("pulumi", "stack", "output", "--json").stdout) == {
-        "checkout": "http://checkout.shop.svc.cluster.local"
+        "checkout": "http://checkout.default.svc.cluster.local"
     }
     project.run("pulumi", "preview", "--expect-no-changes")
 
-    program = (project.folder / "__main__.py").read_text()
-
-    def refusal(text):
-        (project.folder / "__main__.py").write_text(text)
-        return project.run("pulumi", "preview", "--refresh=false", expect=255).stdout
-
-    declared = '"version": "v1.22.0", "services": {"shop/checkout": {"image": "dev.local/checkout"}},'
-    assert "A program's KnativeService owns 1 object" in refusal(program.replace('"version": "v1.22.0",', declared))
-    project.kubectl("annotate", "ksvc/checkout", "-n", "shop", "team=a")
-    assert "would delete metadata.annotations.team" in refusal(program.replace("local/checkout", "local/next"))
+    program = project.folder / "__main__.py"
+    program.write_text(program.read_text().replace("local/checkout", "local/next"))
+    project.kubectl("annotate", "ksvc/checkout", "team=a")
+    refusal = project.run("pulumi", "preview", "--refresh=false", expect=1).stdout
+    assert 'metadata.annotations.team was set to "a" by kubectl-annotate, and this change would delete it' in refusal
 
 
 def test_actionlint_passes_the_workflows():

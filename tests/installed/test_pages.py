@@ -47,10 +47,7 @@ def test_the_runbook_and_then_every_other_page_on_the_adopted_cluster(user, from
     assert "envoyproxy/envoy" in follow(project, "tuning")
     assert "no changes to 72 objects" in follow(project, "teams")
 
-    project.run("pulumi", "config", "set", "--path", "knative-stack:approval.required", "false")
-    project.cli("approve", "--key", "founder", "--yes")
-    project.run("pulumi", "up", "--yes", "--skip-preview")
-    follow(project, "releases")
+    assert "Removes Knative" in follow(project, "releases")
     assert "knative" not in project.kubectl("get", "crd,namespaces,clusterroles", "-o", "name")
 
 

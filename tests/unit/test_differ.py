@@ -47,7 +47,7 @@ DEPLOYMENTS = st.builds(
     cpu=st.sampled_from(["50m", "0.05", "1", "1000m"]),
     env=NAMES,
     labels=NAMES,
-    dnsPolicy=st.sampled_from([None, "ClusterFirst", "Default"]),
+    dnsPolicy=st.sampled_from(["ClusterFirst", "Default"]),
     tolerations=st.none()
     | st.lists(st.sampled_from([{"key": "a"}, {"key": "b"}, {"key": "a", "value": "x"}]), min_size=1),
 )

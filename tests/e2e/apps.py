@@ -1,0 +1,87 @@
+"""A stack with no approval whose manifests a test edits, and short ways to write objects."""
+
+import contextlib
+import json
+
+from tests.e2e.observe import nothing_written, one
+
+UP = ("up", "--yes", "--skip-preview")
+CLAIM = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+
+
+def thing(api_version, kind, name, **body):
+    return {"apiVersion": api_version, "kind": kind, "metadata": {"name": name, "namespace": "default"}, **body}
+
+
+def config_map(name, **data):
+    return thing("v1", "ConfigMap", name, data=data)
+
+
+def secret(name, **values):
+    return thing("v1", "Secret", name, stringData=values)
+
+
+def template(name, container=(), **pod):
+    main = {"name": "main", "image": f"dev.local/{name}:1", **dict(container)}
+    return {"metadata": {"labels": {"app": name}}, "spec": {"containers": [main], **pod}}
+
+
+def deployment(name, container=(), spec=(), **pod):
+    body = {"selector": {"matchLabels": {"app": name}}, "template": template(name, container, **pod), **dict(spec)}
+    return thing("apps/v1", "Deployment", name, spec=body)
+
+
+def knative_service(name, container=(), **pod):
+    return thing("serving.knative.dev/v1", "Service", name, spec={"template": template(name, container, **pod)})
+
+
+class Apps:
+    """The manifests by key and the config, as last applied."""
+
+    def __init__(self, project, config=(), **manifests):
+        self.project, self.config, self.manifests = project, dict(config), manifests
+
+    def write(self, config=(), **manifests):
+        """Writes them with these changes. A manifest that is None is left out."""
+        objects = [obj for obj in (self.manifests | manifests).values() if obj]
+        text = "\n---\n".join(json.dumps(obj, ensure_ascii=False) for obj in objects)
+        (self.project.folder / "apps.yaml").write_text(text)
+        self.project.configure({"manifests": ["apps.yaml"]} | self.config | dict(config))
+
+    def apply(self, config=(), **manifests):
+        self.manifests, self.config = self.manifests | manifests, self.config | dict(config)
+        self.write()
+        if "approval" in self.config:
+            self.project.cli("approve", "--key", "founder", "--yes")
+        return self.project.up()
+
+
+def uid(project, name, *where):
+    return one(project, name, *where)["metadata"]["uid"]
+
+
+def listed(project):
+    """The report's objects, each with its action and the paths of its fields."""
+    objects = project.report()["change"]["objects"]
+    return {entry["object"]: (entry["action"], [field["path"] for field in entry["fields"]]) for entry in objects}
+
+
+def stopped(project, *command):
+    """The output of an `up`, or another command, that fails cleanly and writes nothing."""
+    with nothing_written(project):
+        output = project.pulumi(*(command or UP), fails=True)
+    assert "Traceback" not in output
+    assert "KeyboardInterrupt" not in output
+    return output
+
+
+@contextlib.contextmanager
+def with_prelude(project, lines):
+    """Has the program begin with these lines."""
+    program = project.folder / "__main__.py"
+    sound = program.read_text()
+    program.write_text(lines + sound)
+    try:
+        yield
+    finally:
+        program.write_text(sound)
