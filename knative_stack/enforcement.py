@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from http import HTTPStatus
+from typing import Any
 
 from knative_stack.changes import Action
 from knative_stack.changes.confirmation import altered_fields, stored_forms, surprises
@@ -180,6 +181,7 @@ def rehearse(plan: Plan) -> Iterator[Finding]:
             continue
         live, stamped = facts.live.objects[ref], stamp(facts.desired.objects[ref], facts.stack.label)
         sent = put_all(stamped, {path: get(live, path) for path in facts.changes.pinned[ref]})
+        sent = _without_empty_keys(sent) if ref.is_built_in else sent
         try:
             trial.result_of_write(plan.client, live, sent, is_update=ref in plan.state.objects)
         except ApiError as error:
@@ -188,6 +190,15 @@ def rehearse(plan: Plan) -> Iterator[Finding]:
                     f"{ref} cannot be changed like this. {error}\n"
                     "  Mend the value. If it needs a new object, take this one out of the config for one `up`."
                 )
+
+
+def _without_empty_keys(value: Any, *, is_item: bool = False) -> Any:
+    """Without the empty texts in a list's items, which the provider drops. As an item's key, one would name another."""
+    if isinstance(value, list):
+        return [_without_empty_keys(item, is_item=True) for item in value]
+    if isinstance(value, dict):
+        return {key: _without_empty_keys(inner) for key, inner in value.items() if not (is_item and inner == "")}
+    return value
 
 
 def confirm(plan: Plan) -> dict[str, list[str]]:

@@ -76,7 +76,7 @@ class Comparison:
     def __init__(self, live: Obj, wanted: Obj, surroundings: Surroundings) -> None:
         self.ref = ObjectRef.of(wanted)
         self._live, self._wanted, self._around = live, wanted, surroundings
-        stamped = stamp(wanted, surroundings.stack)
+        stamped = self._stamped = stamp(wanted, surroundings.stack)
         self.is_redeclared = annotations(live).get(DECLARED) != annotations(stamped)[DECLARED]
         # Whether Pulumi knows the object, going by the cluster alone. If so it updates it, which takes over kubectl's
         # fields and so removes those that are not declared. If not it creates over it, which leaves them.
@@ -249,13 +249,13 @@ class Comparison:
         """Add what we declared at its default and declare no longer, and what goes with the mapping that it is in."""
         dropped = [each for each in self.folded if each.addition and self._was_declared(each)]
         removed = [each.path for each in self.changes + dropped if each.addition and each.wanted is None]
-        gone = {_outermost_missing(self._wanted, path) for path in removed}
+        gone = {_outermost_missing(self._stamped, path) for path in removed}
         staying = [f.deviation for f in self.fields if f.removal != Removal.NOW and f.origin == Origin.CLUSTER]
         for each in self.folded + staying:
-            outer = _outermost_missing(self._wanted, each.path)
+            outer = _outermost_missing(self._stamped, each.path)
             loses_its_mapping = outer in gone or self._was_declared(addition(self._live, self._wanted, outer))
-            goes_along = each.addition and _is_no_controllers(each) and loses_its_mapping
-            if each in dropped or goes_along or self._around.is_discarded(self.ref, each.path):
+            goes = each in dropped or loses_its_mapping or self._around.is_discarded(self.ref, each.path)
+            if goes and each.addition and _is_no_controllers(each):
                 self.left_to_cluster.append(each)
 
     def _was_declared(self, deviation: Deviation) -> bool:

@@ -98,8 +98,10 @@ def covers(live: Any, wanted: Any, *, as_stored: bool = False) -> bool:
 def is_stored_form(ref: ObjectRef, deviation: Deviation) -> bool:
     """Whether the live value can be what the cluster made of the declared one, going by the values and their owners."""
     owner = deviation.owner
-    # Of Kubernetes' own kinds, the provider sends a zero value only where it means something. Then we own it.
-    was_meant = ref.is_built_in and not deviation.wanted and owner.ours_by_name
+    # Of Kubernetes' own kinds, the provider sends 0 or false only where it means something, and then we own it. It
+    # always sends a port, where 0 asks for the default.
+    was_sent = ref.is_built_in and owner.ours_by_name and deviation.path[-1] != "targetPort"
+    was_meant = was_sent and deviation.wanted == 0 and deviation.live not in (None, "0")
     is_untouched = owner.ours or not owner.managers
     return is_untouched and not was_meant and covers(deviation.live, deviation.wanted, as_stored=True)
 

@@ -99,14 +99,33 @@ def claimed(live: Obj, paths: Iterable[Path]) -> list[Obj]:
         entries.append(ours)
     ours.setdefault("fieldsType", "FieldsV1")
     for path in paths:
-        mine, others = ours.setdefault("fieldsV1", {}), [e.get("fieldsV1") or {} for e in entries if e is not ours]
-        for depth, step in enumerate(path, 1):
-            key = next(filter(None, (_key(fields, step) for fields in (mine, *others))), None)
-            if key is None:
-                break  # Nobody owns the list's item, so its keys are not known.
-            mine = mine.setdefault(key, {})
-            if depth == len(path):
-                for fields in others:
-                    fields.pop(key, None)
-            others = [fields[key] for fields in others if key in fields]
-    return entries
+        keys = _keys_of(path, [entry.get("fieldsV1") or {} for entry in entries])
+        for entry in entries:
+            entry["fieldsV1"] = _without(entry.get("fieldsV1") or {}, keys)
+        node = ours["fieldsV1"]
+        for key in keys:
+            node = node.setdefault(key, {})
+    return [entry for entry in entries if entry["fieldsV1"]]
+
+
+def _keys_of(path: Path, trees: list[Obj]) -> list[str]:
+    """The path as `managedFields` writes it. It is empty for a list's item that nobody owns, whose keys are unknown."""
+    keys = []
+    for step in path:
+        key = next(filter(None, (_key(fields, step) for fields in [*trees, {}])), None)
+        if key is None:
+            return []
+        keys.append(key)
+        trees = [fields[key] for fields in trees if key in fields]
+    return keys
+
+
+def _without(fields: Obj, keys: list[str]) -> Obj:
+    """The tree without that branch. A node that is left empty goes too, since it would stand for a whole value."""
+    if not keys or keys[0] not in fields:
+        return fields
+    first, *rest = keys
+    inner = _without(fields[first], rest) if rest else {}
+    others = {key: value for key, value in fields.items() if key != first}
+    is_whole_value = bool(rest) and not fields[first]
+    return others | {first: inner} if inner or is_whole_value else others

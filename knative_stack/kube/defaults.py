@@ -186,12 +186,15 @@ _KNATIVE_SERVICE: Table = {
 }
 # In these, an empty text is a value like any other.
 _TEXT_MAPS = ("annotations", "binaryData", "data", "labels", "matchLabels", "nodeSelector", "parameters", "selector")
+_MAY_BE_EMPTY = ("reclaimPolicy", "storageClassName", "volumeAttributesClassName", "volumeBindingMode")
 # For these, an empty mapping is the same as none. Any other says something by being there, as `emptyDir` does.
 _EMPTY_OR_MISSING = (
     *_TEXT_MAPS,
     *("conversion", "hard", "limits", "metadata", "persistentVolumeClaimRetentionPolicy", "requests", "resources"),
     *("rollingUpdate", "spec", "strategy", "updateStrategy"),
 )
+# In a spec, these three are the other way round.
+_IN_A_SPEC = {"resources": False, "securityContext": True, "selector": False}
 
 
 def normalized(obj: Obj) -> Obj:
@@ -234,8 +237,7 @@ def _with_distinct_booleans(value: Any) -> Any:
 
 def _is_nothing(parent: str, field: str, value: Any) -> bool:
     if value == "":
-        return parent not in _TEXT_MAPS and field != "storageClassName"
+        return parent not in _TEXT_MAPS and field not in _MAY_BE_EMPTY
     if value == {}:
-        is_pods_own = (parent, field) == ("spec", "securityContext")
-        return is_pods_own or (field in _EMPTY_OR_MISSING and field != "selector")
+        return _IN_A_SPEC.get(field, field in _EMPTY_OR_MISSING) if parent == "spec" else field in _EMPTY_OR_MISSING
     return value is None or value == []

@@ -1,4 +1,4 @@
-"""What earlier releases stored goes on under this code. Each release installs, and signs a change, with its own code."""
+"""What earlier releases stored goes on under this code. Each installs, and signs a change, with its own code."""
 
 import io
 import shutil

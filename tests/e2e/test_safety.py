@@ -79,7 +79,7 @@ def elsewhere(project, installed, tmp_path_factory):
 
 
 def answer_yes_after(project, meanwhile):
-    """Runs `pulumi up` on a terminal, calls `meanwhile` at its prompt, and answers yes. Returns its status and output."""
+    """Runs `pulumi up` on a terminal, calls `meanwhile` at its prompt, and says yes. Returns status and output."""
     terminal, its_end = pty.openpty()
     command = ["pulumi", "up", "--color=never", "--diff", "--suppress-outputs"]
     # Pulumi asks no question where it finds the variables of a CI system.

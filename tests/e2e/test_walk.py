@@ -73,26 +73,25 @@ def config(project, release):
     return config
 
 
-def declare(project, config, wanted, last):
-    """Writes the manifests, and returns the report. An object that the gate refuses stays as it was `last`."""
+def apply(project, config, wanted, last):
+    """Returns what was declared, the names of those that the gate refused and that stay as `last`, and the report."""
     refused = set()
+    removals = {
+        label_of(obj): "delete" for obj in read(project).values() if re.match("Persistent|Stateful", obj["kind"])
+    }
+    project.configure(config, manifests=["walk.yaml"], removals=removals)
     while True:
         declared = {name: last[name] if name in refused else obj for name, obj in wanted.items()}
         (project.folder / "walk.yaml").write_text("\n---\n".join(map(json.dumps, declared.values())))
-        labels = [label_of(obj) for obj in read(project).values()]
-        removals = dict.fromkeys((label for label in labels if re.match("Persistent|Stateful", label)), "delete")
-        project.configure(config, manifests=["walk.yaml"], removals=removals)
-        done = project.run("knative-stack", "diff", "--format", "json", expect=None)
-        if done.returncode < 2:
-            return declared, refused, json.loads(done.stdout)
-        text = done.stdout
-        if text.startswith("{"):
-            text = str(
-                [f for f in json.JSONDecoder().raw_decode(text)[0].get("findings", []) if f["level"] == "refused"]
-                or text
-            )
-        blamed = set(re.findall(r"field-\d+", text)) - refused
-        assert blamed, text
+        done = diff = project.run("knative-stack", "diff", "--format", "json", expect=None)
+        if diff.returncode < 2:
+            done = project.run("pulumi", "up", "--yes", "--skip-preview", "--continue-on-error", expect=None)
+            if not done.returncode:
+                return declared, refused, json.loads(diff.stdout)
+        said = done.stdout.rpartition("Diagnostics:")[2]
+        refusals = re.findall(r'Refused: .*|"refused",\s+"message".*', said) if "efused" in said else []
+        blamed = set(re.findall(r"field-\d+", str(refusals or said * (done is diff)))) - refused
+        assert blamed, "\n".join(re.findall(r"(?:error:|Not as reported).*(?:\n {8,}.*)*", said)) or said
         refused |= blamed
 
 
@@ -131,13 +130,10 @@ def test_each_field_is_applied_and_listed_and_then_quiet(project, config, part, 
 
     found, refusals, last, before = [], set(), {}, {}
     for step in range(4):
-        last, refused, report = declare(project, config, {name: story[step] for name, story in stories.items()}, last)
-        output = project.run("pulumi", "up", "--yes", "--skip-preview", "--continue-on-error", expect=None)
-        if output.returncode:
-            errors = re.findall(
-                r"(?:Refused|error):.*(?:\n {6,}(?!Note|\w+/).*)*", output.stdout.rpartition("Diagnostics:")[2]
-            )
-            pytest.fail(named(f"step {step}:\n" + "\n".join(errors + found)))
+        try:
+            last, refused, report = apply(project, config, {name: told[step] for name, told in stories.items()}, last)
+        except AssertionError as error:
+            pytest.fail(named("\n".join([*found, f"step {step}: {error}"])))
         after = read(project)
         entries = {name_of(entry["object"]): entry for entry in report["change"]["objects"]}
         warnings = str(report["findings"])

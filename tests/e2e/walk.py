@@ -150,7 +150,7 @@ def _paths(schema, steps):
         if name in PASSED_OVER or (in_metadata and name not in ("labels", "annotations")):
             continue
         if steps or name not in ("apiVersion", "kind"):
-            yield (*steps, (name, inner))
+            yield from [(*steps, (name, inner))] * (name != "metadata")
             yield from _paths(inner, (*steps, (name, inner)))
 
 
@@ -193,7 +193,9 @@ def as_created(client, obj):
     """What the API server would create from the declaration under the name `twin`, or None if it refuses."""
     plural = client.resource(obj["apiVersion"], obj["kind"])["name"]
     place = f"/namespaces/{NAMESPACE}" if "namespace" in obj["metadata"] else ""
-    twin = obj | {"metadata": obj["metadata"] | {"name": "twin"}}
+    # A Job with no labels would be given those of its pods, and each of the stack's objects has one.
+    labels = obj["metadata"].get("labels", {}) | {"knative-stack/twin": "true"}
+    twin = obj | {"metadata": obj["metadata"] | {"name": "twin", "labels": labels}}
     try:
         path = f"{root(obj['apiVersion'])}{place}/{plural}/twin"
         return client.request("PATCH", path, twin, dryRun="All", force="true", fieldManager="judge")
