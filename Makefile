@@ -9,11 +9,11 @@ setup: .venv/.complete  ## Create .venv and get every tool
 demo: .venv/.complete  ## Install, adopt and approve on a sandbox
 	$(BIN)/python -u -m harness.demo
 
-test: .venv/.complete  ## The quick tests; builds nothing with Go
+test: .venv/.complete  ## The quick tests
 	$(BIN)/pytest tests/unit tests/cluster
 
 e2e: setup  ## With the real Pulumi, provider and Knative webhook
-	$(BIN)/pytest tests/e2e --durations=10
+	$(BIN)/python -m harness.lanes tests/e2e --durations=10
 
 installed: setup  ## The wheel, the git URL, the examples and the manual
 	$(BIN)/pytest tests/installed --durations=10

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import os
 import re
 import shutil
@@ -81,6 +82,13 @@ class Tools:
         self._once(folder, notice, lambda: self._go(install, {"GOBIN": str(folder)}))
         return folder / name
 
+    def module_of(self, name: str) -> Path:
+        """The folder with the source of the Go module that one of the programs is built from."""
+        package, _, tag = _GO_PROGRAMS[name][0].partition("@")
+        download = [self._go_program(), "mod", "download", "-json", f"{package.partition('/cmd/')[0]}@{tag}"]
+        printed = subprocess.run(download, env={**os.environ, **_GO_ENV}, capture_output=True, check=True).stdout
+        return Path(json.loads(printed)["Dir"])
+
     def conda(self, packages: Sequence[str]) -> Path:
         """The `bin` folder of an environment with these conda-forge packages."""
         prefix = self._prefix_of(packages)
@@ -141,9 +149,12 @@ class Tools:
         flags = ["-v", "-buildvcs=false", _UNOPTIMIZED, "-ldflags", f"{_NO_SYMBOLS} {stamp}"]
         self._go(["build", "-C", source, *flags, "-o", binary, package], {})
 
+    def _go_program(self) -> str:
+        return _own_go() or str(self.conda(_GO) / "go")
+
     def _go(self, arguments: list[str], env: dict[str, str]) -> None:
         """Run Go, and say now and then how far it is. It fetches a newer toolchain itself if a module needs one."""
-        command = [_own_go() or str(self.conda(_GO) / "go"), *arguments]
+        command = [self._go_program(), *arguments]
         env = {**os.environ, **_GO_ENV, **env}
         began = time.monotonic()
         with tempfile.TemporaryDirectory() as folder, (log := Path(folder, "log")).open("wb") as stream:

@@ -9,12 +9,10 @@ import json
 import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 import yaml
 
-from knative_stack.sandbox.tools import _GO, _GO_PROGRAMS, Tools, _own_go
 from tests.e2e.observe import items, one, pods, until
 from tests.production import DOMAIN, HOST, Production
 
@@ -74,9 +72,7 @@ def split(shop, service="web"):
 
 def install_cert_managers_crds(project):
     """They are read where Knative's Go module has them."""
-    version = _GO_PROGRAMS["controller"][0].rpartition("@")[2]
-    download = (_own_go() or Tools().conda(_GO) / "go", "mod", "download", "-json", f"knative.dev/serving@{version}")
-    module = Path(json.loads(project.run("env", "GOROOT=", *download).stdout)["Dir"])
+    module = project.sandbox.tools.module_of("controller")
     documents = yaml.load_all(
         (module / "third_party/cert-manager-latest/cert-manager.yaml").read_text(), yaml.CSafeLoader
     )

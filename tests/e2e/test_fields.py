@@ -81,8 +81,8 @@ d._ANY_KIND["spec", "terminationGracePeriodSeconds"] = 77
 """
 # The gate has just read the cluster and printed its report.
 AFTER_THE_REPORT = """import subprocess, knative_stack.components as c
-gate = c.gate
-c.gate = lambda: (gate(), subprocess.run({command!r}, check=True))[0]
+sound_gate = c.gate
+c.gate = lambda: (sound_gate(), subprocess.run({command!r}, check=True))[0]
 """
 
 
@@ -232,7 +232,7 @@ def test_a_targeted_up_does_not_record_the_whole_change(project, apps):
 
 
 def test_what_cannot_be_changed_in_place_or_sent_is_refused_before_any_write(project, apps):
-    apps.write(plain=config_map("plain", a="\x9b"))
+    (project.folder / "apps.yaml").write_text(json.dumps(config_map("plain", a="\x9b")))
     assert "data.a has the character U+009B" in project.cli("diff", expect=2).replace("\n", " ")
     quota = thing("v1", "ResourceQuota", "few", spec={"hard": {"pods": "900"}})
     project.kubectl("create", "-f", "-", stdin=json.dumps(quota))

@@ -12,6 +12,7 @@ import subprocess
 
 import pytest
 
+from harness.lanes import OLD_PULUMI
 from harness.project import Project
 from knative_stack.sandbox.plane import Sandbox
 from tests.e2e.apps import (
@@ -135,7 +136,7 @@ def test_a_state_that_cannot_be_read_stops_up(project, apps):
 
 
 def test_a_pulumi_without_hooks_is_refused_before_any_write(project, apps, tmp_path):
-    old_pulumi = project.sandbox.tools.conda(("pulumi-core==3.125.0", "pulumi-sdk-python==3.125.0")) / "pulumi"
+    old_pulumi = project.sandbox.tools.conda(OLD_PULUMI) / "pulumi"
     old = Project(project.folder, project.sandbox, project.source)
     old.env = project.env | {"PULUMI_BACKEND_URL": f"file://{tmp_path}"}
     before = uid(project, "pvc/spare")
