@@ -4,8 +4,8 @@ import shutil
 
 from harness.project import Project
 from harness.story import DECLARED, namespace_of
+from knative_stack.knative.ingress.kourier import GATEWAY, GATEWAY_CONTAINER, INGRESS_CLASS
 from knative_stack.kube.objects import Obj, to_yaml
-from knative_stack.parts.kourier import GATEWAY, GATEWAY_CONTAINER, INGRESS_CLASS
 from knative_stack.releases import release_paths
 
 KUSTOMIZE = "kubectl kustomize core > core.yaml; kubectl kustomize kourier > kourier.yaml"

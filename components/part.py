@@ -4,12 +4,13 @@ import pulumi
 
 from knative_stack.changes import Action
 from knative_stack.checks import Facts
-from knative_stack.checks.restarts import restart_marks
+from knative_stack.checks.install.restarts import restart_marks
 from knative_stack.components.manifest import Resources, load, without_dry_run
 from knative_stack.components.order import Order
 from knative_stack.components.secrets import with_values
 from knative_stack.components.state import IN_A_PART
 from knative_stack.gate import Plan
+from knative_stack.knative.serving.service_defaults import SERVICE_LINKS
 from knative_stack.kube.bookkeeping import (
     DECLARED,
     RETAINED,
@@ -23,7 +24,6 @@ from knative_stack.kube.bookkeeping import (
 from knative_stack.kube.objects import CRD, KNATIVE_SERVICE, SECRET, Obj, ObjectRef, annotations
 from knative_stack.kube.paths import get, put_all, show
 from knative_stack.kube.runtime import REPLICAS, runtime_fields
-from knative_stack.kube.service_defaults import SERVICE_LINKS
 from knative_stack.planner import dry_run_would_mislead
 from knative_stack.transforms.transform import run
 

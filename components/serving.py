@@ -15,8 +15,8 @@ from knative_stack.components.part import Part
 from knative_stack.components.provider import given_provider, make_provider
 from knative_stack.components.state import GUARD, KEPT
 from knative_stack.gate import Plan
+from knative_stack.knative.serving.names import SERVING_NAMESPACE
 from knative_stack.kube.bookkeeping import INVENTORY, stamp
-from knative_stack.kube.knative import SERVING_NAMESPACE
 from knative_stack.kube.objects import KNATIVE_SERVICE, SECRET, Obj, ObjectRef, without_empty
 from knative_stack.kube.status import DOMAIN_MAPPING
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pulumi
 
-from knative_stack.checks.state import State, StateEntry, check_state, is_kept, undeclared_in_state
+from knative_stack.checks.objects.state import State, StateEntry, check_state, is_kept, undeclared_in_state
 from knative_stack.cluster.snapshot import read_objects
 from knative_stack.errors import StackError
 from knative_stack.gate import Plan

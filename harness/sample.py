@@ -7,8 +7,8 @@ Its images do not exist.
 import hashlib
 from pathlib import Path
 
+from knative_stack.knative.catalog import Part, select_parts
 from knative_stack.kube.objects import Obj, to_yaml
-from knative_stack.parts import Part, select_parts
 from knative_stack.releases.lock import GITHUB, asset_url
 
 VERSION = "v0.22.0"

@@ -7,9 +7,9 @@ from typing import Any
 from harness import ROOT
 from harness.project import Project
 from knative_stack.config import read_stack
+from knative_stack.knative.catalog import is_webhook_configuration
+from knative_stack.knative.ingress.kourier import GATEWAY, GATEWAY_CONTAINER, INGRESS_CLASS
 from knative_stack.kube.objects import WEBHOOK_KINDS, ObjectRef
-from knative_stack.parts import is_webhook_configuration
-from knative_stack.parts.kourier import GATEWAY, GATEWAY_CONTAINER, INGRESS_CLASS
 from knative_stack.releases import release_paths
 
 _OWNERS = read_stack(ROOT, "railiance01").config.written()

@@ -7,9 +7,8 @@ from http import HTTPStatus
 
 from knative_stack.changes import Action
 from knative_stack.changes.confirmation import altered_fields, stored_forms, surprises
-from knative_stack.changes.ownership import claimed
 from knative_stack.checks.findings import Finding, refuse
-from knative_stack.checks.removals import kind_defined_by
+from knative_stack.checks.objects.removals import kind_defined_by
 from knative_stack.cluster import removal
 from knative_stack.cluster.client import ApiError
 from knative_stack.cluster.ledger import Ledger
@@ -20,6 +19,7 @@ from knative_stack.errors import StackError
 from knative_stack.gate import Plan
 from knative_stack.kube.bookkeeping import INVENTORY, RECEIPT, stamp
 from knative_stack.kube.objects import CRD, Listing, Obj, ObjectRef
+from knative_stack.kube.ownership import claimed
 from knative_stack.kube.paths import get, put_all
 from knative_stack.planner import dry_run_would_mislead
 from knative_stack.referee import Entry, Listed, Referee, StoppedError, trial

@@ -8,14 +8,14 @@ from typing import Self
 from knative_stack.approval.decision import Decision, decide
 from knative_stack.changes import Action, changeset, compare
 from knative_stack.checks import Facts, Finding, lookups, run_checks
-from knative_stack.checks.state import State
+from knative_stack.checks.objects.state import State
 from knative_stack.cluster.client import Client
 from knative_stack.cluster.ledger import Receipt
 from knative_stack.cluster.snapshot import Snapshot, api_versions, look_up, read_objects, read_snapshot
 from knative_stack.config import Stack
 from knative_stack.desired import Desired, load_desired
+from knative_stack.knative.serving.names import version_of
 from knative_stack.kube.bookkeeping import RECEIPT, STACK_LABEL
-from knative_stack.kube.knative import version_of
 from knative_stack.kube.objects import Listing, ObjectRef, digest, labels
 from knative_stack.releases import Release, Store, load_installed_release
 from knative_stack.report import Report, report_of

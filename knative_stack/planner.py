@@ -5,15 +5,15 @@ from enum import IntEnum, auto
 
 from knative_stack.changes import Action
 from knative_stack.checks import Facts
-from knative_stack.checks.flags import users_losing_flags
+from knative_stack.checks.services.flags import users_losing_flags
 from knative_stack.desired.stages import Stage
+from knative_stack.kinds.references import PRIORITY_CLASS, SERVICE_ACCOUNT
+from knative_stack.knative.catalog import Webhook
+from knative_stack.knative.serving.names import config_map, has_rules
 from knative_stack.kube.bookkeeping import INVENTORY
-from knative_stack.kube.knative import config_map, has_rules
 from knative_stack.kube.objects import CONFIG_MAP, CRD, KNATIVE_SERVICE, ObjectRef, labels
 from knative_stack.kube.paths import POD_SPEC, get
-from knative_stack.kube.references import PRIORITY_CLASS, SERVICE_ACCOUNT
 from knative_stack.kube.scheduling import selects
-from knative_stack.parts import Webhook
 from knative_stack.transforms.features import FEATURES
 
 _FLAGS = config_map(FEATURES)

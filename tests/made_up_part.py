@@ -5,8 +5,8 @@ It has a namespace and a webhook of its own, and a Deployment and a ConfigMap th
 
 from pathlib import Path
 
+from knative_stack.knative.catalog import Part, StartupSetting, Webhook
 from knative_stack.kube.objects import CONFIG_MAP, DEPLOYMENT, ObjectRef
-from knative_stack.parts import Part, StartupSetting, Webhook
 from knative_stack.releases import Store
 from knative_stack.releases.lock import GITHUB, asset_url
 

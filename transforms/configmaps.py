@@ -1,7 +1,7 @@
 """Keys of Knative's ConfigMaps."""
 
 from knative_stack.errors import Problem, choose_from, found
-from knative_stack.kube.knative import config_map
+from knative_stack.knative.serving.names import config_map
 from knative_stack.kube.objects import CONFIG_MAP
 from knative_stack.transforms.names import config_names
 from knative_stack.transforms.transform import INGRESS, Declared, Objects, declare

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping
 
 from knative_stack.errors import Advice, Key, Problem
-from knative_stack.kube.knative import config_map
+from knative_stack.knative.serving.names import config_map
+from knative_stack.knative.settings.reading import Settings
 from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, ObjectRef
 from knative_stack.kube.paths import POD_METADATA, POD_SPEC, get
-from knative_stack.kube.settings import Settings
 from knative_stack.transforms.transform import Declared, Objects, declare
 
 FEATURES = "config-features"

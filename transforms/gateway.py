@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 
 from knative_stack.config.stack import GatewayConfig
 from knative_stack.errors import Advice, Problem
+from knative_stack.knative.ingress.kourier import GATEWAY, GATEWAY_CONTAINER, GATEWAY_IMAGE, GATEWAY_SERVICE
 from knative_stack.kube.objects import Obj, ObjectRef
 from knative_stack.kube.paths import Item, Path, container, get
-from knative_stack.parts.kourier import GATEWAY, GATEWAY_CONTAINER, GATEWAY_IMAGE, GATEWAY_SERVICE
 from knative_stack.transforms.transform import Claims, Declared, Objects, declare, declare_each
 
 SERVICE_TYPE: Path = ("spec", "type")

@@ -5,11 +5,11 @@ from typing import Any
 
 from knative_stack.config.stack import Patch
 from knative_stack.errors import Key, Problem, choose_from, dotted, found
+from knative_stack.knative.catalog import addon_remedy, runtime_fields
 from knative_stack.kube.bookkeeping import PREFIXES
 from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, ObjectRef, top_level_fields, whole_numbers
 from knative_stack.kube.paths import LIST_KEYS, Fields, Item, Path, by_item, get, overlap, show
 from knative_stack.kube.quantity import canonical_quantities
-from knative_stack.parts import addon_remedy, runtime_fields
 from knative_stack.transforms.transform import Declared, Objects, declare
 
 DIRECTIVE = "$patch"

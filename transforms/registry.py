@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from knative_stack.config.stack import RegistryConfig
 from knative_stack.errors import Problem, choose_from
-from knative_stack.kube.knative import CONTROLLER, QUEUE_IMAGE, QUEUE_IMAGE_KEY, config_map
+from knative_stack.knative.catalog import addon_remedy
+from knative_stack.knative.serving.names import CONTROLLER, QUEUE_IMAGE, QUEUE_IMAGE_KEY, config_map
 from knative_stack.kube.objects import ObjectRef
 from knative_stack.kube.paths import POD_SPEC, Item, Path, containers, get
 from knative_stack.kube.status import JOB
-from knative_stack.parts import addon_remedy
 from knative_stack.transforms.transform import Declared, Objects, declare
 from knative_stack.transforms.workloads import deployments, first_container, pod_owners
 

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 
 from knative_stack.config import StackConfig
 from knative_stack.errors import Key
-from knative_stack.kube.knative import config_map
+from knative_stack.knative.catalog import StartupSetting, select_parts
+from knative_stack.knative.serving.names import config_map
+from knative_stack.knative.settings.reading import Settings
 from knative_stack.kube.objects import Obj, ObjectRef, digest
 from knative_stack.kube.paths import POD_METADATA, get
-from knative_stack.kube.settings import Settings
-from knative_stack.parts import StartupSetting, select_parts
 from knative_stack.transforms.transform import Declared, Objects, declare
 
 # By the key's present spelling, a digest of its value. A key that has its default is left out.

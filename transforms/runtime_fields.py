@@ -1,7 +1,7 @@
 """Leave undeclared what is written at run time."""
 
+from knative_stack.knative.catalog import runtime_fields
 from knative_stack.kube.paths import get
-from knative_stack.parts import runtime_fields
 from knative_stack.transforms.transform import RUN_TIME, Declared, Objects, declare
 
 

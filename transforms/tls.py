@@ -2,12 +2,12 @@
 
 from knative_stack.config import StackConfig
 from knative_stack.errors import Key, Problem, found
+from knative_stack.knative.ingress.kourier import INGRESS_CONTROLLER, INGRESS_SETTINGS
+from knative_stack.knative.serving.names import config_map
+from knative_stack.knative.settings.reading import Settings
 from knative_stack.kube.certificates import CERTIFICATE_KEY
-from knative_stack.kube.knative import config_map
 from knative_stack.kube.objects import SECRET, ObjectRef, digest, to_yaml
 from knative_stack.kube.paths import Item, Path, container, get
-from knative_stack.kube.settings import Settings
-from knative_stack.parts.kourier import INGRESS_CONTROLLER, INGRESS_SETTINGS
 from knative_stack.transforms.transform import Declared, Objects, declare
 
 NETWORK = config_map("config-network")

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from knative_stack.config.containers import ContainerConfig
 from knative_stack.config.workloads import Spread, WorkloadConfig
 from knative_stack.errors import Key, Problem, choose_from
-from knative_stack.kube.knative import MIN_VERSION_VARIABLE
+from knative_stack.knative.catalog import addon_remedy
+from knative_stack.knative.serving.names import MIN_VERSION_VARIABLE
 from knative_stack.kube.objects import DEPLOYMENT, Obj, ObjectRef
 from knative_stack.kube.paths import POD_METADATA, POD_SPEC, Item, Path, container, containers, get
 from knative_stack.kube.status import JOB
-from knative_stack.parts import addon_remedy
 from knative_stack.transforms.names import config_names
 from knative_stack.transforms.placement import place_workload
 from knative_stack.transforms.scale import set_budget, set_scale

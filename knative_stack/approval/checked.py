@@ -12,10 +12,10 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from knative_stack.changes import Action
 from knative_stack.changes.replacement import DATA_KINDS
 from knative_stack.changes.summary import Change, Data, FieldChange, ObjectSummary
+from knative_stack.knative.serving.traffic import REVISION_NAME, TRAFFIC, describe_traffic_change
 from knative_stack.kube.display import short_path
 from knative_stack.kube.objects import Obj
 from knative_stack.kube.paths import put_all
-from knative_stack.kube.traffic import REVISION_NAME, TRAFFIC, describe_traffic_change
 
 # A container's image as `short_path` writes it, in a pod template, a CronJob or a Pod.
 _IMAGE_PATH = re.compile(r"(spec\.(jobTemplate\.spec\.template\.spec\.)?)?(containers|initContainers)\[[^]]+]\.image")

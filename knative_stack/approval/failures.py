@@ -5,11 +5,11 @@ from collections.abc import Iterable, Mapping
 from knative_stack.approval.records import Record
 from knative_stack.changes import Action
 from knative_stack.changes.deviations import covers
-from knative_stack.changes.ownership import ownership
 from knative_stack.changes.summary import FieldChange, ObjectSummary
 from knative_stack.kube.bookkeeping import STACK_LABEL
 from knative_stack.kube.display import masked, short_path
 from knative_stack.kube.objects import Obj, ObjectRef, labels
+from knative_stack.kube.ownership import ownership
 from knative_stack.kube.paths import Path, get, leaves
 
 

@@ -9,10 +9,10 @@ from knative_stack.cluster.baseline import Baseline, ServiceBaseline
 from knative_stack.config import StackConfig
 from knative_stack.config.approval import Scope
 from knative_stack.desired import Desired
+from knative_stack.kinds.references import POD_SPECS
+from knative_stack.knative.serving.traffic import REVISION_NAME, TRAFFIC
 from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, ObjectRef
 from knative_stack.kube.paths import POD_METADATA, Path, get, put, put_all
-from knative_stack.kube.references import POD_SPECS
-from knative_stack.kube.traffic import REVISION_NAME, TRAFFIC
 
 _TRAFFIC_FIELDS = {"latestRevision", "percent", "revisionName", "tag"}
 

@@ -12,7 +12,7 @@ from knative_stack.changes import Action
 from knative_stack.changes.summary import Change, Data, FieldChange, ObjectSummary
 from knative_stack.config.approval import DelegateConfig, Scope
 from knative_stack.config.values import DIGEST, REPOSITORY
-from knative_stack.kube.references import POD_SPECS
+from knative_stack.kinds.references import POD_SPECS
 
 # The settings that can loosen a check, or change what `up` does, while every object stays as it is.
 GATE_SETTINGS = (

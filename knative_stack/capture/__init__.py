@@ -18,13 +18,13 @@ from knative_stack.cluster.ledger import Receipt
 from knative_stack.cluster.snapshot import Snapshot, api_versions, look_up, read_snapshot
 from knative_stack.config.load import stack_file_text
 from knative_stack.errors import StackError, count, found
+from knative_stack.knative.catalog import PARTS, landmarks_of_addons
+from knative_stack.knative.serving.names import CONTROLLER, version_of
 from knative_stack.kube.bookkeeping import PREFIXES, STACK_LABEL
 from knative_stack.kube.display import masked, short_path
-from knative_stack.kube.knative import CONTROLLER, version_of
 from knative_stack.kube.objects import SECRET, Obj, labels, without_empty
 from knative_stack.kube.paths import POD_METADATA, get
 from knative_stack.kube.paths import Path as FieldPath
-from knative_stack.parts import PARTS, landmarks_of_addons
 from knative_stack.releases import Store, load_installed_release
 
 

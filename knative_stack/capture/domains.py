@@ -1,10 +1,9 @@
 """`tls` and `domains`, from a live install."""
 
 from knative_stack.cluster.snapshot import Snapshot
-from knative_stack.kube.knative import version_of
-from knative_stack.kube.objects import Listing, Obj, ObjectRef, without_empty
-from knative_stack.kube.paths import get
-from knative_stack.kube.routing import (
+from knative_stack.knative.ingress.kourier import INGRESS_CONTROLLER, INGRESS_SETTINGS
+from knative_stack.knative.serving.names import version_of
+from knative_stack.knative.serving.routing import (
     DOMAIN_CLAIM,
     DOMAIN_CLAIM_API_VERSION,
     DOMAIN_MAPPING,
@@ -12,7 +11,8 @@ from knative_stack.kube.routing import (
     mapped_certificate,
     mapped_service,
 )
-from knative_stack.parts.kourier import INGRESS_CONTROLLER, INGRESS_SETTINGS
+from knative_stack.kube.objects import Listing, Obj, ObjectRef, without_empty
+from knative_stack.kube.paths import get
 from knative_stack.transforms import tls
 from knative_stack.transforms.transform import Objects
 

@@ -6,9 +6,15 @@ from typing import Any
 from knative_stack.capture.draft import Draft
 from knative_stack.capture.gaps import Gap, Gaps, values_below
 from knative_stack.cluster.pods import pods_of, running_digests
+from knative_stack.knative.ingress.kourier import (
+    GATEWAY,
+    GATEWAY_CONTAINER,
+    GATEWAY_IMAGE,
+    GATEWAY_SERVICE,
+    INGRESS_SETTINGS,
+)
 from knative_stack.kube.objects import Obj, without_empty
 from knative_stack.kube.paths import get
-from knative_stack.parts.kourier import GATEWAY, GATEWAY_CONTAINER, GATEWAY_IMAGE, GATEWAY_SERVICE, INGRESS_SETTINGS
 from knative_stack.transforms.gateway import ADDRESS, NODE_PORTS, SERVICE_TYPE
 from knative_stack.transforms.registry import Mention, mirrored
 from knative_stack.transforms.tls import CERTIFICATE_MARK

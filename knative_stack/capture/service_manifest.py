@@ -9,15 +9,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from knative_stack.cluster.client import Client
+from knative_stack.desired.exports import as_declared
 from knative_stack.desired.service_manifests import with_names
 from knative_stack.errors import StackError, choose_from
-from knative_stack.kube.exports import as_declared
-from knative_stack.kube.knative import SERVICE_API_VERSION, config_map
+from knative_stack.knative.serving.names import SERVICE_API_VERSION, config_map
+from knative_stack.knative.serving.service_defaults import service_defaults
+from knative_stack.knative.serving.traffic import TRAFFIC
+from knative_stack.knative.settings.reading import Settings
 from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, ObjectRef, to_yaml, without_empty
 from knative_stack.kube.paths import POD_METADATA, POD_SPEC, Path, get, put
-from knative_stack.kube.service_defaults import service_defaults
-from knative_stack.kube.settings import Settings
-from knative_stack.kube.traffic import TRAFFIC
 
 _PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
 _ALL_TO_LATEST = [{"latestRevision": True, "percent": 100}]

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 from knative_stack.capture.gaps import without_defaults
-from knative_stack.changes.ownership import ownership
 from knative_stack.cluster.snapshot import Snapshot
 from knative_stack.config.containers import env_as_written
 from knative_stack.config.manifests import ManifestEntry
@@ -13,11 +12,12 @@ from knative_stack.config.values import listed
 from knative_stack.desired.manifests import read_manifests
 from knative_stack.desired.services import SERVICE_ONLY, TEMPLATE_ONLY
 from knative_stack.errors import Problem
-from knative_stack.kube.knative import MAX_SCALE, MIN_SCALE, USER_CONTAINER, VISIBILITY_LABEL
+from knative_stack.knative.serving.names import MAX_SCALE, MIN_SCALE, USER_CONTAINER, VISIBILITY_LABEL
+from knative_stack.knative.serving.traffic import REVISION_NAME, TRAFFIC
 from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, ObjectRef, annotations, labels, without_empty
+from knative_stack.kube.ownership import ownership
 from knative_stack.kube.paths import POD_METADATA, POD_SPEC, container, get, put
 from knative_stack.kube.paths import Path as FieldPath
-from knative_stack.kube.traffic import REVISION_NAME, TRAFFIC
 from knative_stack.transforms.placement import SPREAD_TERMS, pod_fields, spread_term
 
 _SCALE_KEYS = {"minScale": MIN_SCALE, "maxScale": MAX_SCALE}

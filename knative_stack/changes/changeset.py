@@ -9,18 +9,18 @@ from knative_stack.changes.comparison import Comparison, Surroundings, compare_o
 from knative_stack.changes.deviations import Deviation, deviations
 from knative_stack.changes.outcomes import Outcome, Removal
 from knative_stack.changes.owners import other_owner
-from knative_stack.changes.ownership import ownership
 from knative_stack.changes.replacement import holds_data, pinned_fields, replacing_fields, stays_when_undeclared
-from knative_stack.changes.restarts import changes_template, restarts_every_revision, restarts_later
 from knative_stack.cluster.pods import pods_of
 from knative_stack.cluster.snapshot import Snapshot
 from knative_stack.config import Stack
 from knative_stack.config.stack import Discard
 from knative_stack.desired import Desired
+from knative_stack.forecast.restarts import changes_template, restarts_every_revision, restarts_later
 from knative_stack.kube.bookkeeping import RETAINED, STACK_LABEL
 from knative_stack.kube.defaults import normalized
 from knative_stack.kube.display import short_path
 from knative_stack.kube.objects import CRD, DEPLOYMENT, HPA, KNATIVE_SERVICE, Listing, Obj, ObjectRef, labels
+from knative_stack.kube.ownership import ownership
 from knative_stack.kube.paths import Path, get, show, within
 from knative_stack.kube.runtime import REPLICAS
 from knative_stack.releases import Release

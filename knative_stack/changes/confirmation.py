@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from knative_stack.changes.changeset import Action, ObjectChange
 from knative_stack.changes.deviations import Deviation, deviations, is_stored_form
-from knative_stack.changes.ownership import ownership
 from knative_stack.desired.secrets import as_comparable
 from knative_stack.kube.bookkeeping import DECLARED, stamp
 from knative_stack.kube.display import as_shown, masked, short_path
 from knative_stack.kube.objects import Obj, ObjectRef, annotations
+from knative_stack.kube.ownership import ownership
 from knative_stack.kube.paths import get
 
 

@@ -4,14 +4,14 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from knative_stack.changes.ownership import Ownership, ownership
+from knative_stack.knative.catalog import runtime_fields
 from knative_stack.kube.bookkeeping import PREFIXES
 from knative_stack.kube.defaults import normalized
 from knative_stack.kube.objects import Obj, ObjectRef, digest
+from knative_stack.kube.ownership import Ownership, ownership
 from knative_stack.kube.paths import Path, differences, get, put_all, within
 from knative_stack.kube.quantity import is_quantity, value_of
 from knative_stack.kube.runtime import CLUSTER_IP, injected_fields
-from knative_stack.parts import runtime_fields
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 

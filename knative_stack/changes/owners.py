@@ -3,9 +3,9 @@
 import shlex
 from typing import NamedTuple
 
-from knative_stack.changes.ownership import ownership
 from knative_stack.kube.bookkeeping import RECEIPT, STACK_LABEL
 from knative_stack.kube.objects import Obj
+from knative_stack.kube.ownership import ownership
 
 
 class Owner(NamedTuple):

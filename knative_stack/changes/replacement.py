@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 
 from knative_stack.changes.deviations import Deviation
-from knative_stack.changes.ownership import ownership
+from knative_stack.knative.serving.service_defaults import keeps_its_revision
 from knative_stack.kube.bookkeeping import is_template_redeclared
 from knative_stack.kube.objects import CLAIM, CONFIG_MAP, KNATIVE_SERVICE, SECRET, SERVICE, VOLUME, Obj, ObjectRef
+from knative_stack.kube.ownership import ownership
 from knative_stack.kube.paths import POD_SPEC, Path, get, overlap, within
-from knative_stack.kube.service_defaults import keeps_its_revision
 
 _VOLUME_SOURCES = (
     "awsElasticBlockStore azureDisk azureFile cephfs cinder csi fc flexVolume flocker gcePersistentDisk glusterfs "

@@ -12,10 +12,10 @@ from knative_stack.changes.deviations import Deviation, covers
 from knative_stack.config.approval import DelegateConfig
 from knative_stack.config.values import LABEL_VALUE, matching
 from knative_stack.desired import Desired
+from knative_stack.knative.serving.traffic import TRAFFIC, describe_traffic_change
 from knative_stack.kube.display import masked, short_path
 from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, ObjectRef, digest
 from knative_stack.kube.paths import get, leaves
-from knative_stack.kube.traffic import TRAFFIC, describe_traffic_change
 from knative_stack.releases import Release
 
 # What stands in a step's place for an object when the step changes one of the gate's own settings.

@@ -2,32 +2,12 @@
 
 from collections.abc import Iterator
 
-from knative_stack.checks import (
-    addons,
-    capacity,
-    defaults,
-    domains,
-    flags,
-    gateway,
-    hand_edits,
-    health,
-    identity,
-    ingress,
-    kinds,
-    limits,
-    owners,
-    placement,
-    references,
-    removals,
-    restarts,
-    secrets,
-    services,
-    stopped,
-    tls,
-    traffic,
-    upgrade,
-)
 from knative_stack.checks.findings import Check, Facts, Finding, Level, note, warn
+from knative_stack.checks.install import addons, health, restarts, stopped, upgrade
+from knative_stack.checks.network import domains, gateway, ingress, tls
+from knative_stack.checks.nodes import capacity, placement
+from knative_stack.checks.objects import hand_edits, identity, kinds, owners, references, removals, secrets
+from knative_stack.checks.services import defaults, flags, limits, notes, traffic
 from knative_stack.cluster.snapshot import Snapshot
 from knative_stack.config import Stack
 from knative_stack.desired import Desired
@@ -68,7 +48,7 @@ _ROUNDS: tuple[_Round, ...] = (
         "ingress": (ingress.check_ingress,),
         "gateway": (gateway.check_gateway,),
         "restarts": (restarts.check_restarts,),
-        "services": (flags.check_flags, limits.check_limits, services.note_restarts, services.note_domain),
+        "services": (flags.check_flags, limits.check_limits, notes.note_restarts, notes.note_domain),
         "defaults": (defaults.warn_of_new_defaults,),
         "traffic": (traffic.check_traffic,),
         "tls": (tls.check_tls,),

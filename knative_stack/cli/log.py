@@ -63,7 +63,7 @@ def _read_cluster(stack: "Stack") -> "Cluster":
     from knative_stack.approval.records import records_folder
     from knative_stack.cluster.client import Client
     from knative_stack.cluster.snapshot import read_identity, read_snapshot
-    from knative_stack.kube.knative import CONTROLLER
+    from knative_stack.knative.serving.names import CONTROLLER
 
     expected = stack.config.cluster
     client = Client(expected.context)

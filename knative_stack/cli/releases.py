@@ -10,7 +10,7 @@ from knative_stack.errors import StackError, choose_from
 
 
 def _known_addons(context: click.Context, option: click.Parameter, names: tuple[str, ...]) -> tuple[str, ...]:
-    from knative_stack.parts import addon_names
+    from knative_stack.knative.catalog import addon_names
 
     for name in names:
         if name not in addon_names():
@@ -92,7 +92,7 @@ def _addons_in_use() -> set[str]:
 def lock(version: str, kourier: str | None) -> None:
     """Add a release to the project's releases.lock.json, or add the add-ons that its entry lacks."""
     from knative_stack.config.stack import with_v
-    from knative_stack.parts.kourier import KOURIER
+    from knative_stack.knative.ingress.kourier import KOURIER
     from knative_stack.releases.add import lock_release
 
     store, version = open_store(), with_v(version)

@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 
 from knative_stack.checks import Finding, Level
-from knative_stack.checks.health import health_problems
+from knative_stack.checks.install.health import health_problems
 from knative_stack.cluster.diagnosis import pod_causes, unready_pods
 from knative_stack.cluster.probe import ProbeResult
 from knative_stack.cluster.probe import probe as send_probe

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Self
 
+from knative_stack.knative.catalog import all_namespaces
 from knative_stack.kube.objects import Obj, ObjectRef, condition, labels
 from knative_stack.kube.paths import get
 from knative_stack.kube.scheduling import Amounts, pod_requests, selects
-from knative_stack.parts import all_namespaces
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,11 +15,11 @@ from urllib.parse import urlsplit
 
 from knative_stack.cluster.client import CONNECTIONS, ApiError, Client, Response, UnreachableError
 from knative_stack.errors import printable
-from knative_stack.kube.knative import SERVICE_API_VERSION
+from knative_stack.knative.ingress.kourier import GATEWAY_SERVICE, INTERNAL_GATEWAY_SERVICE
+from knative_stack.knative.serving.names import SERVICE_API_VERSION
 from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, ObjectRef
 from knative_stack.kube.paths import get
 from knative_stack.kube.status import DOMAIN_MAPPING
-from knative_stack.parts.kourier import GATEWAY_SERVICE, INTERNAL_GATEWAY_SERVICE
 
 _HASH = "K-Network-Hash"
 _PROBE_HEADERS = {"K-Network-Probe": "probe", _HASH: "override"}

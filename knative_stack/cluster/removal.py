@@ -7,9 +7,9 @@ from http import HTTPStatus
 from knative_stack.cluster.client import ApiError, Client
 from knative_stack.cluster.pods import Pod
 from knative_stack.cluster.snapshot import api_versions, read_objects, read_pods
+from knative_stack.kinds.references import POD_SPECS
 from knative_stack.kube.bookkeeping import FIELD_MANAGER, PREFIXES, RETAINED
 from knative_stack.kube.objects import CLAIM, HPA, VOLUME, WEBHOOK_KINDS, Listing, Obj, ObjectRef
-from knative_stack.kube.references import POD_SPECS
 from knative_stack.kube.status import NotReady
 
 

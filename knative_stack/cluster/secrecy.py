@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping
 from http import HTTPStatus
 
 from knative_stack.cluster.client import ApiError, Client
-from knative_stack.kube.knative import SERVICE_API_VERSION
+from knative_stack.kinds.references import secrets_read_by
+from knative_stack.knative.serving.names import SERVICE_API_VERSION
 from knative_stack.kube.masking import values_of, without_values
 from knative_stack.kube.objects import KNATIVE_SERVICE, SECRET, Obj, ObjectRef
 from knative_stack.kube.paths import get
-from knative_stack.kube.references import secrets_read_by
 
 # How Knative starts its copy of a container's last words.
 _CONTAINERS_WORDS = "Container failed with: "

@@ -9,8 +9,8 @@ from http import HTTPStatus
 from knative_stack.cluster.client import CONNECTIONS, ApiError, Client, root
 from knative_stack.cluster.ledger import ALWAYS_SEARCHED, Ledger, Receipt
 from knative_stack.cluster.pods import Pod
+from knative_stack.knative.serving.names import SERVICE_API_VERSION, SERVICE_LABEL
 from knative_stack.kube.bookkeeping import INVENTORY, RECEIPT, STACK_LABEL, written_by_us
-from knative_stack.kube.knative import SERVICE_API_VERSION, SERVICE_LABEL
 from knative_stack.kube.objects import Listing, Obj, ObjectRef, labels
 from knative_stack.kube.scheduling import Node
 

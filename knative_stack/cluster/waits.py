@@ -15,7 +15,7 @@ from knative_stack.cluster.diagnosis import newest_revision, pod_causes, unready
 from knative_stack.cluster.probe import Declared, probe
 from knative_stack.cluster.secrecy import Censor
 from knative_stack.errors import StackError, count, found
-from knative_stack.kube.knative import SERVICE_API_VERSION, has_rules
+from knative_stack.knative.serving.names import SERVICE_API_VERSION, has_rules
 from knative_stack.kube.objects import KNATIVE_SERVICE, Listing, Obj, ObjectRef
 from knative_stack.kube.status import DOMAIN_MAPPING, JOB, NotReady, has_readiness, is_unschedulable, not_ready
 

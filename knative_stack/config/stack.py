@@ -30,7 +30,7 @@ from knative_stack.config.values import (
 )
 from knative_stack.config.workloads import WorkloadConfig
 from knative_stack.errors import choose_from
-from knative_stack.parts import addon_names
+from knative_stack.knative.catalog import addon_names
 
 
 def with_v(text: str) -> str:

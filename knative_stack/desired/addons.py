@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from knative_stack.desired.result import Desired
 from knative_stack.errors import Advice, found
-from knative_stack.kube.knative import config_map
+from knative_stack.knative.catalog import PARTS, Part
+from knative_stack.knative.serving.names import config_map
 from knative_stack.kube.objects import KNATIVE_SERVICE, Obj
 from knative_stack.kube.paths import POD_METADATA, Path, get
-from knative_stack.parts import PARTS, Part
 
 _AUTOSCALER_SETTINGS = config_map("config-autoscaler")
 _DEFAULT_CLASS: Path = ("data", "pod-autoscaler-class")

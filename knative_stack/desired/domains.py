@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from knative_stack.config import StackConfig
 from knative_stack.config.routing import DomainConfig
 from knative_stack.errors import Key, Problem
-from knative_stack.kube.knative import SERVICE_API_VERSION
+from knative_stack.knative.serving.names import SERVICE_API_VERSION
+from knative_stack.knative.serving.routing import DOMAIN_CLAIM_API_VERSION, DOMAIN_MAPPING_API_VERSION
 from knative_stack.kube.objects import Obj
-from knative_stack.kube.routing import DOMAIN_CLAIM_API_VERSION, DOMAIN_MAPPING_API_VERSION
 
 
 def domain_objects(config: StackConfig) -> Iterator[tuple[Key, Obj] | Problem]:

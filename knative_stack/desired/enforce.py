@@ -5,7 +5,7 @@ from typing import Any
 
 from knative_stack.config.placement import ClusterPlacement
 from knative_stack.errors import Problem
-from knative_stack.kube.knative import REVISION_LABEL, config_map
+from knative_stack.knative.serving.names import REVISION_LABEL, config_map
 from knative_stack.kube.objects import Obj
 from knative_stack.kube.paths import Path, get, leaves, put
 from knative_stack.kube.scheduling import REQUIRED_TERMS

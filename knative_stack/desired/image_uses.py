@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from knative_stack.config.load import Stack
 from knative_stack.desired.manifest_files import Document, read_documents
 from knative_stack.errors import ConfigError, Key, Problem
+from knative_stack.knative.serving.traffic import REVISION_NAME
 from knative_stack.kube.objects import KNATIVE_SERVICE
 from knative_stack.kube.paths import get
-from knative_stack.kube.traffic import REVISION_NAME
 
 
 class ImageName(NamedTuple):

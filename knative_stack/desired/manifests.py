@@ -7,13 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from knative_stack.config.manifests import ManifestEntry
+from knative_stack.desired.exports import as_declared
 from knative_stack.desired.foreign_files import ENCRYPTED
 from knative_stack.desired.manifest_files import Document, read_documents
 from knative_stack.desired.service_manifests import service_from_manifest
-from knative_stack.desired.shapes import shape_mistakes
 from knative_stack.errors import Key, Problem, StackError, choose_from, dotted, found
 from knative_stack.kube.bookkeeping import INVENTORY, PREFIXES, RECEIPT
-from knative_stack.kube.exports import as_declared
 from knative_stack.kube.objects import (
     CONFIG_MAP,
     KNATIVE_SERVICE,
@@ -27,6 +26,7 @@ from knative_stack.kube.paths import Path as FieldPath
 from knative_stack.kube.paths import get, show
 from knative_stack.kube.quantity import canonical_quantities
 from knative_stack.kube.scopes import ScopeOf, in_namespace, known_scopes, without_cluster
+from knative_stack.kube.shapes import shape_mistakes
 
 _REQUIRED: tuple[FieldPath, ...] = (("apiVersion",), ("kind",), ("metadata", "name"))
 _METADATA_MAPS: tuple[FieldPath, ...] = (("metadata", "labels"), ("metadata", "annotations"))

@@ -14,13 +14,13 @@ from knative_stack.desired.manifests import read_manifests
 from knative_stack.desired.result import Desired
 from knative_stack.desired.secrets import secret_objects
 from knative_stack.desired.services import service_object, service_problems
-from knative_stack.desired.shapes import shape_mistakes
 from knative_stack.desired.soundness import soundness_problems
 from knative_stack.errors import Advice, ConfigError, Key, Problem, StackError, dotted
+from knative_stack.knative.settings.reading import Settings
 from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, ObjectRef
 from knative_stack.kube.paths import POD_SPEC, Path, get, show
 from knative_stack.kube.scopes import ScopeOf, without_cluster
-from knative_stack.kube.settings import Settings
+from knative_stack.kube.shapes import shape_mistakes
 from knative_stack.releases import Release, Store, load_release
 from knative_stack.transforms import configmaps, gateway, registry, workloads
 from knative_stack.transforms.features import turn_on_flags

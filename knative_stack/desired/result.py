@@ -6,9 +6,9 @@ from functools import cached_property
 
 from knative_stack.desired.stages import Stage, stage_of
 from knative_stack.errors import Key, Problem
+from knative_stack.knative.catalog import Part, StartupSetting, Webhook
 from knative_stack.kube.objects import KNATIVE_SERVICE, ObjectRef, digest
 from knative_stack.kube.paths import Path
-from knative_stack.parts import Part, StartupSetting, Webhook
 from knative_stack.releases import Release
 from knative_stack.transforms.transform import Claims, Objects, Transform
 

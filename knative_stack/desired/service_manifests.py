@@ -6,10 +6,10 @@ from collections.abc import Mapping
 
 from knative_stack.config.services import RESERVED_PORTS, RESERVED_VARIABLES, SERVICE_NAME
 from knative_stack.errors import StackError
-from knative_stack.kube.knative import USER_CONTAINER
+from knative_stack.knative.serving.names import USER_CONTAINER
+from knative_stack.knative.serving.traffic import TRAFFIC
 from knative_stack.kube.objects import Obj, ObjectRef, annotations, without_empty
 from knative_stack.kube.paths import POD_METADATA, POD_SPEC, get, put
-from knative_stack.kube.traffic import TRAFFIC
 
 _PLAIN_MAPS = ("nodeSelector", "resources")
 # For each list of containers, the key of config-defaults that names those without a name, and its default.

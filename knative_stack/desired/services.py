@@ -4,9 +4,15 @@ from collections.abc import Iterator
 
 from knative_stack.config.services import ServiceConfig, TrafficTarget
 from knative_stack.errors import Problem
-from knative_stack.kube.knative import MAX_SCALE, MIN_SCALE, SERVICE_API_VERSION, USER_CONTAINER, VISIBILITY_LABEL
+from knative_stack.knative.serving.names import (
+    MAX_SCALE,
+    MIN_SCALE,
+    SERVICE_API_VERSION,
+    USER_CONTAINER,
+    VISIBILITY_LABEL,
+)
+from knative_stack.knative.serving.traffic import LATEST
 from knative_stack.kube.objects import Obj, without_empty
-from knative_stack.kube.traffic import LATEST
 from knative_stack.transforms.placement import pod_fields
 
 # Knative refuses or ignores these anywhere else.

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 import yaml
 
 from knative_stack.errors import Advice, Key, Problem, found, nearest
-from knative_stack.kube.knative import config_map, example_settings
+from knative_stack.knative.serving.names import config_map, example_settings
+from knative_stack.knative.serving.routing import domain_selectors, public_hosts
+from knative_stack.knative.settings.documents import is_host_name
+from knative_stack.knative.settings.reading import TABLE, Outcome, Rule, Setting, Settings
 from knative_stack.kube.objects import CONFIG_MAP, KNATIVE_SERVICE, Obj, ObjectRef
 from knative_stack.kube.paths import Path, get
-from knative_stack.kube.routing import domain_selectors, public_hosts
-from knative_stack.kube.settings import TABLE, Outcome, Rule, Setting, Settings
-from knative_stack.kube.settings.documents import is_host_name
 from knative_stack.releases import Release
 from knative_stack.transforms.transform import Objects
 

@@ -2,15 +2,7 @@
 
 from enum import IntEnum
 
-from knative_stack.kube.objects import (
-    CRD,
-    DEPLOYMENT,
-    HPA,
-    KNATIVE_SERVICE,
-    NAMESPACE,
-    WEBHOOK_KINDS,
-    ObjectRef,
-)
+from knative_stack.kube.objects import CRD, DEPLOYMENT, HPA, KNATIVE_SERVICE, NAMESPACE, WEBHOOK_KINDS, ObjectRef
 from knative_stack.kube.status import JOB
 from knative_stack.releases import Release
 

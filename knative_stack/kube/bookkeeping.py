@@ -1,6 +1,6 @@
 """The marks that the stack leaves on its objects. Clusters store them, so none of these names may change."""
 
-from knative_stack.kube.knative import config_map
+from knative_stack.knative.serving.names import config_map
 from knative_stack.kube.objects import (
     CRD,
     DEPLOYMENT,

@@ -5,9 +5,9 @@ Once it is stored, such a value stays when the other field changes. So `up` has 
 
 from typing import Any
 
+from knative_stack.kinds.references import POD_SPECS
 from knative_stack.kube.objects import DEPLOYMENT, KNATIVE_SERVICE, SERVICE, Obj, ObjectRef
 from knative_stack.kube.paths import POD_SPEC, Path, by_item, get
-from knative_stack.kube.references import POD_SPECS
 
 # By path, the value that a new object gets if it declares none there. None stands for no value.
 Defaults = dict[Path, Any]

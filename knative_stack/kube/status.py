@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from knative_stack.kube.knative import SERVING_NAMESPACE
+from knative_stack.knative.serving.names import SERVING_NAMESPACE
 from knative_stack.kube.objects import DEPLOYMENT, KNATIVE_SERVICE, Obj, ObjectRef, annotations, condition
 from knative_stack.kube.paths import get
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from knative_stack.errors import StackError
 from knative_stack.files import write_atomically
-from knative_stack.parts import PARTS, Part, select_parts
+from knative_stack.knative.catalog import PARTS, Part, select_parts
 
 FORMAT = 1
 PROJECT_LOCK = "releases.lock.json"

@@ -11,10 +11,10 @@ import yaml
 
 from knative_stack.errors import StackError
 from knative_stack.files import write_atomically
+from knative_stack.knative.catalog import Part, Webhook
+from knative_stack.knative.part import job_name
 from knative_stack.kube.objects import CRD, Obj, ObjectRef, canonical_json
 from knative_stack.kube.paths import get, put
-from knative_stack.parts import Part, Webhook
-from knative_stack.parts.part import job_name
 from knative_stack.releases.lock import LockedFile, version_key
 from knative_stack.releases.store import Store, sha256
 from knative_stack.releases.support import end_of_support

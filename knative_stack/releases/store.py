@@ -7,7 +7,7 @@ from pathlib import Path
 
 from knative_stack.errors import StackError
 from knative_stack.files import cache_folder, write_atomically
-from knative_stack.parts import PARTS
+from knative_stack.knative.catalog import PARTS
 from knative_stack.releases.lock import VERSION, Lock, LockedFile
 
 

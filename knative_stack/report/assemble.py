@@ -12,8 +12,8 @@ from knative_stack.approval.verdict import Verdict
 from knative_stack.checks import Facts, Finding, Level
 from knative_stack.checks.findings import note, warn
 from knative_stack.errors import found
+from knative_stack.forecast.impact import impact_of
 from knative_stack.report.from_fields import impact_from_fields
-from knative_stack.report.impact import impact_of
 from knative_stack.report.model import Report
 
 # After a refusal by one of these checks, the objects are not fit to say what the change would do.

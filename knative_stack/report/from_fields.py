@@ -6,8 +6,8 @@ from knative_stack.approval.checked import changes_pods, is_image, is_split, kin
 from knative_stack.changes import Action
 from knative_stack.changes.summary import Change, FieldChange, Impact, Notice, ObjectSummary
 from knative_stack.checks.findings import some
+from knative_stack.forecast.impact import signers
 from knative_stack.kube.paths import POD_SPEC, leaves, show
-from knative_stack.report.impact import signers
 
 _FEW = 3
 _RESTARTING_KINDS = ("DaemonSet", "Deployment", "StatefulSet")

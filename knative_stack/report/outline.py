@@ -8,9 +8,9 @@ from knative_stack.changes import Action
 from knative_stack.changes.summary import SETTINGS, Change, FieldChange, Notice, ObjectSummary
 from knative_stack.config.approval import DelegateConfig
 from knative_stack.errors import count
+from knative_stack.knative.serving.names import QUEUE_IMAGE_KEY
 from knative_stack.kube.bookkeeping import FIELD_MANAGER
 from knative_stack.kube.display import as_shown
-from knative_stack.kube.knative import QUEUE_IMAGE_KEY
 from knative_stack.kube.objects import to_yaml
 from knative_stack.report.linediff import line_diff
 

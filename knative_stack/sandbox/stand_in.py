@@ -13,7 +13,7 @@ from pathlib import Path
 
 from knative_stack.cluster.client import Client
 from knative_stack.errors import StackError
-from knative_stack.kube.knative import SERVING_NAMESPACE
+from knative_stack.knative.serving.names import SERVING_NAMESPACE
 from knative_stack.kube.objects import DEPLOYMENT, Obj, ObjectRef, labels
 from knative_stack.kube.paths import get
 from knative_stack.sandbox.plane import Sandbox

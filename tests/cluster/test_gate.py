@@ -8,8 +8,8 @@ import yaml
 
 from harness import ROOT, sample, story
 from knative_stack.cluster import client
+from knative_stack.knative.ingress.kourier import GATEWAY, INGRESS_CLASS
 from knative_stack.kube.bookkeeping import FIELD_MANAGER, STACK_LABEL
-from knative_stack.parts.kourier import GATEWAY, INGRESS_CLASS
 from knative_stack.releases import Store
 from knative_stack.releases.add import lock_release
 

@@ -6,11 +6,11 @@ import time
 
 import pytest
 
-from knative_stack.checks.capacity import reserve_problem
-from knative_stack.checks.rollouts import requested
+from knative_stack.checks.nodes.capacity import reserve_problem
 from knative_stack.cluster.snapshot import read_snapshot
 from knative_stack.config.placement import ClusterPlacement, Placement
 from knative_stack.desired.enforce import enforcers
+from knative_stack.forecast.rollouts import requested
 from knative_stack.kube.objects import condition
 from knative_stack.kube.paths import get
 from knative_stack.kube.scheduling import REQUIRED_TERMS, eligible

@@ -6,7 +6,7 @@ import yaml
 
 from knative_stack.capture import describe
 from knative_stack.cluster.ledger import Delegation, Ledger, Receipt
-from knative_stack.kube.knative import config_map
+from knative_stack.knative.serving.names import config_map
 from knative_stack.releases import Store
 from tests.unit.cluster_model import cluster
 

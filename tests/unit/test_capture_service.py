@@ -8,7 +8,7 @@ import yaml
 from knative_stack.capture.service_manifest import service_as_yaml
 from knative_stack.capture.services import capture_services
 from knative_stack.cluster.ledger import Ledger, Receipt
-from knative_stack.kube.knative import config_map
+from knative_stack.knative.serving.names import config_map
 from knative_stack.kube.paths import POD_SPEC, get
 from tests.unit.cluster_model import cluster
 

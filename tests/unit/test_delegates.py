@@ -11,10 +11,10 @@ from knative_stack.approval.scopes import GATE_SETTINGS, repository_of
 from knative_stack.cluster.ledger import Ledger, Receipt
 from knative_stack.config import StackConfig
 from knative_stack.errors import StackError
-from knative_stack.kube.knative import config_map
+from knative_stack.knative.ingress.kourier import GATEWAY_SERVICE
+from knative_stack.knative.serving.names import config_map
 from knative_stack.kube.objects import DEPLOYMENT, ObjectRef
 from knative_stack.kube.paths import container
-from knative_stack.parts.kourier import GATEWAY_SERVICE
 from knative_stack.report import as_text
 from tests.unit.cluster_model import edited
 from tests.unit.team_model import WEB, Team, make_keys

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from knative_stack.kube.knative import config_map
+from knative_stack.knative.serving.names import config_map
 from knative_stack.kube.objects import ObjectRef
 from knative_stack.kube.paths import put
 from knative_stack.transforms.features import missing_flags

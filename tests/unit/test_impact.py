@@ -10,10 +10,10 @@ from knative_stack.checks import run_checks
 from knative_stack.checks.findings import note, warn
 from knative_stack.cluster.ledger import Ledger, Receipt
 from knative_stack.cluster.snapshot import api_versions
-from knative_stack.kube.knative import SERVICE_LABEL, config_map
+from knative_stack.knative.ingress.kourier import GATEWAY_SERVICE
+from knative_stack.knative.serving.names import SERVICE_LABEL, config_map
 from knative_stack.kube.objects import DEPLOYMENT, ObjectRef
 from knative_stack.kube.paths import container
-from knative_stack.parts.kourier import GATEWAY_SERVICE
 from knative_stack.releases import Store, load_release
 from knative_stack.report import as_markdown, as_text, report_of, report_of_record
 from tests.manual import blocks

@@ -5,8 +5,8 @@ import shlex
 
 import pytest
 
-from knative_stack.checks.limits import check_limits
-from knative_stack.kube.knative import WEBHOOK, config_map
+from knative_stack.checks.services.limits import check_limits
+from knative_stack.knative.serving.names import WEBHOOK, config_map
 from knative_stack.kube.objects import KNATIVE_SERVICE, ObjectRef
 from knative_stack.kube.paths import POD_METADATA, POD_SPEC, put
 from tests.unit.cluster_model import cluster, facts

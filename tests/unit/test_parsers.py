@@ -9,9 +9,9 @@ from knative_stack.config.pulumi_files import Project
 from knative_stack.config.sources import read_written
 from knative_stack.config.yamlfile import YamlFile, as_kubectl_reads, as_pulumi_reads, parse_yaml
 from knative_stack.errors import ConfigError
+from knative_stack.knative.settings.reading import TABLE, Setting, Settings
 from knative_stack.kube.paths import Item, get, put, put_all
 from knative_stack.kube.quantity import canonical, is_quantity, value_of
-from knative_stack.kube.settings import TABLE, Setting, Settings
 
 NUMBERS = ["0", "1", "9", "10", "1024", "9" * 30, "9" * 400, ".", "-", "+", "e", "E", "e99", "_", "٣", "²"]
 # Python refuses to read an integer of this many digits.

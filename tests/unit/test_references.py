@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from knative_stack.checks.references import check_references, lookups
+from knative_stack.checks.objects.references import check_references, lookups
 from knative_stack.desired import build
-from knative_stack.kube.knative import config_map
+from knative_stack.knative.serving.names import config_map
 from knative_stack.kube.objects import SECRET, ObjectRef
 from knative_stack.planner import dry_run_would_mislead
 from tests.unit.cluster_model import cluster, edited, facts, pod

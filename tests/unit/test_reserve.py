@@ -2,10 +2,10 @@
 
 import pytest
 
-from knative_stack.checks.rollouts import play
-from knative_stack.kube.knative import SERVICE_LABEL, config_map
+from knative_stack.forecast.rollouts import play
+from knative_stack.knative.serving.names import SERVICE_LABEL, config_map
+from knative_stack.knative.serving.revision_pods import revision_requests
 from knative_stack.kube.objects import to_yaml
-from knative_stack.kube.revision_pods import revision_requests
 from tests.unit.cluster_model import cluster, edited, facts, findings, pod
 from tests.unit.team_model import WEB
 

@@ -4,9 +4,9 @@ import dataclasses
 
 import pytest
 
-from knative_stack.checks.restarts import STARTED_WITH, check_restarts, restart_marks
+from knative_stack.checks.install.restarts import STARTED_WITH, check_restarts, restart_marks
 from knative_stack.desired import build
-from knative_stack.kube.knative import config_map
+from knative_stack.knative.serving.names import config_map
 from knative_stack.kube.objects import DEPLOYMENT
 from knative_stack.kube.paths import POD_METADATA, get, put
 from knative_stack.releases import Store, load_release

@@ -5,11 +5,11 @@ import json
 
 import pytest
 
-from knative_stack.checks.secrets import check_secrets
+from knative_stack.checks.objects.secrets import check_secrets
 from knative_stack.components.part import marks_of_a_write
 from knative_stack.config import read_stack
-from knative_stack.desired.secrets import TAKEN_BACK_AT, as_comparable, marks_for
-from knative_stack.kube.bookkeeping import FIELD_MANAGER, stamp
+from knative_stack.desired.secrets import as_comparable, marks_for
+from knative_stack.kube.bookkeeping import FIELD_MANAGER, TAKEN_BACK_AT, stamp
 from knative_stack.kube.display import MASK, masked
 from knative_stack.kube.objects import KNATIVE_SERVICE, SECRET, ObjectRef, annotations
 from knative_stack.kube.paths import POD_SPEC, put

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from knative_stack.desired import build
 from knative_stack.desired.settings import Note
+from knative_stack.knative.settings.reading import TABLE, Setting, Settings
 from knative_stack.kube.objects import CONFIG_MAP
-from knative_stack.kube.settings import TABLE, Setting, Settings
 from knative_stack.releases import Store, load_release
 
 LOCKED = ["v1.15.0", "v1.21.1", "v1.22.0", "v1.22.1", "v1.23.0"]

@@ -7,14 +7,14 @@ import pytest
 
 from knative_stack.changes.summary import Approvers, Change
 from knative_stack.checks import Finding, Level, run_checks
-from knative_stack.checks.health import check_health, health_problems
+from knative_stack.checks.install.health import check_health, health_problems
 from knative_stack.cli import verification
 from knative_stack.cluster.client import UnreachableError
 from knative_stack.cluster.probe import ProbeResult
-from knative_stack.kube.knative import CONTROLLER, config_map
+from knative_stack.knative.ingress.kourier import GATEWAY_SERVICE
+from knative_stack.knative.serving.names import CONTROLLER, config_map
 from knative_stack.kube.objects import CRD, DEPLOYMENT, WEBHOOK_KINDS, ObjectRef
 from knative_stack.kube.paths import put
-from knative_stack.parts.kourier import GATEWAY_SERVICE
 from knative_stack.report import Report
 from tests.unit.cluster_model import cluster, edited, facts
 from tests.unit.scripted_api import conditions, knative_service

@@ -1,0 +1,73 @@
+"""Add-ons that are installed and undeclared, or needed and missing, and the Jobs that an `up` will run."""
+
+from collections.abc import Iterator
+
+from knative_stack.changes import Action
+from knative_stack.checks.findings import Facts, Finding, note, some, warn
+from knative_stack.config import Stack
+from knative_stack.desired import Desired
+from knative_stack.desired.addons import asks_for, missing_addons
+from knative_stack.knative.catalog import PARTS, Part
+from knative_stack.knative.serving.names import version_of
+from knative_stack.kube.objects import Listing, ObjectRef
+
+
+def lookups(stack: Stack, desired: Desired) -> Listing:
+    """The landmark of each add-on that the stack lacks, in case someone else has installed it."""
+    return {part.landmark: part.landmark_api_version for part in missing_addons(desired) if not part.jobs}
+
+
+def check_addons(facts: Facts) -> Iterator[Finding]:
+    """What the change means for each add-on."""
+    for part in missing_addons(facts.desired):
+        is_stacks_own = part.landmark in facts.live.objects
+        if part.landmark in facts.live.others and not is_stacks_own:
+            yield from _warn_if_left_behind(facts, part)
+        elif part.landmark not in facts.live.forbidden or is_stacks_own:
+            yield from _warn_of_services_without_autoscaler(facts, part)
+    for part in PARTS:
+        yield from _point_out_copy_in_manifests(facts, part)
+    for job in facts.desired.jobs:
+        yield from _note_run(facts, job)
+
+
+def _warn_if_left_behind(facts: Facts, part: Part) -> Iterator[Finding]:
+    """An add-on that others installed is no concern of the stack's while it has the stack's version."""
+    installed, target = version_of(facts.live.others[part.landmark]), facts.desired.release.version
+    if installed != target:
+        yield warn(
+            f"{part.landmark} is {part.title}, which this stack does not declare. It stays at "
+            f"{installed or 'its unknown version'}, beside Knative {target}.\n"
+            f"  To adopt it and keep it at the stack's version, add {part.addon} to knative-stack:addons."
+        )
+
+
+def _warn_of_services_without_autoscaler(facts: Facts, part: Part) -> Iterator[Finding]:
+    """The stack's own Services get the same advice offline."""
+    users = [
+        ref.key
+        for ref, service in facts.live.services.items()
+        if ref not in facts.live.objects and asks_for(service, part)
+    ]
+    if users:
+        yield warn(
+            f"These Knative Services ask for {part.title}, which will not be installed: {some(users)}.\n"
+            f"  No new revision of theirs becomes Ready. Add {part.addon} to knative-stack:addons."
+        )
+
+
+def _point_out_copy_in_manifests(facts: Facts, part: Part) -> Iterator[Finding]:
+    if part.addon and part.landmark in facts.desired.causes:
+        is_of_this_version = version_of(facts.desired.objects.get(part.landmark)) == facts.desired.release.version
+        finding = note if is_of_this_version else warn
+        yield finding(
+            f"{part.landmark} comes from manifests, so version, registry, workloads and kubernetesMinVersion do not "
+            f"reach it.\n  Put {part.addon} in knative-stack:addons, in place of its file."
+        )
+
+
+def _note_run(facts: Facts, job: ObjectRef) -> Iterator[Finding]:
+    change = facts.changes.objects.get(job)
+    if change and change.action == Action.CREATE:
+        title = facts.desired.release.owners[job].title
+        yield note(f"After the rollouts, `up` runs {title} as {job}, and waits until it has finished.")

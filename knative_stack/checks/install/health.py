@@ -1,0 +1,113 @@
+"""Whether what is declared is also ready, and is what runs. The gate warns, and `verify` fails."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from knative_stack.checks.findings import Facts, Finding, some, warn
+from knative_stack.checks.install.stopped import stopped_deployments
+from knative_stack.checks.nodes.capacity import reserve_problem
+from knative_stack.cluster.pods import Pod, pods_of, running_digests
+from knative_stack.forecast.rollouts import requested
+from knative_stack.knative.catalog import is_webhook_configuration
+from knative_stack.knative.ingress.kourier import GATEWAY, GATEWAY_CONTAINER, GATEWAY_IMAGE
+from knative_stack.knative.serving.names import has_rules
+from knative_stack.kube.objects import CRD, DEPLOYMENT, SERVICE, Obj, ObjectRef, condition
+from knative_stack.kube.paths import POD_SPEC, containers, get
+from knative_stack.kube.quantity import show_amount
+from knative_stack.kube.scheduling import amounts
+from knative_stack.kube.status import not_ready
+
+
+def check_health(facts: Facts) -> Iterator[Finding]:
+    """Warn of what is broken already, so that nobody takes it for the work of the next `up`."""
+    for ref in facts.desired.release.objects:
+        live = facts.live.objects.get(ref)
+        if live and ref.type == DEPLOYMENT and _is_down(live):
+            yield warn(f"{ref} is down: none of its pods is available. To see why: knative-stack verify")
+    if unready := _unready_services_of_others(facts):
+        yield warn(f"Knative Services that this stack does not declare are not Ready: {some(unready)}.")
+
+
+def health_problems(
+    facts: Facts, causes: Mapping[ObjectRef, Sequence[str]], shown: Callable[[str, Obj], str]
+) -> Iterator[str]:
+    """A line for each thing that fails `verify`. The `causes` of an object that is not ready go below its line.
+
+    `shown` takes the values of Secrets out of what an object's status says.
+    """
+    tls = facts.stack.config.tls
+    for ref, wanted in facts.desired.objects.items():
+        live = facts.live.objects.get(ref)
+        if not live:
+            continue  # The report says that it is missing.
+        if problem := _readiness_problem(ref, live, https=bool(tls and tls.cluster_issuer)):
+            yield "\n".join([f"{ref}: {shown(problem, live)}", *causes.get(ref, ())])
+        if ref.type == DEPLOYMENT:
+            for pod in pods_of(live, facts.live.pods):
+                yield from (f"{ref}: {difference}" for difference in _pod_differences(ref, pod, wanted))
+    for ref in facts.changes.retained:
+        yield f"{ref}: it carries the stack's label, and is not declared"
+    for ref in stopped_deployments(facts):
+        yield f"{ref}: it is scaled to zero"
+    if problem := reserve_problem(facts.stack.config.capacity.reserve, facts.live.nodes, requested(facts.live.pods)):
+        yield f"capacity.reserve: {problem}"
+
+
+def _is_down(deployment: Obj) -> bool:
+    """Whether it should have pods, and has none that is available. One that is scaled to zero has its own check."""
+    status = deployment.get("status")
+    return bool(status and not status.get("availableReplicas") and deployment["spec"].get("replicas", 1) > 0)
+
+
+def _unready_services_of_others(facts: Facts) -> list[str]:
+    """Each as `namespace/name (Knative's reason)`."""
+    unready = []
+    for ref, service in facts.live.services.items():
+        ready = condition(service, "Ready")
+        if ref not in facts.live.objects and ready and ready["status"] != "True":
+            reason = ready.get("reason", "no reason yet")
+            unready.append(f"{ref.key} ({reason})")
+    return unready
+
+
+def _readiness_problem(ref: ObjectRef, live: Obj, *, https: bool) -> str | None:
+    if ref.type == CRD and condition(live, "Established").get("status") != "True":
+        return "it is not established"
+    if is_webhook_configuration(ref) and not has_rules(live):
+        return "Knative's webhook has not registered its rules"
+    if ref.type == SERVICE and _lacks_its_address(live):
+        return "its load balancer has no address. If the cluster has no load balancers, use NodePort or ClusterIP"
+    problem = not_ready(live, https=https)
+    return problem.reason if problem else None
+
+
+def _lacks_its_address(service: Obj) -> bool:
+    is_load_balancer = get(service, ("spec", "type")) == "LoadBalancer"
+    # Where there is no load balancer, `externalIPs` is a common way to give the Service an address all the same.
+    addresses = get(service, ("status", "loadBalancer", "ingress")) or get(service, ("spec", "externalIPs"))
+    return is_load_balancer and not addresses
+
+
+def _pod_differences(ref: ObjectRef, pod: Pod, deployment: Obj) -> Iterator[str]:
+    """Where one of Knative's own pods is not what its Deployment declares, as after an admission webhook changed it."""
+    if not pod.whole:
+        return
+    for path, declared in containers(deployment).items():
+        running = get(pod.whole["spec"], path[len(POD_SPEC) :])
+        wanted = amounts(get(declared, ("resources", "requests")))
+        actual = amounts(get(running, ("resources", "requests")))
+        for name, amount in wanted.items():
+            if actual[name] != amount:
+                yield f"{pod} requests {show_amount(name, actual[name])} of {name}, not {show_amount(name, amount)}"
+    if ref == GATEWAY:
+        yield from _other_digests(pod, pod.whole, str(get(deployment, GATEWAY_IMAGE)))
+
+
+def _other_digests(pod: Pod, whole: Obj, declared_image: str) -> Iterator[str]:
+    pinned = declared_image.partition("@")[2]
+    if not pinned:
+        return
+    # Where the kubelet reports no digest, the pod's own image is all there is to go by.
+    image = str(get(whole["spec"], GATEWAY_IMAGE[len(POD_SPEC) :]))
+    for digest in running_digests([pod], GATEWAY_CONTAINER) or {image.rpartition("@")[2]}:
+        if digest != pinned:
+            yield f"{pod} runs {digest}, not {pinned}"

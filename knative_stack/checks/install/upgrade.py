@@ -1,0 +1,129 @@
+"""The steps between releases that break an install."""
+
+from collections.abc import Iterator
+
+from knative_stack.checks.findings import Facts, Finding, note, refuse, some, warn
+from knative_stack.knative.serving.names import CONTROLLER, MIN_VERSION_VARIABLE, version_of
+from knative_stack.knative.serving.product import STORAGE_MIGRATION
+from knative_stack.knative.settings.reading import NEWEST_READ
+from knative_stack.kube.objects import CRD, DEPLOYMENT
+from knative_stack.kube.paths import Item, containers, get
+from knative_stack.releases.lock import version_key
+from knative_stack.releases.release import NEWEST_KNOWN_MINOR
+
+
+def check_step(facts: Facts) -> Iterator[Finding]:
+    """Refuse to skip a minor version. Every Deployment counts: an interrupted upgrade leaves them at two versions."""
+    desired, live = facts.desired, facts.live.objects
+    target = desired.release.version
+    versions = {ref: version_of(live[ref]) for ref in desired.release.objects if ref.type == DEPLOYMENT and ref in live}
+    if unlabelled := [ref for ref, version in versions.items() if not version]:
+        yield warn(f"The version of {some(unlabelled)} is unknown, so the step to {target} is not checked.")
+    # An add-on that was left behind for several versions stores nothing, and has no other way to catch up.
+    installed = {version for ref, version in versions.items() if version and not desired.release.owners[ref].addon}
+    for version in sorted(installed):
+        if _is_too_far(version, target):
+            yield refuse(
+                f"{version} is installed, and Knative goes one minor version at a time.\n"
+                f"  The steps, with an `up` for each: {' → '.join(_steps(version, target))}\n"
+                "  `knative-stack releases list` has the exact versions."
+            )
+            return
+
+
+def _is_too_far(start: str, end: str) -> bool:
+    start_major, start_minor, _ = version_key(start)
+    end_major, end_minor, _ = version_key(end)
+    return start_major != end_major or abs(start_minor - end_minor) > 1
+
+
+def _steps(start: str, end: str) -> list[str]:
+    """The two versions, with each minor version that lies between them."""
+    _, start_minor, _ = version_key(start)
+    major, end_minor, _ = version_key(end)
+    direction = 1 if end_minor > start_minor else -1
+    between = [f"v{major}.{minor}.x" for minor in range(start_minor + direction, end_minor, direction)]
+    return [start, *between, end]
+
+
+def note_end_of_support(facts: Facts) -> Iterator[Finding]:
+    """Note that the release is no longer supported. It is no fault of the change, and only `verify --strict` fails."""
+    if sentence := facts.desired.release.unsupported:
+        yield note(sentence)
+
+
+def warn_of_unknown_release(facts: Facts) -> Iterator[Finding]:
+    """Say what is not checked for a release that is newer than the tables."""
+    release = facts.desired.release
+    minor, unknown = version_key(release.version)[:2], []
+    if minor > NEWEST_KNOWN_MINOR:
+        unknown.append("the oldest Kubernetes that it starts on")
+    if minor > NEWEST_READ:
+        unknown.append("its new settings and flags, and what a change of those restarts")
+    if unknown and not release.has_known_lifetime:
+        unknown.append("when its support ends")
+    if unknown:
+        yield warn(
+            f"{release.version} is newer than this knative-stack, which cannot check {'; '.join(unknown)}. "
+            "Read its release notes, or upgrade knative-stack."
+        )
+
+
+def check_kubernetes(facts: Facts) -> Iterator[Finding]:
+    """Refuse a Kubernetes on which the pods would exit, and warn of one that only an override lets them run on."""
+    release, running = facts.desired.release, facts.live.kubernetes
+    supported = release.minimum_kubernetes
+    if not supported:
+        return
+    needed = _oldest_that_all_start_on(facts, supported)
+    if version_key(running) < version_key(needed):
+        major, minor, _ = version_key(running)
+        yield refuse(
+            f"The cluster runs Kubernetes {running}, and the pods of {release.version} exit below {needed}.\n"
+            f"  Upgrade Kubernetes or, at your own risk, set knative-stack:kubernetesMinVersion: v{major}.{minor}.0"
+        )
+    elif version_key(running) < version_key(supported):
+        yield warn(f"{release.version} supports Kubernetes from {supported} on, and this is {running}.")
+
+
+def _oldest_that_all_start_on(facts: Facts, supported: str) -> str:
+    """The highest minimum among the release's containers. Each has the supported one unless a variable overrides it."""
+    minimums = []
+    for ref, upstream in facts.desired.release.objects.items():
+        for path in containers(upstream):
+            if container := get(facts.desired.objects.get(ref), path):
+                override = get(container, ("env", Item("name", MIN_VERSION_VARIABLE), "value"))
+                minimums.append(override or supported)
+    return max(minimums, key=version_key, default=supported)
+
+
+def check_stored_versions(facts: Facts) -> Iterator[Finding]:
+    """Refuse a CRD that drops a version in which objects may be stored. The API server would, half-way through."""
+    for ref, wanted in facts.desired.objects.items():
+        if ref.type != CRD:
+            continue
+        stored = get(facts.live.objects.get(ref), ("status", "storedVersions")) or []
+        kept = [version["name"] for version in wanted["spec"]["versions"]]
+        if dropped := sorted(set(stored) - set(kept)):
+            remedy = _how_to_migrate(facts) if facts.desired.owner(ref) else "Migrate them, or keep that version."
+            yield refuse(f"{ref} would drop {', '.join(dropped)}, in which objects may still be stored.\n  {remedy}")
+
+
+def _how_to_migrate(facts: Facts) -> str:
+    installed = version_of(facts.live.objects.get(CONTROLLER)) or "the installed version"
+    return (
+        f"First migrate them: stay at {installed}, add {STORAGE_MIGRATION.addon} to knative-stack:addons, and run "
+        "`pulumi up`."
+    )
+
+
+def list_leftovers(facts: Facts) -> Iterator[Finding]:
+    """Warn of each object that is no longer wanted, and that `up` will not delete."""
+    for ref in facts.leftovers:
+        yield warn(
+            f"{ref} is from the release that was installed, and not the stack's. Delete it with kubectl afterwards."
+        )
+    for ref in facts.changes.retained:
+        yield warn(
+            f"{ref} is no longer declared. It is kept, with all that is in it: delete it, or remove its stack label."
+        )

@@ -1,0 +1,1 @@
+"""Checks of the way that requests take: the ingress, certificates and domains."""

@@ -1,0 +1,109 @@
+"""Knative's TLS switches need cert-manager. With one on and no cert-manager, the controller exits at its next start."""
+
+from collections.abc import Iterator
+
+from knative_stack.checks.after import config_maps_after
+from knative_stack.checks.findings import Facts, Finding, note, refuse, some, warn
+from knative_stack.desired import Desired
+from knative_stack.knative.settings.reading import Settings
+from knative_stack.kube.objects import CRD, Listing, ObjectRef
+from knative_stack.kube.paths import POD_METADATA, get
+from knative_stack.transforms.transform import Objects
+
+# The controller looks for all of these. The first is by far the smallest to read.
+_CRDS = [
+    ObjectRef(*CRD, "", name)
+    for name in (
+        "certificaterequests.cert-manager.io",
+        "certificates.cert-manager.io",
+        "challenges.acme.cert-manager.io",
+        "clusterissuers.cert-manager.io",
+        "issuers.cert-manager.io",
+    )
+]
+# Each switch, with the key of config-certmanager that names its issuer.
+_ISSUER_KEYS = {
+    "cluster-local-domain-tls": "clusterLocalIssuerRef",
+    "external-domain-tls": "issuerRef",
+    "internal-encryption": "systemInternalIssuerRef",
+    "namespace-wildcard-cert-selector": "issuerRef",
+    "system-internal-tls": "systemInternalIssuerRef",
+}
+_DEFAULT_ISSUER = {"kind": "ClusterIssuer", "name": "knative-selfsigned-issuer"}
+_OFF = (None, False, "disabled")
+_NAME_LABEL = "app.kubernetes.io/name"
+
+
+def lookups(desired: Desired) -> Listing:
+    """The CRDs of cert-manager, and the issuers that the declared switches use."""
+    wanted = dict.fromkeys(_crds_to_find(desired), "apiextensions.k8s.io/v1")
+    return wanted | dict.fromkeys(_cluster_issuers(desired.objects), "cert-manager.io/v1")
+
+
+def check_cert_manager(facts: Facts) -> Iterator[Finding]:
+    """Refuses a TLS switch that is on after the change, whoever set it, unless cert-manager is there or declared."""
+    after = config_maps_after(facts)
+    network = Settings.of(after, "config-network")
+    switches = some(network.spellings(key)[0] for key in _switches_on(after))
+    if not switches:
+        return
+    crds = _crds_to_find(facts.desired)
+    if facts.live.forbidden.intersection(crds):
+        yield note(f"Not checked, because you may not read CRDs: whether cert-manager is there for {switches}.")
+    elif missing := [crd for crd in crds if not _will_exist(facts, crd)]:
+        yield refuse(
+            f"config-network has {switches}, which needs cert-manager, and {missing[0]} is neither on the cluster "
+            "nor declared. Routes would freeze, and at its next start Knative's controller would exit.\n"
+            "  Install cert-manager, declare it under manifests, or turn that setting off."
+        )
+    else:
+        if not _has_controller(facts):
+            yield warn(f"config-network has {switches}, but no pod of cert-manager runs, so no certificate is issued.")
+        yield from _check_issuers(facts, after)
+
+
+def _switches_on(objects: Objects) -> list[str]:
+    network = Settings.of(objects, "config-network")
+    return [key for key in _ISSUER_KEYS if network[key] not in _OFF]
+
+
+def _crds_to_find(desired: Desired) -> list[ObjectRef]:
+    """All of them if the stack declares a switch. Otherwise one, in case that a switch was set by hand."""
+    return _CRDS if _switches_on(desired.objects) else _CRDS[:1]
+
+
+def _cluster_issuers(objects: Objects) -> dict[ObjectRef, list[str]]:
+    """The ClusterIssuers that the switches use, each with the keys of config-certmanager that stand for it."""
+    issuers: dict[ObjectRef, list[str]] = {}
+    for key in dict.fromkeys(_ISSUER_KEYS[switch] for switch in _switches_on(objects)):
+        issuer = _DEFAULT_ISSUER | (Settings.of(objects, "config-certmanager")[key] or {})
+        if issuer["kind"] == "ClusterIssuer" and issuer["name"] and issuer.get("group") in (None, "cert-manager.io"):
+            issuers.setdefault(ObjectRef("cert-manager.io", "ClusterIssuer", "", issuer["name"]), []).append(key)
+    return issuers
+
+
+def _check_issuers(facts: Facts, after: Objects) -> Iterator[Finding]:
+    looked_up = _cluster_issuers(facts.desired.objects)
+    tls = facts.stack.config.tls
+    for issuer, keys in _cluster_issuers(after).items():
+        is_known = issuer in looked_up and issuer not in facts.live.forbidden
+        is_left_to_tls_check = tls is not None and tls.cluster_issuer == issuer.name
+        if not is_known or is_left_to_tls_check or _will_exist(facts, issuer):
+            continue
+        lack = f"{issuer} is neither on the cluster nor declared"
+        remedy = f"Create it, or name another in config-certmanager's {some(keys)}."
+        if "systemInternalIssuerRef" in keys:
+            yield refuse(f"{lack}. Without its certificates every route would freeze. {remedy}")
+        else:
+            yield warn(f"{lack}, so no Service will get its certificate. {remedy}")
+
+
+def _will_exist(facts: Facts, ref: ObjectRef) -> bool:
+    return ref in facts.desired.objects or (ref in facts.live.others and ref not in facts.changes.objects)
+
+
+def _has_controller(facts: Facts) -> bool:
+    """Whether a pod of cert-manager runs, or a declared workload will make one."""
+    running = [pod.labels.get(_NAME_LABEL) for pod in facts.live.pods]
+    declared = [get(obj, (*POD_METADATA, "labels", _NAME_LABEL)) for obj in facts.desired.objects.values()]
+    return "cert-manager" in [*running, *declared]

@@ -1,0 +1,77 @@
+"""Whether the declared domains can be had, and which domains lose their Service."""
+
+from collections.abc import Iterator
+
+from knative_stack.checks.findings import Facts, Finding, refuse, some, warn
+from knative_stack.config import Stack
+from knative_stack.desired import Desired
+from knative_stack.errors import choose_from
+from knative_stack.forecast.outlook import is_deleted, objects_after
+from knative_stack.knative.serving.routing import (
+    DOMAIN_CLAIM,
+    DOMAIN_MAPPING,
+    DOMAIN_MAPPING_API_VERSION,
+    mapped_service,
+)
+from knative_stack.kube.bookkeeping import written_by_us
+from knative_stack.kube.objects import KNATIVE_SERVICE, Listing, ObjectRef
+from knative_stack.kube.paths import Path, get
+
+_HOLDER: Path = ("spec", "namespace")
+
+
+def lookups(stack: Stack, desired: Desired) -> Listing:
+    """Every DomainMapping, since anyone's may point at a Service that the change deletes."""
+    return {ObjectRef(*DOMAIN_MAPPING, "", ""): DOMAIN_MAPPING_API_VERSION}
+
+
+def check_domains(facts: Facts) -> Iterator[Finding]:
+    yield from _refuse_held_domains(facts)
+    yield from _refuse_missing_services(facts)
+    yield from _warn_of_deleted_services(facts)
+
+
+def _refuse_held_domains(facts: Facts) -> Iterator[Finding]:
+    """The stack may move a claim of its own to another namespace, unless somebody else's mapping relies on it."""
+    mappings = objects_after(facts, DOMAIN_MAPPING)
+    for ref, claim in facts.desired.objects.items():
+        if ref.type != DOMAIN_CLAIM or ref not in facts.live.objects:
+            continue
+        live = facts.live.objects[ref]
+        holder, wanted = get(live, _HOLDER), get(claim, _HOLDER)
+        is_in_use = ObjectRef(*DOMAIN_MAPPING, holder, ref.name) in mappings
+        if holder != wanted and (is_in_use or not written_by_us(live)):
+            yield refuse(
+                f"The namespace {holder} holds the domain {ref.name}, so {wanted} cannot have it.\n"
+                f"  Use another domain. Or, if {holder} gives it up, delete its DomainMapping and then {ref}."
+            )
+
+
+def _refuse_missing_services(facts: Facts) -> Iterator[Finding]:
+    services = [ref.key for ref in objects_after(facts, KNATIVE_SERVICE)]
+    for domain, entry in facts.stack.config.domains.items():
+        if entry.service in services:
+            continue
+        if is_deleted(facts, ObjectRef(*KNATIVE_SERVICE, *entry.service.split("/"))):
+            yield refuse(
+                f"domains.{domain}: this change deletes its Service, {entry.service}. "
+                "Remove the domain too, or point it at another Service."
+            )
+        else:
+            yield refuse(
+                f"domains.{domain}: the Knative Service {entry.service} is neither declared nor on the cluster."
+                f"{choose_from(entry.service, services, 'There are')}"
+            )
+
+
+def _warn_of_deleted_services(facts: Facts) -> Iterator[Finding]:
+    """A domain that goes with its Service is named too: it is the address that people know."""
+    domains: dict[ObjectRef, list[str]] = {}
+    for ref, mapping in (facts.live.others | facts.live.objects | facts.desired.objects).items():
+        if ref.type != DOMAIN_MAPPING or ref.name in facts.stack.config.domains:
+            continue
+        service = mapped_service(mapping)
+        if service and is_deleted(facts, service):
+            domains.setdefault(service, []).append(ref.name)
+    for service, names in domains.items():
+        yield warn(f"{service} is deleted, so requests to {some(names)} will fail.")

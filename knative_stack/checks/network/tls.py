@@ -1,0 +1,141 @@
+"""Whether HTTPS can work as declared: the issuer is there, and each certificate is sound and covers its hosts."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+
+from knative_stack.checks.after import config_maps_after
+from knative_stack.checks.findings import Facts, Finding, note, refuse, some, warn
+from knative_stack.checks.objects.references import secrets_to_be_made
+from knative_stack.config import Stack
+from knative_stack.desired import Desired
+from knative_stack.errors import StackError
+from knative_stack.forecast.outlook import is_forbidden, objects_after
+from knative_stack.knative.ingress.kourier import INGRESS_CONTROLLER, INGRESS_SETTINGS
+from knative_stack.knative.serving.routing import DOMAIN_MAPPING, mapped_certificate, public_hosts
+from knative_stack.kube.certificates import CERTIFICATE_KEY, PRIVATE_KEY, Certificate, read_certificate
+from knative_stack.kube.objects import KNATIVE_SERVICE, SECRET, Listing, Obj, ObjectRef, condition
+from knative_stack.transforms.tls import shared_certificate
+
+CLUSTER_ISSUER = ("cert-manager.io", "ClusterIssuer")
+RENEWAL_NOTICE = timedelta(weeks=2)
+
+
+def lookups(stack: Stack, desired: Desired) -> Listing:
+    """The issuer, and each Secret with a certificate that the stack uses and does not declare."""
+    tls = stack.config.tls
+    wanted: Listing = dict.fromkeys(_certificate_users(stack, desired), "v1")
+    if tls and tls.cluster_issuer:
+        wanted[ObjectRef(*CLUSTER_ISSUER, "", tls.cluster_issuer)] = "cert-manager.io/v1"
+    return {ref: version for ref, version in wanted.items() if ref not in desired.objects}
+
+
+def check_tls(facts: Facts) -> Iterator[Finding]:
+    yield from _check_issuer(facts)
+    for secret, users in _certificate_users(facts.stack, facts.desired).items():
+        yield from _check_secret(facts, secret, users)
+
+
+def _certificate_users(stack: Stack, desired: Desired) -> dict[ObjectRef, list[ObjectRef]]:
+    """For each Secret with a certificate, the declared objects that name it."""
+    users: dict[ObjectRef, list[ObjectRef]] = {}
+    if stack.config.tls and stack.config.tls.secret:
+        users[shared_certificate(stack.config.tls.secret)] = [INGRESS_SETTINGS, INGRESS_CONTROLLER]
+    for ref, obj in desired.objects.items():
+        if ref.type == DOMAIN_MAPPING and (secret := mapped_certificate(obj)):
+            users.setdefault(secret, []).append(ref)
+    return users
+
+
+def _check_issuer(facts: Facts) -> Iterator[Finding]:
+    tls = facts.stack.config.tls
+    if not tls or not tls.cluster_issuer:
+        return
+    ref = ObjectRef(*CLUSTER_ISSUER, "", tls.cluster_issuer)
+    issuer = objects_after(facts, CLUSTER_ISSUER).get(ref)
+    if is_forbidden(facts, ref):
+        yield note(f"tls.clusterIssuer: whether {ref} exists was not checked, because reading it is forbidden.")
+    elif not issuer:
+        yield refuse(
+            f"tls.clusterIssuer: there is no {ref}, so no certificate would be issued.\n"
+            "  Create it, or declare it under manifests. cert-manager must be installed first."
+        )
+    elif (ready := condition(issuer, "Ready")).get("status") == "False":
+        yield warn(f"{ref} is not Ready, and issues nothing until it is: {ready.get('message', 'no reason is given')}")
+
+
+def _check_secret(facts: Facts, ref: ObjectRef, users: list[ObjectRef]) -> Iterator[Finding]:
+    secret = objects_after(facts, SECRET).get(ref)
+    if not secret:
+        yield from _check_missing(facts, ref, users)
+        return
+    try:
+        certificate = _certificate_in(facts, ref, secret)
+    except StackError as error:
+        # A certificate that someone else broke must not stand in the way of an unrelated change.
+        is_our_change = any(facts.changes.alters(each) for each in (ref, *users))
+        report = refuse if is_our_change else warn
+        yield report(f"The gateway cannot serve {ref}: {error}. Mend the Secret.")
+        return
+    if certificate:
+        yield from _check_dates(ref, certificate, datetime.now(UTC))
+        yield from _check_coverage(ref, certificate, _hosts_served_with(facts, ref))
+
+
+def _check_missing(facts: Facts, ref: ObjectRef, users: list[ObjectRef]) -> Iterator[Finding]:
+    """The certificate of `tls.secret` is one of the references that `check_references` follows."""
+    if is_forbidden(facts, ref) or ref in secrets_to_be_made(facts.desired):
+        return
+    for user in users:
+        if user.type == DOMAIN_MAPPING:
+            report = refuse if user.name in facts.stack.config.domains else warn
+            yield report(
+                f"The domain {user.name} takes its certificate from {ref}, which will not exist.\n"
+                "  Create it, or declare it under secrets."
+            )
+
+
+def _certificate_in(facts: Facts, ref: ObjectRef, secret: Obj) -> Certificate | None:
+    """The certificate that the Secret will hold, or None if that is a new value of `secrets`, which no check sees."""
+    for key in (CERTIFICATE_KEY, PRIVATE_KEY):
+        if key not in (secret.get("data") or {}):
+            raise StackError(f"it has no {key}")
+    if ref.key not in facts.stack.config.secrets:
+        return read_certificate(secret)
+    return None if facts.changes.alters(ref) else read_certificate(facts.live.objects[ref])
+
+
+def _check_dates(ref: ObjectRef, certificate: Certificate, now: datetime) -> Iterator[Finding]:
+    if certificate.ends <= now:
+        yield warn(f"The certificate in {ref} ended on {certificate.ends:%Y-%m-%d}, and clients refuse it. Renew it.")
+    elif certificate.ends <= now + RENEWAL_NOTICE:
+        yield warn(f"The certificate in {ref} ends on {certificate.ends:%Y-%m-%d}, within two weeks. Renew it.")
+    elif certificate.starts > now:
+        yield warn(f"The certificate in {ref} is not valid before {certificate.starts:%Y-%m-%d %H:%M} UTC.")
+
+
+def _check_coverage(ref: ObjectRef, certificate: Certificate, hosts: list[str]) -> Iterator[Finding]:
+    uncovered = [host for host in hosts if not certificate.covers(host)]
+    if not uncovered:
+        return
+    message = (
+        f"The certificate in {ref} does not cover {some(uncovered)}, so clients will refuse it there.\n"
+        f"  It covers {some(certificate.names) or 'no DNS name'}."
+    )
+    if any(name.startswith("*.") for name in certificate.names):
+        message += " A * stands for one label only."
+    yield warn(message)
+
+
+def _hosts_served_with(facts: Facts, secret: ObjectRef) -> list[str]:
+    """The hosts at which the gateway shows this certificate, those of others' Services included."""
+    tls = facts.stack.config.tls
+    shared = shared_certificate(tls.secret) if tls and tls.secret else None
+    hosts = []
+    for ref, mapping in objects_after(facts, DOMAIN_MAPPING).items():
+        if (mapped_certificate(mapping) or shared) == secret:
+            hosts.append(ref.name)
+    if secret == shared:
+        config_maps = config_maps_after(facts)
+        for service in objects_after(facts, KNATIVE_SERVICE).values():
+            hosts += public_hosts(service, config_maps)
+    return sorted(set(hosts))

@@ -1,0 +1,1 @@
+"""Checks of where pods can run, and of the room there."""

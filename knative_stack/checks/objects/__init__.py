@@ -1,0 +1,1 @@
+"""Checks that hold for objects of any kind."""

@@ -1,0 +1,1 @@
+"""Checks of Knative Services, whoever deployed them."""

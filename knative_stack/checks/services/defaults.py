@@ -1,0 +1,60 @@
+"""Knative's controller applies today's defaults to every Service and revision that it looks at, however old."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from knative_stack.changes import Action
+from knative_stack.checks.findings import Facts, Finding, some, warn
+from knative_stack.knative.serving.names import config_map
+from knative_stack.knative.serving.service_defaults import SERVICE_LINKS, keeps_its_revision, service_defaults
+from knative_stack.kube.objects import Obj, ObjectRef
+from knative_stack.kube.paths import Path, get
+
+_DEFAULTS = (config_map("config-defaults"), config_map("config-features"))
+
+
+def reached_by_new_defaults(facts: Facts) -> list[ObjectRef]:
+    """The live Services that stay, and lack a field whose default this change alters."""
+    if not any(map(facts.changes.alters, _DEFAULTS)):
+        return []
+    return [
+        ref
+        for ref, service in facts.live.services.items()
+        if facts.changes.action(ref) != Action.DELETE
+        and _filled_in(service, facts.live.objects) != _filled_in(service, facts.desired.objects)
+    ]
+
+
+def warn_of_new_defaults(facts: Facts) -> Iterator[Finding]:
+    """Name the Services that the changed defaults give a new revision, leave stuck, or restart."""
+    reached = reached_by_new_defaults(facts)
+    named = [ref for ref in reached if _keeps_revision_name(facts, ref)]
+    if stuck := [ref.key for ref in named if _gains_a_default(facts, ref)]:
+        yield warn(
+            f"The new defaults leave {some(stuck)} stuck, because a revision that has a name cannot take them.\n"
+            "  Knative then applies no change to it, not even of its traffic. Give the revision a new name."
+        )
+    if unwritten := [ref.key for ref in reached if ref not in named and ref not in facts.changes.objects]:
+        yield warn(
+            f"The new defaults make a new revision of {some(unwritten)}.\n"
+            "  That happens when Knative next looks at each: within ten hours, or when anything about it changes."
+        )
+    if reached:
+        yield warn(
+            f"The new defaults can restart the pods of {some(ref.key for ref in reached)}.\n"
+            "  Knative also gives them to each running revision that has no such value, within ten hours."
+        )
+
+
+def _keeps_revision_name(facts: Facts, ref: ObjectRef) -> bool:
+    live = facts.live.services[ref]
+    return keeps_its_revision(live, facts.desired.objects.get(ref, live))
+
+
+def _gains_a_default(facts: Facts, ref: ObjectRef) -> bool:
+    return any(value is not None for value in _filled_in(facts.live.services[ref], facts.desired.objects).values())
+
+
+def _filled_in(service: Obj, objects: dict[ObjectRef, Obj]) -> dict[Path, Any]:
+    defaults = service_defaults(service, objects)
+    return {path: value for path, value in defaults.items() if get(service, path) is None and path != SERVICE_LINKS}

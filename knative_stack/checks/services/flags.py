@@ -1,0 +1,76 @@
+"""Knative lets a feature flag that is in use be turned off, and then refuses every edit of those Services."""
+
+from collections.abc import Iterator
+
+from knative_stack.changes import Action
+from knative_stack.checks.after import config_maps_after
+from knative_stack.checks.findings import Facts, Finding, refuse, some
+from knative_stack.knative.settings.reading import Settings
+from knative_stack.kube.objects import KNATIVE_SERVICE, ObjectRef
+from knative_stack.transforms.features import FEATURES, SECURE_DEFAULTS, is_on, missing_flags
+
+
+def users_losing_flags(facts: Facts) -> dict[str, list[ObjectRef]]:
+    """For each flag that this change takes away, the live Services that need it and are not deleted."""
+    after = config_maps_after(facts)
+    users: dict[str, list[ObjectRef]] = {}
+    for ref, service in facts.live.services.items():
+        if facts.changes.action(ref) == Action.DELETE:
+            continue
+        for flag in missing_flags(service, after):
+            if flag not in missing_flags(service, facts.live.objects):
+                users.setdefault(flag, []).append(ref)
+    return users
+
+
+def check_flags(facts: Facts) -> Iterator[Finding]:
+    """Refuses a change that leaves a Service without a flag that it needs.
+
+    A declared Service can give a flag up, because it is then written before the flags are. So it cannot also gain one,
+    or get new secure defaults.
+    """
+    gains_a_flag, misses_defaults = _gains_a_flag(facts), _misses_secure_defaults(facts)
+    for flag, users in users_losing_flags(facts).items():
+        turned_off = flag if is_on(flag, facts.live.objects) else SECURE_DEFAULTS
+        keep = _line_that_enables(flag)
+        if others := [ref for ref in users if ref not in facts.desired.objects]:
+            yield refuse(
+                f"This change turns off {turned_off}, which {some(others)} cannot do without.\n  To keep it on: {keep}"
+            )
+        elif gains_a_flag or misses_defaults:
+            also = "turns on another" if gains_a_flag else f"that update would still get the old {SECURE_DEFAULTS}"
+            yield refuse(
+                f"This change turns off {turned_off}, which {some(users)} needs until it is updated, and {also}.\n"
+                f"  Keep it on for this one `up`: {keep}"
+            )
+    yield from _refuse_updates_without_flag(facts)
+
+
+def _gains_a_flag(facts: Facts) -> bool:
+    """Whether a declared Service needs a flag that is not on yet."""
+    services = (obj for ref, obj in facts.desired.objects.items() if ref.type == KNATIVE_SERVICE)
+    return any(missing_flags(service, facts.live.objects) for service in services)
+
+
+def _misses_secure_defaults(facts: Facts) -> bool:
+    """Whether the secure defaults change, so that a Service written before the flags is not as the report has it."""
+    before, after = (Settings.of(side, FEATURES) for side in (facts.live.objects, config_maps_after(facts)))
+    return bool(before[SECURE_DEFAULTS] != after[SECURE_DEFAULTS])
+
+
+def _refuse_updates_without_flag(facts: Facts) -> Iterator[Finding]:
+    """Pulumi starts an update by writing the live object back, which Knative denies if one of its flags is off."""
+    after = config_maps_after(facts)
+    for ref, service in facts.live.services.items():
+        if facts.changes.action(ref) != Action.CHANGE:
+            continue
+        for flag in missing_flags(service, facts.live.objects):
+            if flag in missing_flags(service, after):
+                yield refuse(
+                    f"{ref} uses {flag}, which is off, so Knative denies every update of it.\n"
+                    f"  Turn it on for this one `up`: {_line_that_enables(flag)}"
+                )
+
+
+def _line_that_enables(flag: str) -> str:
+    return f"knative-stack:configMaps: {{{FEATURES}: {{{flag}: enabled}}}}"

@@ -1,0 +1,202 @@
+"""Objects that Knative's webhook would deny as they stand, such as a Service whose timeout is above a new maximum.
+
+Such an object is **stranded**: it runs on, but any edit that does not also mend it is denied. Pulumi cannot mend it,
+because it starts every update by writing the live object back unchanged. So the gate gives the command that does.
+"""
+
+import json
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from knative_stack.changes import Action
+from knative_stack.checks.after import config_maps_after
+from knative_stack.checks.findings import Facts, Finding, refuse, some, warn
+from knative_stack.knative.serving.annotations import AUTOSCALER_CLASS, INITIAL_SCALE, MAX_SCALE, METRIC, Annotation
+from knative_stack.knative.serving.names import WEBHOOK, config_map, has_rules, version_of
+from knative_stack.knative.serving.service_defaults import REVISION_NAME, TIMEOUT
+from knative_stack.knative.settings.reading import TABLE, Outcome, Settings
+from knative_stack.kube.objects import KNATIVE_SERVICE, WEBHOOK_KINDS, Obj, ObjectRef
+from knative_stack.kube.paths import POD_METADATA, POD_SPEC, Path, get
+from knative_stack.transforms.transform import Objects
+
+# Not one of kubectl's managers, so that the gate does not take the repair for a hand edit.
+_REPAIR_MANAGER = "knative-stack-repair"
+
+_CONCURRENCY: Path = (*POD_SPEC, "containerConcurrency")
+_ANNOTATIONS: Path = (*POD_METADATA, "annotations")
+_OWN_AUTOSCALER, _ITS_METRICS = "kpa.autoscaling.knative.dev", ("concurrency", "rps")
+
+
+@dataclass(frozen=True)
+class Excess:
+    """A field of a Service that a setting does not allow."""
+
+    path: Path
+    value: Any
+    # The setting, such as "max-scale-limit: 10".
+    limit: str
+    # A value that is allowed, for a Service that declares none. None removes the field.
+    default: Any = None
+
+    def __str__(self) -> str:
+        return f"{self.path[-1]} {self.value}"
+
+
+def excesses(service: Obj, config_maps: Objects) -> list[Excess]:
+    """The fields for which Knative's webhook denies the Service, under the settings in `config_maps`."""
+    defaults, scaler = Settings.of(config_maps, "config-defaults"), Settings.of(config_maps, "config-autoscaler")
+    return [*_above_defaults(service, defaults), *_above_autoscaler(service, scaler)]
+
+
+def check_limits(facts: Facts) -> Iterator[Finding]:
+    """Refuses a change that must write a stranded object, and warns of the other Services that it strands."""
+    after = config_maps_after(facts)
+    newly_stranded: dict[str, list[str]] = {}
+    for ref, wanted in facts.desired.objects.items():
+        if ref.type == KNATIVE_SERVICE and (refusal := _refuse_service(facts, ref, wanted, after)):
+            yield refusal
+    for ref, service in facts.live.services.items():
+        if ref in facts.changes.objects:
+            continue
+        for excess in excesses(service, after):
+            if all(excess.path != earlier.path for earlier in excesses(service, facts.live.objects)):
+                newly_stranded.setdefault(excess.limit, []).append(f"{ref} ({excess})")
+    for limit, services in newly_stranded.items():
+        yield warn(
+            f"With {limit}, Knative will deny every edit of {some(services)} that does not also change that value. "
+            "Their pods run on. Change the value first, or keep the old setting."
+        )
+    yield from _refuse_config_maps(facts, after)
+
+
+def _above_defaults(service: Obj, defaults: Settings) -> Iterator[Excess]:
+    timeout, concurrency = get(service, TIMEOUT), get(service, _CONCURRENCY)
+    if isinstance(timeout, int) and timeout > defaults["max-revision-timeout-seconds"]:
+        limit = _shown(defaults, "max-revision-timeout-seconds")
+        yield Excess(TIMEOUT, timeout, limit, defaults["revision-timeout-seconds"])
+    most = defaults["container-concurrency-max-limit"]
+    # Zero means no limit. Where that is not allowed, the highest limit comes nearest to it.
+    zero_allowed = defaults["allow-container-concurrency-zero"]
+    default = defaults["container-concurrency"] or (0 if zero_allowed else most)
+    if isinstance(concurrency, int) and concurrency > most:
+        yield Excess(_CONCURRENCY, concurrency, _shown(defaults, "container-concurrency-max-limit"), default)
+    elif concurrency == 0 and not zero_allowed:
+        yield Excess(_CONCURRENCY, concurrency, _shown(defaults, "allow-container-concurrency-zero"), default)
+
+
+def _above_autoscaler(service: Obj, scaler: Settings) -> Iterator[Excess]:
+    metadata = get(service, POD_METADATA)
+
+    def excess(annotation: Annotation, setting: str) -> Excess:
+        return Excess(
+            (*_ANNOTATIONS, str(annotation.key(metadata))), annotation.read(metadata), _shown(scaler, setting)
+        )
+
+    limit, most = scaler["max-scale-limit"], MAX_SCALE.read(metadata)
+    if limit and most is not None and not 1 <= most <= limit:
+        yield excess(MAX_SCALE, "max-scale-limit")
+    if INITIAL_SCALE.read(metadata) == 0 and not scaler["allow-zero-initial-scale"]:
+        yield excess(INITIAL_SCALE, "allow-zero-initial-scale")
+    scaled_by_knative = not AUTOSCALER_CLASS.key(metadata) and scaler["pod-autoscaler-class"] == _OWN_AUTOSCALER
+    if scaled_by_knative and METRIC.read(metadata) not in (None, *_ITS_METRICS):
+        yield excess(METRIC, "pod-autoscaler-class")
+
+
+def _shown(given: Settings, key: str) -> str:
+    return f"{key}: {str(given[key]).lower()}"
+
+
+def _is_adopted(facts: Facts, ref: ObjectRef) -> bool:
+    """Whether `up` adopts the object. It then applies the declared fields without first writing the live ones back."""
+    return facts.changes.action(ref) == Action.ADOPT
+
+
+def _refuse_service(facts: Facts, ref: ObjectRef, wanted: Obj, after: Objects) -> Finding | None:
+    """The refusal for a declared Service that this change writes, and that Knative would deny."""
+    if ref not in facts.changes.objects:
+        return None
+    if declared := excesses(wanted, after):
+        return refuse(
+            f"{ref} declares {declared[0]}, which Knative denies with {declared[0].limit}. Change one of the two."
+        )
+    live = facts.live.services.get(ref, {})
+    stranded = excesses(live, after)
+    if _is_adopted(facts, ref):
+        stranded = [excess for excess in stranded if get(wanted, excess.path) is None]
+    if not stranded:
+        return None
+    values = {excess.path: _first_given(get(wanted, excess.path), excess.default) for excess in stranded}
+    if get(live, REVISION_NAME):
+        values[REVISION_NAME] = None  # Knative denies a changed template that keeps its name.
+    reasons = " and ".join(f"{excess}, which Knative denies with {excess.limit}" for excess in stranded)
+    return refuse(
+        f"{ref} has {reasons}. Pulumi's update would fail on the old value.\n"
+        f"  Mend it with this command, which makes a new revision, and run `up` again:\n"
+        f"  {_patch_command(facts, ref, values)}"
+    )
+
+
+def _first_given(declared: Any, default: Any) -> Any:
+    return default if declared is None else declared
+
+
+def _refuse_config_maps(facts: Facts, after: Objects) -> Iterator[Finding]:
+    """A first install writes the ConfigMaps before the webhook runs, so they may hold what it denies."""
+    if not _webhook_judges_config_maps(facts.live.objects):
+        return
+    for name in TABLE:
+        ref = config_map(name)
+        if facts.changes.action(ref) not in (Action.ADOPT, Action.CHANGE):
+            continue
+        version = version_of(facts.live.objects[ref])
+        live = Settings.of(after if _is_adopted(facts, ref) else facts.live.objects, name, version)
+        if values := _repair(live, Settings.of(facts.desired.objects, name).data, version):
+            yield refuse(
+                f"{ref} holds settings that Knative denies ({some(sorted(_denied_keys(live) & live.data.keys()))}). "
+                f"Pulumi's update would fail on the old values.\n  Mend it with this command, and run `up` again:\n"
+                f"  {_patch_command(facts, ref, {('data', key): text for key, text in values.items()})}"
+            )
+
+
+def _webhook_judges_config_maps(live: Objects) -> bool:
+    registered = any(
+        ref.kind in WEBHOOK_KINDS and ref.name == "config.webhook.serving.knative.dev" and has_rules(obj)
+        for ref, obj in live.items()
+    )
+    return registered and bool(get(live.get(WEBHOOK), ("status", "availableReplicas")))
+
+
+def _denied_keys(given: Settings) -> set[str]:
+    """The keys for which the webhook denies the ConfigMap. For a broken rule, that is each key of the rule."""
+    denied = set()
+    for key in given.data:
+        setting = given.setting(key)
+        if setting and setting.if_wrong == Outcome.DENIED and given.fault(key):
+            denied.add(key)
+    for rule in given.broken_rules():
+        if rule.if_wrong == Outcome.DENIED:
+            for key in rule.keys:
+                denied.update([key, *given.spellings(key)])
+    return denied
+
+
+def _repair(live: Settings, declared: dict[str, str], version: str | None) -> dict[str, str | None]:
+    """The keys to set to their declared values, or to remove, so that the webhook takes the ConfigMap again."""
+    repair: dict[str, str | None] = {}
+    # Mending one key can break its rule with another, which must then be mended too.
+    while keys := _denied_keys(Settings(live.name, live.data | repair, version)) - repair.keys():
+        repair |= {key: declared.get(key) for key in sorted(keys)}
+    return {key: text for key, text in repair.items() if text != live.data.get(key)}
+
+
+def _patch_command(facts: Facts, ref: ObjectRef, values: dict[Path, Any]) -> str:
+    patch: dict[Any, Any] = {}
+    for path, value in values.items():
+        parent = patch
+        for step in path[:-1]:
+            parent = parent.setdefault(step, {})
+        parent[path[-1]] = value
+    options = [f"--field-manager={_REPAIR_MANAGER}", "--type=merge", "-p", json.dumps(patch)]
+    return f"{ref.kubectl('patch', facts.live.context)} {shlex.join(options)}"

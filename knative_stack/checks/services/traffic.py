@@ -1,0 +1,126 @@
+"""What Knative would refuse of a named revision or a traffic split, or accept and never make Ready."""
+
+from collections.abc import Iterator
+
+from knative_stack.changes.deviations import covers
+from knative_stack.checks.findings import Facts, Finding, note, refuse, some, warn
+from knative_stack.config import Stack
+from knative_stack.desired import Desired
+from knative_stack.errors import choose_from
+from knative_stack.forecast.outlook import is_deleted, is_forbidden
+from knative_stack.knative.serving.names import SERVICE_API_VERSION, SERVICE_LABEL
+from knative_stack.knative.serving.service_defaults import REVISION_NAME, keeps_its_revision, without_service_defaults
+from knative_stack.knative.serving.traffic import targets
+from knative_stack.kube.bookkeeping import is_template_redeclared
+from knative_stack.kube.defaults import normalized
+from knative_stack.kube.display import short_path
+from knative_stack.kube.objects import KNATIVE_SERVICE, Listing, Obj, ObjectRef, condition, labels
+from knative_stack.kube.paths import POD_METADATA, POD_SPEC, Path, get, put, within
+
+REVISION = ("serving.knative.dev", "Revision")
+CONFIGURATION = ("serving.knative.dev", "Configuration")
+
+_TEMPLATE: Path = ("spec", "template")
+
+
+def lookups(stack: Stack, desired: Desired) -> Listing:
+    """The revisions around each Service that names any, and the Configuration that numbers its next one."""
+    wanted: Listing = {}
+    for ref, service in desired.objects.items():
+        if ref.type == KNATIVE_SERVICE and _names_revisions(service):
+            wanted[ObjectRef(*REVISION, ref.namespace, "")] = SERVICE_API_VERSION
+            if not get(service, REVISION_NAME):
+                wanted[ObjectRef(*CONFIGURATION, ref.namespace, ref.name)] = SERVICE_API_VERSION
+    return wanted
+
+
+def check_traffic(facts: Facts) -> Iterator[Finding]:
+    for ref, service in facts.desired.objects.items():
+        if ref.type != KNATIVE_SERVICE or ref not in facts.changes.objects or not _names_revisions(service):
+            continue
+        yield from _check_revision_name(facts, ref, service)
+        needed = (ObjectRef(*REVISION, ref.namespace, ""), ObjectRef(*CONFIGURATION, ref.namespace, ref.name))
+        if any(is_forbidden(facts, lookup) for lookup in needed):
+            yield note(f"The revisions that {ref} names were not checked, because reading them is forbidden.")
+        else:
+            yield from _check_targets(facts, ref, service)
+
+
+def _names_revisions(service: Obj) -> bool:
+    return bool(get(service, REVISION_NAME)) or any(target.get("revisionName") for target in targets(service))
+
+
+def _template_changes(facts: Facts, ref: ObjectRef) -> list[Path]:
+    return [field.path for field in facts.changes.fields(ref) if within(field.path, _TEMPLATE)]
+
+
+def _check_revision_name(facts: Facts, ref: ObjectRef, service: Obj) -> Iterator[Finding]:
+    """A revision never changes. An earlier name may come back, as after a `git revert`, with its template."""
+    name, changes = get(service, REVISION_NAME), _template_changes(facts, ref)
+    is_redeclared = ref in facts.live.objects and is_template_redeclared(facts.live.objects[ref], service)
+    if not name or not (changes or is_redeclared):
+        return
+    is_in_services = facts.desired.causes[ref][0] == "services"
+    remedy = f"Give {'revision' if is_in_services else 'spec.template.metadata.name'} a new name."
+    earlier = facts.live.others.get(ObjectRef(*REVISION, ref.namespace, name))
+    if keeps_its_revision(facts.live.objects.get(ref, {}), service):
+        yield refuse(
+            f"{ref}: its template changes, and is still named {name}. Knative never changes a revision.\n"
+            f"  What changes: {some(map(short_path, changes)) or 'how it is written, and no value'}\n  {remedy}"
+        )
+    elif earlier and not _was_made_from(earlier, service, facts):
+        yield refuse(f"{ref}: the revision {name} exists already, and was made from another template.\n  {remedy}")
+
+
+def _was_made_from(revision: Obj, service: Obj, facts: Facts) -> bool:
+    """Whether the revision is this Service's, and has its template's spec, labels and annotations."""
+    if labels(revision).get(SERVICE_LABEL) != service["metadata"]["name"]:
+        return False
+    then, now = (
+        normalized(without_service_defaults(each, facts.live.objects))
+        for each in (put(service, POD_SPEC, revision["spec"]), service)
+    )
+    return then == now and covers(revision["metadata"], get(service, POD_METADATA))
+
+
+def _check_targets(facts: Facts, ref: ObjectRef, service: Obj) -> Iterator[Finding]:
+    staying, coming = _revisions_that_stay(facts, ref.namespace), _revisions_to_come(facts, ref.namespace)
+    for target in targets(service):
+        name = target.get("revisionName")
+        if not name or name in coming:
+            continue
+        if name not in staying:
+            own = [other for other in [*staying, *coming] if other.startswith(f"{ref.name}-")]
+            yield refuse(
+                f"{ref}: its traffic names the revision {name}, which is not on the cluster and is not made by this "
+                f"change. Name one that is.{choose_from(name, sorted(set(own)), 'It will have')}"
+            )
+        elif (ready := condition(staying[name], "Ready")).get("status") == "False":
+            # Its message can have a container's last words, and so a Secret's value.
+            describe = ObjectRef(*REVISION, ref.namespace, name).kubectl("describe", facts.live.context)
+            yield warn(
+                f"{ref}: its traffic names {name}, which has failed ({ready.get('reason', 'no reason given')}). "
+                f"No split applies until it is Ready.\n  To see why: {describe}"
+            )
+
+
+def _revisions_that_stay(facts: Facts, namespace: str) -> dict[str, Obj]:
+    """The namespace's revisions by name, without those of a Service that this change deletes."""
+    staying = {}
+    for ref, revision in facts.live.others.items():
+        if ref.type == REVISION and ref.namespace == namespace:
+            owner = ObjectRef(*KNATIVE_SERVICE, namespace, labels(revision).get(SERVICE_LABEL, ""))
+            if not is_deleted(facts, owner):
+                staying[ref.name] = revision
+    return staying
+
+
+def _revisions_to_come(facts: Facts, namespace: str) -> list[str]:
+    """The names of the revisions that this change makes in the namespace."""
+    names = []
+    for ref, service in facts.desired.objects.items():
+        if ref.type == KNATIVE_SERVICE and ref.namespace == namespace and _template_changes(facts, ref):
+            configuration = facts.live.others.get(ObjectRef(*CONFIGURATION, namespace, ref.name))
+            generation = get(configuration, ("metadata", "generation")) or 0
+            names.append(get(service, REVISION_NAME) or f"{ref.name}-{generation + 1:05d}")
+    return names

@@ -1,0 +1,375 @@
+"""What a change means, in a few sentences for a reader who does not know Kubernetes.
+
+In them, a Knative Service is an "app", and a revision is a "version" of it.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+from knative_stack.changes import Action, ObjectChange
+from knative_stack.changes.deviations import Deviation
+from knative_stack.changes.summary import Change, Impact, Notice
+from knative_stack.checks import Facts
+from knative_stack.checks.findings import some
+from knative_stack.checks.services.defaults import reached_by_new_defaults
+from knative_stack.checks.services.traffic import CONFIGURATION, REVISION
+from knative_stack.errors import count
+from knative_stack.forecast.restarts import changes_template, restarts_every_revision
+from knative_stack.forecast.rollouts import play
+from knative_stack.knative.serving.names import SERVING_NAMESPACE, VISIBILITY_LABEL, config_map
+from knative_stack.knative.serving.routing import DOMAIN_CLAIM, DOMAIN_MAPPING
+from knative_stack.knative.serving.traffic import LATEST, REVISION_NAME, TRAFFIC, describe_traffic_change, shares, tags
+from knative_stack.knative.settings.reading import Settings
+from knative_stack.kube.objects import DEPLOYMENT, HPA, KNATIVE_SERVICE, NAMESPACE, PDB, SERVICE, Obj, ObjectRef
+from knative_stack.kube.paths import Path, get, put, within
+from knative_stack.transforms.tls import EXTERNAL_TLS, HTTP_PROTOCOL, NETWORK, SCHEME
+
+_ACTIVATOR = ObjectRef(*DEPLOYMENT, SERVING_NAMESPACE, "activator")
+_MAPPED_APP = ("spec", "ref", "name")
+_VISIBILITY = ("metadata", "labels", VISIBILITY_LABEL)
+_MAKE_ADDRESSES = ("domain-template", "ingress-class", "tag-template")
+# These say how many copies of a program run. No request is answered differently for them.
+_SCALING_KINDS = (HPA, PDB)
+# Each of these runs a program, and restarts it when its template changes.
+_PROGRAM_KINDS = (DEPLOYMENT, ("apps", "DaemonSet"), ("apps", "StatefulSet"))
+# Creating one of these takes nothing from what runs already.
+_HARMLESS_WHEN_NEW = (KNATIVE_SERVICE, DOMAIN_MAPPING, DOMAIN_CLAIM, NAMESPACE)
+_GRAVEST_FIRST = [Notice.POSSIBLE, Notice.UNKNOWN, Notice.UNLIKELY]
+# Beyond this many, things are counted and not named.
+_FEW = 3
+
+_NONE_OF_THESE = (
+    "Nothing is deleted or replaced, no traffic moves, nothing restarts, and no address or room is given up."
+)
+
+
+class Effect(NamedTuple):
+    notice: Notice
+    sentence: str
+
+
+def impact_of(facts: Facts, change: Change) -> Impact:
+    """Return the impact of a change that is not empty."""
+    if facts.stack.config.uninstall:
+        return _of_uninstall(facts, change)
+    disturbing: list[Callable[[Facts], Iterable[Effect]]] = [_removals, _apps, _domains, _restarts, _addresses, _room]
+    effects = [effect for find in disturbing for effect in find(facts)]
+    if not effects:
+        effects.append(Effect(Notice.UNLIKELY, _NONE_OF_THESE))
+    effects = [
+        *_release(facts, change),
+        *effects,
+        *_additions(facts),
+        *_kept(facts),
+        *_not_judged(facts, change),
+        *signers(change),
+    ]
+    effects.sort(key=lambda effect: _GRAVEST_FIRST.index(effect.notice))
+    return Impact(notice=effects[0].notice, lines=[effect.sentence for effect in effects])
+
+
+def _of_uninstall(facts: Facts, change: Change) -> Impact:
+    lines = ["Removes Knative, the platform that runs the apps, and all else that this stack has on the cluster."]
+    own = [each for each in _with_action(facts, Action.DELETE) if each.ref not in facts.desired.release.objects]
+    effects = [*_sentences_of(own), *_kept(facts), *signers(change)]
+    return Impact(notice=Notice.POSSIBLE, lines=lines + [effect.sentence for effect in effects])
+
+
+def _kept(facts: Facts) -> Iterator[Effect]:
+    if kept := [change.ref for change in _with_action(facts, Action.KEEP)]:
+        yield Effect(Notice.UNLIKELY, f"Leaves on the cluster, and no longer manages: {some(kept, _FEW)}.")
+
+
+def _release(facts: Facts, change: Change) -> Iterator[Effect]:
+    if change.installed not in (None, change.version):
+        sentence = f"Moves Knative, the platform that runs the apps, from {change.installed} to {change.version}."
+        yield Effect(_if_apps_exist(facts), sentence)
+    elif _is_first_install(facts):
+        yield Effect(Notice.UNLIKELY, f"Installs Knative {change.version}, the platform that runs the apps.")
+
+
+def _removals(facts: Facts) -> Iterator[Effect]:
+    return _sentences_of(_with_action(facts, Action.DELETE, Action.REPLACE))
+
+
+def _sentences_of(removals: list[ObjectChange]) -> Iterator[Effect]:
+    """Yield what is deleted or replaced, with the objects that share a consequence in one sentence."""
+    alike: dict[tuple[Notice, str], list[str]] = {}
+    domains = {change.ref.name for change in removals if change.ref.type == DOMAIN_MAPPING}
+    for change in removals:
+        if change.ref.type == DOMAIN_CLAIM and change.ref.name in domains:
+            continue  # The sentence about the address says it.
+        notice, sentence, name = _removal(change)
+        alike.setdefault((notice, sentence), []).append(name)
+    for (notice, sentence), names in alike.items():
+        yield Effect(notice, sentence.format(some(names, _FEW)))
+
+
+def _removal(change: ObjectChange) -> tuple[Notice, str, str]:
+    """Return how noticeable the removal is, a sentence with {} for the object, and what to call the object."""
+    ref = change.ref
+    verb = "Deletes" if change.action == Action.DELETE else "Deletes and makes anew"
+    if change.loses_data:
+        return Notice.POSSIBLE, f"{verb} {{}}. The data stored there is lost.", str(ref)
+    if ref.type in _SCALING_KINDS:
+        return Notice.UNLIKELY, f"{verb} {{}}.", str(ref)
+    if change.action == Action.REPLACE:
+        return Notice.POSSIBLE, f"{verb} {{}}. What depends on that may fail in between.", str(ref)
+    if ref.type == KNATIVE_SERVICE:
+        return Notice.POSSIBLE, "Deletes {}. Requests sent there will fail.", f"the app {ref.key}"
+    if ref.type == DOMAIN_MAPPING:
+        return Notice.POSSIBLE, "Gives up {}. Requests sent there will fail.", f"the address {ref.name}"
+    if ref.type in (DEPLOYMENT, SERVICE):
+        return Notice.POSSIBLE, "Deletes {}. What depends on that will fail.", str(ref)
+    return Notice.UNKNOWN, "Deletes {}.", str(ref)
+
+
+def _apps(facts: Facts) -> Iterator[Effect]:
+    """Yield whose traffic moves, and which apps get a new version."""
+    moves: list[str] = []
+    by_step: dict[tuple[str, int], list[str]] = {}
+    for change in _with_action(facts, Action.CHANGE, Action.ADOPT):
+        if change.ref.type != KNATIVE_SERVICE:
+            continue
+        live, wanted = _with_revisions_named(facts, change)
+        paths = [field.path for field in change.fields]
+        if TRAFFIC in paths and (words := describe_traffic_change(live, wanted)):
+            app = f"the app {change.ref.key}"
+            if _serving(live) != _serving(wanted):
+                moves.append(f"Moves requests between versions of {app}: {words}.")
+            elif tags(live).items() <= tags(wanted).items():
+                yield Effect(Notice.UNLIKELY, f"Adds an extra address to {app}: {words}.")
+            else:
+                moves.append(f"Moves or gives up an extra address of {app}: {words}.")
+        if changes_template(paths):
+            revision = get(wanted, REVISION_NAME) or LATEST
+            exists = ObjectRef(*REVISION, change.ref.namespace, revision) in facts.live.others
+            step = "Goes back to an earlier version" if exists else "Starts a new version"
+            by_step.setdefault((step, shares(wanted).get(revision, 0)), []).append(f"the app {change.ref.key}")
+    for (step, share), apps in by_step.items():
+        start = f"{step} of {some(apps, _FEW)}"
+        if share:
+            yield Effect(Notice.POSSIBLE, f"{start}. Once ready, it gets {share}% of the requests.")
+        else:
+            yield Effect(Notice.UNLIKELY, f"{start}. It gets no share of the requests.")
+    for sentence in moves[:_FEW]:
+        yield Effect(Notice.POSSIBLE, sentence)
+    if len(moves) > _FEW:
+        yield Effect(Notice.POSSIBLE, f"Moves the requests of {count(len(moves) - _FEW, 'more app')}.")
+
+
+def _with_revisions_named(facts: Facts, change: ObjectChange) -> tuple[Obj, Obj]:
+    """Return the live and the wanted Service, each with the name of its revision, if Knative's choice of one is known.
+
+    Without names, "latest" would stand for two revisions, and neither would match a target that names it.
+    """
+    ref = change.ref
+    live, wanted = facts.live.objects[ref], facts.desired.objects[ref]
+    running = coming = get(live, ("status", "latestReadyRevisionName"))
+    if changes_template(field.path for field in change.fields):
+        configuration = facts.live.others.get(ObjectRef(*CONFIGURATION, ref.namespace, ref.name))
+        generation = get(configuration, ("metadata", "generation"))
+        coming = f"{ref.name}-{generation + 1:05d}" if generation else None
+    return (
+        put(live, REVISION_NAME, get(live, REVISION_NAME) or running),
+        put(wanted, REVISION_NAME, get(wanted, REVISION_NAME) or coming),
+    )
+
+
+def _serving(service: Obj) -> dict[str, int]:
+    return {revision: share for revision, share in shares(service).items() if share}
+
+
+def _domains(facts: Facts) -> Iterator[Effect]:
+    for change in _with_action(facts, Action.CHANGE, Action.ADOPT):
+        ref = change.ref
+        if ref.type == DOMAIN_MAPPING and any(field.path == _MAPPED_APP for field in change.fields):
+            app = f"{ref.namespace}/{get(facts.desired.objects[ref], _MAPPED_APP)}"
+            yield Effect(Notice.POSSIBLE, f"Moves the requests for {ref.name} to the app {app}.")
+
+
+def _restarts(facts: Facts) -> Iterator[Effect]:
+    at_once, later = facts.changes.restarting_settings(), facts.changes.restarting_settings(later=True)
+    if (at_once or later) and facts.live.services:
+        running = sum(len(pods) for pods in facts.live.service_pods.values())
+        when = "" if at_once else " within ten hours"
+        yield Effect(Notice.POSSIBLE, f"Restarts every app{when} ({_copies(running)}). Slow requests may be cut off.")
+    if reached := reached_by_new_defaults(facts):
+        apps = some((f"the app {ref.key}" for ref in reached), _FEW)
+        yield Effect(Notice.POSSIBLE, f"Gives new default settings to {apps}, which can restart for them.")
+
+    in_path, beside, others = list[ObjectChange](), list[ObjectChange](), list[ObjectChange]()
+    for change in facts.changes.objects.values():
+        if not _restarts_in_place(change):
+            continue
+        if _carries_requests(facts, change.ref):
+            in_path.append(change)
+        elif change.ref in facts.desired.release.objects:
+            beside.append(change)
+        else:
+            others.append(change)
+    if in_path:
+        sentence = f"Restarts the part of Knative that requests pass through ({_names(in_path)})."
+        consequence = "Slow requests may be cut off." if facts.live.services else "There is no app yet."
+        yield Effect(_if_apps_exist(facts), f"{sentence} {consequence}")
+    if others:
+        yield Effect(Notice.POSSIBLE, f"Restarts programs of your own ({_names(others)}).")
+    if beside:
+        yield Effect(Notice.UNLIKELY, f"Restarts a part of Knative that no request passes through ({_names(beside)}).")
+
+
+def _restarts_in_place(change: ObjectChange) -> bool:
+    if change.action not in (Action.CHANGE, Action.ADOPT) or change.ref.type not in _PROGRAM_KINDS:
+        return False
+    # Only a Deployment's pods are counted.
+    return change.restarts != 0 and changes_template(field.path for field in change.fields)
+
+
+def _addresses(facts: Facts) -> Iterator[Effect]:
+    for change in _with_action(facts, Action.CHANGE, Action.ADOPT):
+        ref = change.ref
+        fields = [field for field in change.fields if _is_address(ref, field)]
+        if not fields:
+            continue
+        if ref.type == SERVICE:
+            yield Effect(Notice.POSSIBLE, f"Gives up an address or port at which {ref} is reached from outside.")
+        elif ref.type == KNATIVE_SERVICE and fields[0].wanted:
+            yield Effect(Notice.POSSIBLE, f"Gives up the public address of the app {ref.key}.")
+        elif ref.type == KNATIVE_SERVICE:
+            yield Effect(Notice.POSSIBLE, f"Makes the app {ref.key} public.")
+        elif facts.live.services and all(map(_ends_a_scheme, fields)):
+            sentence = "Changes whether the apps answer at http:// or https://. Old addresses may stop working."
+            yield Effect(Notice.POSSIBLE, sentence)
+        elif facts.live.services:
+            yield Effect(Notice.POSSIBLE, "Changes how the apps' addresses are made. Old ones may stop answering.")
+
+
+def _room(facts: Facts) -> Iterator[Effect]:
+    outcome = play(facts)
+    cpu, memory = outcome.growth("cpu"), outcome.growth("memory")
+    taken = []
+    if cpu > 0:
+        unit = "of a CPU core" if cpu < 1000 else "CPU core" if cpu == 1000 else "CPU cores"
+        taken.append(f"{cpu / 1000:g} {unit}")
+    if memory > 0:
+        taken.append(f"{memory / 2**20:.0f} MiB of memory")
+    if taken:
+        yield Effect(Notice.UNLIKELY, f"Takes more room on the cluster's machines: {' and '.join(taken)}.")
+    if outcome.stuck:
+        names = some((rollout.ref for rollout in outcome.stuck), _FEW)
+        yield Effect(Notice.POSSIBLE, f"There is no room to start {names}, so the change would stop half-way.")
+
+
+def _additions(facts: Facts) -> Iterator[Effect]:
+    created = [change.ref for change in _with_action(facts, Action.CREATE)]
+    if missing := [ref for ref in created if _has_gone_missing(facts, ref)]:
+        yield Effect(Notice.POSSIBLE, f"Puts back what has gone missing from the cluster: {some(missing, _FEW)}.")
+    apps = [f"the app {ref.key}" for ref in created if ref.type == KNATIVE_SERVICE and ref not in missing]
+    if apps:
+        yield Effect(Notice.UNLIKELY, f"Adds {some(apps, _FEW)}.")
+    addresses = [f"the address {ref.name}" for ref in created if ref.type == DOMAIN_MAPPING and ref not in missing]
+    if addresses:
+        yield Effect(Notice.UNLIKELY, f"Adds {some(addresses, _FEW)}.")
+    if jobs := [ref.name for ref in created if ref in facts.desired.jobs]:
+        yield Effect(Notice.UNLIKELY, f"Runs a one-off task of Knative's own: {some(jobs, _FEW)}.")
+
+
+def _not_judged(facts: Facts, summary: Change) -> Iterator[Effect]:
+    """Yield the objects whose change no other sentence accounts for. They are never passed off as harmless."""
+    summaries = {entry.object: entry for entry in summary.objects}
+    refs = []
+    for change in _with_action(facts, Action.CREATE, Action.CHANGE, Action.ADOPT):
+        ref = change.ref
+        if ref.type in _SCALING_KINDS:
+            continue
+        if change.action == Action.CREATE:
+            is_expected = ref in facts.desired.release.objects or ref.type in _HARMLESS_WHEN_NEW
+            is_judged = is_expected or _has_gone_missing(facts, ref)
+        else:
+            fields = zip(change.fields, summaries[str(ref)].fields, strict=True)
+            is_judged = all(shown.upstream or _is_accounted_for(facts, ref, field) for field, shown in fields)
+        if not is_judged:
+            refs.append(ref)
+    if refs:
+        yield Effect(
+            Notice.UNKNOWN, f"Changes settings whose effect on users this report cannot judge: {some(refs, _FEW)}."
+        )
+
+
+def signers(change: Change) -> Iterator[Effect]:
+    """Yield what the change does to who may sign, and to the gate's own settings."""
+    if change.approvers.differ:
+        yield Effect(Notice.UNLIKELY, "Changes who may approve changes.")
+    if change.settings:
+        names = some(setting.path for setting in change.settings)
+        yield Effect(Notice.UNLIKELY, f"Changes the rules by which changes are checked: {names}.")
+
+
+def _is_accounted_for(facts: Facts, ref: ObjectRef, field: Deviation) -> bool:
+    """Return whether one of the other sentences tells what changing this field does."""
+    if ref.type == KNATIVE_SERVICE:
+        return within(field.path, ("spec",)) or field.path == _VISIBILITY
+    if ref.type == DOMAIN_MAPPING:
+        return field.path == _MAPPED_APP
+    if ref.type in _PROGRAM_KINDS:
+        if field.path == ("spec", "replicas"):
+            return ref in facts.desired.release.objects and bool(field.wanted)
+        return "resources" in field.path or field.path[-1] == "image" or "metadata" in field.path
+    return restarts_every_revision(ref, field.path) or _is_address(ref, field)
+
+
+def _is_address(ref: ObjectRef, field: Deviation) -> bool:
+    """Return whether changing the field can end an address that answers now, or open an app to the public."""
+    if ref.type == SERVICE:
+        if field.path == ("spec", "type"):
+            old, new = str(field.live), str(field.wanted)
+            return old == "LoadBalancer" or (old == "NodePort" and new != "LoadBalancer")
+        return field.path[-1] in ("nodePort", "loadBalancerIP") and field.live is not None
+    if ref.type == KNATIVE_SERVICE:
+        return field.path == _VISIBILITY
+    if ref == config_map("config-domain"):
+        return field.path[0] == "data" and field.path[-1] != "_example"
+    return ref == NETWORK and (_setting(field)[-1] in _MAKE_ADDRESSES or _ends_a_scheme(field))
+
+
+def _setting(field: Deviation) -> Path:
+    """Return the path of a key of config-network, in its current spelling."""
+    return (*field.path[:-1], Settings(NETWORK.name, {}).key_of(str(field.path[-1])))
+
+
+def _ends_a_scheme(field: Deviation) -> bool:
+    """Return whether this change to config-network can turn HTTPS off, or put a redirect in plain HTTP's place."""
+    if _setting(field) == HTTP_PROTOCOL:
+        return str(field.wanted).lower() == "redirected"
+    return _setting(field) in (SCHEME, EXTERNAL_TLS) and str(field.live).lower() in ("https", "enabled")
+
+
+def _carries_requests(facts: Facts, deployment: ObjectRef) -> bool:
+    """Return whether it is the activator, or the gateway by which an ingress is recognised."""
+    gateways = [part.landmark for part in facts.desired.parts if part.ingress_class]
+    return deployment == _ACTIVATOR or deployment in gateways
+
+
+def _has_gone_missing(facts: Facts, ref: ObjectRef) -> bool:
+    """Return whether the last completed change left this object, which must now be created."""
+    return facts.live.receipt is not None and ref in facts.live.receipt.objects
+
+
+def _is_first_install(facts: Facts) -> bool:
+    return not any(ref.type == DEPLOYMENT and ref in facts.live.objects for ref in facts.desired.release.objects)
+
+
+def _if_apps_exist(facts: Facts) -> Notice:
+    return Notice.POSSIBLE if facts.live.services else Notice.UNLIKELY
+
+
+def _with_action(facts: Facts, *actions: Action) -> list[ObjectChange]:
+    return [change for change in facts.changes.objects.values() if change.action in actions]
+
+
+def _names(changes: list[ObjectChange]) -> str:
+    return some(change.ref.name for change in changes)
+
+
+def _copies(pods: int) -> str:
+    return "1 running copy" if pods == 1 else f"{pods} running copies"

@@ -1,0 +1,1 @@
+"""Knative Serving: its parts, settings and kinds."""

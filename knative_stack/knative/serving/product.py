@@ -1,0 +1,98 @@
+"""The parts that Knative Serving publishes: its CRDs, its core, and two add-ons."""
+
+from knative_stack.knative.part import Part, StartupSetting, Webhook
+from knative_stack.knative.serving.names import CONTROLLER, SERVING_NAMESPACE, WEBHOOK, config_map
+from knative_stack.kube.objects import CRD, DEPLOYMENT, SECRET, ObjectRef
+from knative_stack.kube.status import JOB
+
+ACTIVATOR = ObjectRef(*DEPLOYMENT, SERVING_NAMESPACE, "activator")
+AUTOSCALER = ObjectRef(*DEPLOYMENT, SERVING_NAMESPACE, "autoscaler")
+HPA_AUTOSCALER = ObjectRef(*DEPLOYMENT, SERVING_NAMESPACE, "autoscaler-hpa")
+
+_REPOSITORY = "knative/serving"
+_API_GROUPS = ("serving.knative.dev", "autoscaling.internal.knative.dev", "networking.internal.knative.dev")
+_MIGRATION_JOB = "storage-version-migration-serving-"
+
+# Each list has the key's older spellings too.
+_INTERNAL_TLS_KEYS = ("system-internal-tls", "internal-encryption")
+_CERTIFICATE_KEYS = (
+    "external-domain-tls",
+    "auto-tls",
+    "autoTLS",
+    "cluster-local-domain-tls",
+    "namespace-wildcard-cert-selector",
+)
+_EXPORTER_KEYS = ("metrics-*", "tracing-*", "runtime-export-interval")
+_MESH_KEYS = ("enable-mesh-pod-addressability", "mesh-compatibility-mode")
+
+
+def controller_settings(*deployments: ObjectRef) -> tuple[StartupSetting, ...]:
+    """The settings that every controller built on Knative's libraries reads only when it starts."""
+    return (
+        StartupSetting(config_map("config-leader-election"), ("*",), deployments),
+        StartupSetting(config_map("config-observability"), _EXPORTER_KEYS, deployments),
+    )
+
+
+def _webhook(kind: str, name: str, groups: tuple[str, ...]) -> Webhook:
+    configuration = ObjectRef("admissionregistration.k8s.io", f"{kind}WebhookConfiguration", "", name)
+    return Webhook(configuration, WEBHOOK, groups)
+
+
+CRDS = Part(
+    name="crds",
+    title="Serving",
+    repository=_REPOSITORY,
+    file="1-serving-crds.yaml",
+    landmark=ObjectRef(*CRD, "", "services.serving.knative.dev"),
+    landmark_api_version="apiextensions.k8s.io/v1",
+    owns_crds=True,
+)
+
+CORE = Part(
+    name="serving-core",
+    title="Serving",
+    repository=_REPOSITORY,
+    file="2-serving-core.yaml",
+    landmark=CONTROLLER,
+    namespaces=(SERVING_NAMESPACE,),
+    webhooks=(
+        _webhook("Validating", "config.webhook.serving.knative.dev", ("",)),
+        _webhook("Mutating", "webhook.serving.knative.dev", _API_GROUPS),
+        _webhook("Validating", "validation.webhook.serving.knative.dev", _API_GROUPS),
+    ),
+    runtime_fields={ObjectRef(*SECRET, SERVING_NAMESPACE, "webhook-certs"): (("data",),)},
+    startup_settings=(
+        StartupSetting(config_map("config-network"), _INTERNAL_TLS_KEYS, (CONTROLLER, ACTIVATOR)),
+        StartupSetting(config_map("config-network"), _CERTIFICATE_KEYS, (CONTROLLER,)),
+        StartupSetting(config_map("config-network"), _MESH_KEYS, (ACTIVATOR, AUTOSCALER)),
+        StartupSetting(config_map("config-observability"), _EXPORTER_KEYS, (ACTIVATOR,)),
+        *controller_settings(CONTROLLER, WEBHOOK, AUTOSCALER),
+    ),
+    autoscaler_class="kpa.autoscaling.knative.dev",
+)
+
+HPA = Part(
+    name="hpa",
+    title="the HPA autoscaler",
+    repository=_REPOSITORY,
+    file="4-serving-hpa.yaml",
+    landmark=HPA_AUTOSCALER,
+    addon="hpa",
+    namespaces=(SERVING_NAMESPACE,),
+    startup_settings=controller_settings(HPA_AUTOSCALER),
+    autoscaler_class="hpa.autoscaling.knative.dev",
+)
+
+# The file's second Job deletes objects by name, which no preview could show. It is not in `jobs`, so it never runs.
+STORAGE_MIGRATION = Part(
+    name="storage-migration",
+    title="the storage version migration",
+    repository=_REPOSITORY,
+    file="5-serving-post-install-jobs.yaml",
+    landmark=ObjectRef(*JOB, SERVING_NAMESPACE, _MIGRATION_JOB),
+    landmark_api_version="batch/v1",
+    addon="storageMigration",
+    namespaces=(SERVING_NAMESPACE,),
+    jobs=(_MIGRATION_JOB,),
+)

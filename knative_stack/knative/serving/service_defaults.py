@@ -1,0 +1,103 @@
+"""What Knative's webhook fills into a Knative Service, by `config-defaults` and `secure-pod-defaults`."""
+
+from typing import Any
+
+from knative_stack.knative.settings.reading import Settings
+from knative_stack.kube.derived import derived_defaults
+from knative_stack.kube.objects import Obj, ObjectRef
+from knative_stack.kube.paths import POD_SPEC, Path, containers, get, put
+from knative_stack.kube.quantity import canonical, is_quantity
+
+TIMEOUT: Path = (*POD_SPEC, "timeoutSeconds")
+IDLE_TIMEOUT: Path = (*POD_SPEC, "idleTimeoutSeconds")
+RESPONSE_START_TIMEOUT: Path = (*POD_SPEC, "responseStartTimeoutSeconds")
+# Knative fills this one in when it creates the Service, and never later.
+SERVICE_LINKS: Path = (*POD_SPEC, "enableServiceLinks")
+REVISION_NAME: Path = ("spec", "template", "metadata", "name")
+
+_RESOURCES = ("cpu", "memory", "ephemeral-storage")
+_FIRST_UNPRIVILEGED_PORT = 1024
+
+
+def service_defaults(service: Obj, objects: dict[ObjectRef, Obj]) -> dict[Path, Any]:
+    """Each field that the webhook can fill in, with the value that it gives if the Service has none; or None.
+
+    `objects` has Knative's ConfigMaps.
+    """
+    configured = Settings.of(objects, "config-defaults")
+    security = Settings.of(objects, "config-features")["secure-pod-defaults"]
+    defaults = _revision_defaults(service, configured)
+    for path, container in containers(service).items():
+        for field, value in _security_defaults(service, container, security).items():
+            defaults[(*path, "securityContext", field)] = value
+        if "initContainers" not in path:
+            defaults |= _resource_defaults(path, configured)
+    return defaults
+
+
+def without_service_defaults(service: Obj, objects: dict[ObjectRef, Obj]) -> Obj:
+    """The Service without the values that the webhook would fill in again."""
+    for path, default in (service_defaults(service, objects) | derived_defaults(service)).items():
+        if get(service, path) == default:
+            service = put(service, path, None)
+    return service
+
+
+def left_by_write_back(live: Obj, objects: dict[ObjectRef, Obj]) -> dict[Path, Any]:
+    """The defaults that an update leaves although the new Service would not get them.
+
+    Pulumi starts an update by writing the live object back, so the webhook also judges these by the old timeout.
+    """
+    if get(live, REVISION_NAME):
+        return {}
+    defaults = service_defaults(live, objects)
+    partial_timeouts = (IDLE_TIMEOUT, RESPONSE_START_TIMEOUT)
+    return {path: defaults[path] for path in partial_timeouts if defaults[path] and get(live, path) is None}
+
+
+def keeps_its_revision(live: Obj, wanted: Obj) -> bool:
+    """Whether the revision has a name that stays. Knative then fills nothing in, and lets nothing in it change."""
+    name = get(wanted, REVISION_NAME)
+    return bool(name) and name == get(live, REVISION_NAME)
+
+
+def _revision_defaults(service: Obj, configured: Settings) -> dict[Path, Any]:
+    def if_shorter(seconds: int) -> int | None:
+        """The two partial timeouts are filled in only where they are shorter than the Service's whole timeout."""
+        return seconds if 0 < seconds < (get(service, TIMEOUT) or timeout) else None
+
+    timeout, response_start = (
+        configured["revision-timeout-seconds"],
+        configured["revision-response-start-timeout-seconds"],
+    )
+    return {
+        TIMEOUT: timeout,
+        IDLE_TIMEOUT: if_shorter(configured["revision-idle-timeout-seconds"] or 0),
+        RESPONSE_START_TIMEOUT: if_shorter(timeout if response_start is None else response_start),
+        (*POD_SPEC, "containerConcurrency"): configured["container-concurrency"],
+        SERVICE_LINKS: {"true": True, "false": False}.get(configured["enable-service-links"]),
+    }
+
+
+def _resource_defaults(container: Path, configured: Settings) -> dict[Path, Any]:
+    defaults: dict[Path, Any] = {}
+    for bound in ("request", "limit"):
+        for resource in _RESOURCES:
+            text = configured.data.get(f"revision-{resource}-{bound}", "")
+            defaults[(*container, "resources", f"{bound}s", resource)] = canonical(text) if is_quantity(text) else None
+    return defaults
+
+
+def _security_defaults(service: Obj, container: Obj, level: str) -> Obj:
+    pod = get(service, (*POD_SPEC, "securityContext")) or {}
+    ports = [port.get("containerPort", 0) for port in container.get("ports") or []]
+    capabilities = {"drop": ["ALL"]}
+    if any(port < _FIRST_UNPRIVILEGED_PORT for port in ports):
+        capabilities["add"] = ["NET_BIND_SERVICE"]
+    defaults = {
+        "allowPrivilegeEscalation": False,
+        "capabilities": capabilities,
+        "seccompProfile": None if get(pod, ("seccompProfile", "type")) else {"type": "RuntimeDefault"},
+        "runAsNonRoot": True if level == "enabled" and "runAsNonRoot" not in pod else None,
+    }
+    return defaults if level in ("enabled", "allowrootbounded") else dict.fromkeys(defaults)

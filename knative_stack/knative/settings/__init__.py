@@ -1,0 +1,1 @@
+"""What any product's tables of settings are made of, and how they are read."""

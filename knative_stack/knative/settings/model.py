@@ -1,0 +1,64 @@
+"""What the tables are made of."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum
+
+from knative_stack.knative.settings.forms import Form
+
+# A release's major and minor version, such as (1, 22).
+Minor = tuple[int, int]
+
+
+class Outcome(Enum):
+    """What Knative does about a wrong value. Each member's value is the sentence that tells the user."""
+
+    DENIED = "Knative's webhook would deny it, and where no webhook judges it, a process would exit at every start."
+    EXITS = "No webhook judges this, and a process would exit at every start."
+    IGNORED = "Knative would ignore anything else."
+    UNUSABLE = "Knative would accept it, and then make hosts, pods or Services that do not work."
+    # The only one that is a warning.
+    FALLS_BACK = "Knative uses its default instead."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Versioned:
+    # The first and the last minor version that have it.
+    since: Minor | None = None
+    until: Minor | None = None
+
+    def applies_to(self, minor: Minor) -> bool:
+        return (self.since or minor) <= minor <= (self.until or minor)
+
+
+@dataclass(frozen=True)
+class Setting(Versioned):
+    """One key of a ConfigMap. A key that ends in `*` stands for all that start so."""
+
+    key: str
+    form: Form
+    # Given only where a rule or a check needs it, and for what is read at start.
+    default: str | None = None
+    # Earlier spellings, which Knative still reads. The key itself wins over them, and an earlier one over a later.
+    old: tuple[str, ...] = ()
+    # Knative reads this key only while that one is not empty.
+    only_with: str | None = None
+    if_wrong: Outcome = Outcome.DENIED
+
+    def covers(self, key: str) -> bool:
+        if self.key.endswith("*"):
+            return key.startswith(self.key[:-1]) and key != self.key[:-1]
+        return key == self.key or key in self.old
+
+
+@dataclass(frozen=True)
+class Rule(Versioned):
+    """What must hold between keys. `holds` is given their values, in the order of `keys`."""
+
+    keys: tuple[str, ...]
+    holds: Callable[..., object]
+    expected: str
+    if_wrong: Outcome = Outcome.DENIED
+
+
+Table = dict[str, tuple[Setting | Rule, ...]]

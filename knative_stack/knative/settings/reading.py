@@ -1,0 +1,110 @@
+"""Knative's ConfigMaps, read as Knative's own parsers read them. `serving.py` and `kourier.py` are the tables."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+from knative_stack.knative.ingress.kourier.settings import KOURIER
+from knative_stack.knative.serving.names import SERVING_NAMESPACE, config_map
+from knative_stack.knative.serving.settings import SERVING
+from knative_stack.knative.settings.model import Minor, Outcome, Rule, Setting
+from knative_stack.kube.objects import Obj, ObjectRef
+from knative_stack.kube.paths import get
+
+__all__ = ["TABLE", "Outcome", "Rule", "Setting", "Settings"]
+
+TABLE = SERVING | KOURIER
+# The newest release whose parsers the tables follow.
+NEWEST_READ: Minor = (1, 23)
+
+
+class Settings:
+    """The data of one ConfigMap, as one release reads it. With no `version`, that is the newest in the tables."""
+
+    def __init__(self, name: str, data: Mapping[str, Any], version: str | None = None) -> None:
+        self.name = name
+        self.data = {key: text for key, text in data.items() if key != "_example" and isinstance(text, str)}
+        self.minor = _minor(version) if version else NEWEST_READ
+        self.known, self.rules = _rows(name, self.minor)
+
+    @classmethod
+    def of(cls, objects: dict[ObjectRef, Obj], name: str, version: str | None = None) -> "Settings":
+        """Those of the ConfigMap of this name among `objects`. If there is none, every key has its default."""
+        return cls(name, get(objects.get(config_map(name)), ("data",)) or {}, version)
+
+    @classmethod
+    def at(cls, ref: ObjectRef, data: Mapping[str, Any], version: str) -> "Settings":
+        """Those of any part's ConfigMap. The tables are not for one in another namespace that only shares a name."""
+        return cls(ref.name if ref.namespace == SERVING_NAMESPACE else f"{ref.namespace}/{ref.name}", data, version)
+
+    @property
+    def knows_every_key(self) -> bool:
+        """Whether the table has all that this release reads here. It has not for a release newer than itself."""
+        return self.name in TABLE and self.minor <= NEWEST_READ
+
+    def setting(self, key: str) -> Setting | None:
+        """The table's row for a key in any spelling, or None if this release does not read the key."""
+        return _setting(self.name, self.minor, key)
+
+    def spellings(self, key: str) -> list[str]:
+        """The keys under which this setting is given. The first is the one that counts."""
+        setting = self.setting(key)
+        names = (setting.key, *setting.old) if setting and setting.old else (key,)
+        return [name for name in names if name in self.data]
+
+    def __getitem__(self, key: str) -> Any:
+        """The value in force: the one given if it is valid, else the default, else None."""
+        if not (setting := self.setting(key)):
+            return None
+        given = self.spellings(key)
+        if given and self.fault(given[0]) is None and self._is_read(setting):
+            return setting.form.read(self.data[given[0]])
+        return None if setting.default is None else setting.form.read(setting.default)
+
+    def key_of(self, spelling: str) -> str:
+        """The key that an old spelling stands for. Any other stays as it is."""
+        setting = self.setting(spelling)
+        return setting.key if setting and spelling in setting.old else spelling
+
+    def fault(self, key: str) -> str | None:
+        """What a key that is given should be instead, or None if Knative takes it or does not read it."""
+        setting = self.setting(key)
+        if not setting or not self._is_read(setting):
+            return None
+        # A spelling that another one overrides is parsed, but its range does not matter.
+        read = setting.form.read if key == self.spellings(key)[0] else setting.form.parse
+        try:
+            read(self.data[key])
+        except ValueError as error:
+            return f"{setting.form.expected} ({error})" if str(error) else setting.form.expected
+        return None
+
+    def broken_rules(self) -> list[Rule]:
+        """The rules that do not hold. One with a faulty key is left out, since that key has no value to judge."""
+        broken = []
+        for rule in self.rules:
+            has_faulty_key = any(self.fault(given) for key in rule.keys for given in self.spellings(key))
+            if not has_faulty_key and not rule.holds(*(self[key] for key in rule.keys)):
+                broken.append(rule)
+        return broken
+
+    def _is_read(self, setting: Setting) -> bool:
+        return setting.only_with is None or bool(self.data.get(setting.only_with))
+
+
+@cache
+def _rows(name: str, minor: Minor) -> tuple[list[Setting], list[Rule]]:
+    """The settings and the rules that this release has for the ConfigMap."""
+    rows = [row for row in TABLE.get(name, ()) if row.applies_to(minor)]
+    return [row for row in rows if isinstance(row, Setting)], [row for row in rows if isinstance(row, Rule)]
+
+
+@cache
+def _setting(name: str, minor: Minor, key: str) -> Setting | None:
+    known, _ = _rows(name, minor)
+    return next((setting for setting in known if setting.covers(key)), None)
+
+
+def _minor(version: str) -> Minor:
+    major, minor, _ = version.removeprefix("v").split(".")
+    return int(major), int(minor)
