@@ -17,7 +17,7 @@ from knative_stack.components.state import identity
 from knative_stack.enforcement import Enforcer
 from knative_stack.errors import StackError
 from knative_stack.gate import Plan
-from knative_stack.kube.bookkeeping import INVENTORY, RECEIPT
+from knative_stack.knative.serving.names import INVENTORY, RECEIPT
 from knative_stack.kube.objects import Obj, ObjectRef, whole_numbers
 
 # A plain `pulumi destroy` runs no program. It fails, and prints the names of the state's delete hooks.

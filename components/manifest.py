@@ -9,8 +9,9 @@ from pathlib import Path
 import pulumi
 from pulumi_kubernetes.yaml import ConfigFile
 
+from knative_stack.kinds import has_fields_of_its_own
 from knative_stack.kube.bookkeeping import DECLARED
-from knative_stack.kube.objects import Obj, ObjectRef, annotations, has_fields_of_its_own, whole_numbers
+from knative_stack.kube.objects import Obj, ObjectRef, annotations, whole_numbers
 
 # Gives the object as Pulumi should have it, or None to drop it, and sets its options.
 Shape = Callable[[Obj, pulumi.ResourceOptions], Obj | None]

@@ -81,7 +81,7 @@ class Order:
         confirmed = _after(dependencies, read_back)
         if not facts.stack.config.gateway.probe or facts.stack.config.uninstall:
             return confirmed
-        return _after_wait(confirmed, partial(probe_obstacle, self._plan.client, facts.desired))
+        return _after_wait(confirmed, partial(probe_obstacle, self._plan.client, facts.desired.objects))
 
     def _of(self, refs: Iterable[ObjectRef]) -> Dependencies:
         names = list(dict.fromkeys(map(str, refs)))

@@ -10,25 +10,19 @@ from knative_stack.components.order import Order
 from knative_stack.components.secrets import with_values
 from knative_stack.components.state import IN_A_PART
 from knative_stack.gate import Plan
+from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.knative.serving.service_defaults import SERVICE_LINKS
-from knative_stack.kube.bookkeeping import (
-    DECLARED,
-    RETAINED,
-    SKIP_AWAIT,
-    TAKEN_BACK_AT,
-    TEMPLATE,
-    stamp,
-    template_mark,
-    versions_written,
-)
-from knative_stack.kube.objects import CRD, KNATIVE_SERVICE, SECRET, Obj, ObjectRef, annotations
+from knative_stack.knative.serving.traffic import template_mark
+from knative_stack.kube.bookkeeping import DECLARED, RETAINED, SKIP_AWAIT, TAKEN_BACK_AT, TEMPLATE, stamp
+from knative_stack.kube.objects import CRD, SECRET, Obj, ObjectRef, annotations
+from knative_stack.kube.ownership import versions_written
 from knative_stack.kube.paths import get, put_all, show
 from knative_stack.kube.runtime import REPLICAS, runtime_fields
 from knative_stack.planner import dry_run_would_mislead
 from knative_stack.transforms.transform import run
 
 
-class Part(pulumi.ComponentResource):
+class PartComponent(pulumi.ComponentResource):
     """All parts have one type, so an object keeps its URN when it moves to another part."""
 
     resources: pulumi.Output[Resources]

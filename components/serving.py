@@ -11,14 +11,13 @@ from knative_stack.cluster.ledger import Ledger
 from knative_stack.components.hooks import Hooks
 from knative_stack.components.manifest import Resources
 from knative_stack.components.order import Dependencies, Order
-from knative_stack.components.part import Part
+from knative_stack.components.part import PartComponent
 from knative_stack.components.provider import given_provider, make_provider
 from knative_stack.components.state import GUARD, KEPT
 from knative_stack.gate import Plan
-from knative_stack.knative.serving.names import SERVING_NAMESPACE
-from knative_stack.kube.bookkeeping import INVENTORY, stamp
-from knative_stack.kube.objects import KNATIVE_SERVICE, SECRET, Obj, ObjectRef, without_empty
-from knative_stack.kube.status import DOMAIN_MAPPING
+from knative_stack.knative.serving.names import DOMAIN_MAPPING, INVENTORY, KNATIVE_SERVICE, SERVING_NAMESPACE
+from knative_stack.kube.bookkeeping import stamp
+from knative_stack.kube.objects import SECRET, Obj, ObjectRef, without_empty
 
 
 class KnativeServing(pulumi.ComponentResource):
@@ -64,7 +63,7 @@ class KnativeServing(pulumi.ComponentResource):
         hooks = self._hooks.of_objects
         child = pulumi.ResourceOptions(parent=self, providers=[self.provider])
         part_names = dict.fromkeys(map(desired.part, desired.sources))
-        resources = [Part(name, part, plan, self.order, hooks, child).resources for part in part_names]
+        resources = [PartComponent(name, part, plan, self.order, hooks, child).resources for part in part_names]
         if plan.inventory:
             manifest = Ledger(inventory=plan.inventory).inventory_manifest()
             options = pulumi.ResourceOptions(depends_on=self.order.before[INVENTORY], hooks=hooks)

@@ -10,7 +10,7 @@ from knative_stack.checks.objects.state import State, StateEntry, check_state, i
 from knative_stack.cluster.snapshot import read_objects
 from knative_stack.errors import StackError
 from knative_stack.gate import Plan
-from knative_stack.kube.bookkeeping import INVENTORY, RECEIPT
+from knative_stack.knative.serving.names import INVENTORY, RECEIPT
 from knative_stack.kube.objects import Obj, ObjectRef
 from knative_stack.kube.paths import get
 

@@ -40,7 +40,7 @@ def wait_for_rollouts(project: Project) -> None:
 def wait_for_webhook(project: Project) -> None:
     """The sample has no webhook, so its certificate is written for it."""
     client = project.sandbox.client()
-    for kind in WEBHOOK_KINDS:
+    for _, kind in WEBHOOK_KINDS:
         for ref in filter(
             is_webhook_configuration, map(ObjectRef.of, client.each("admissionregistration.k8s.io/v1", kind))
         ):

@@ -17,7 +17,8 @@ from knative_stack.cluster.waits import Obstacle
 from knative_stack.desired.secrets import as_comparable
 from knative_stack.errors import StackError
 from knative_stack.gate import Plan
-from knative_stack.kube.bookkeeping import INVENTORY, RECEIPT, stamp
+from knative_stack.knative.serving.names import INVENTORY, RECEIPT
+from knative_stack.kube.bookkeeping import stamp
 from knative_stack.kube.objects import CRD, Listing, Obj, ObjectRef
 from knative_stack.kube.ownership import claimed
 from knative_stack.kube.paths import get, put_all

@@ -14,8 +14,9 @@ from knative_stack.cluster.ledger import Receipt
 from knative_stack.cluster.snapshot import Snapshot, api_versions, look_up, read_objects, read_snapshot
 from knative_stack.config import Stack
 from knative_stack.desired import Desired, load_desired
-from knative_stack.knative.serving.names import version_of
-from knative_stack.kube.bookkeeping import RECEIPT, STACK_LABEL
+from knative_stack.knative.part import version_of
+from knative_stack.knative.serving.names import RECEIPT
+from knative_stack.kube.bookkeeping import STACK_LABEL
 from knative_stack.kube.objects import Listing, ObjectRef, digest, labels
 from knative_stack.releases import Release, Store, load_installed_release
 from knative_stack.report import Report, report_of

@@ -7,11 +7,18 @@ from knative_stack.changes import Action
 from knative_stack.checks import Facts
 from knative_stack.checks.services.flags import users_losing_flags
 from knative_stack.desired.stages import Stage
-from knative_stack.kinds.references import PRIORITY_CLASS, SERVICE_ACCOUNT
 from knative_stack.knative.catalog import Webhook
-from knative_stack.knative.serving.names import config_map, has_rules
-from knative_stack.kube.bookkeeping import INVENTORY
-from knative_stack.kube.objects import CONFIG_MAP, CRD, KNATIVE_SERVICE, ObjectRef, labels
+from knative_stack.knative.part import has_rules
+from knative_stack.knative.serving.names import INVENTORY, KNATIVE_SERVICE, config_map
+from knative_stack.kube.objects import (
+    CONFIG_MAP,
+    CRD,
+    PRIORITY_CLASS,
+    RUNTIME_CLASS,
+    SERVICE_ACCOUNT,
+    ObjectRef,
+    labels,
+)
 from knative_stack.kube.paths import POD_SPEC, get
 from knative_stack.kube.scheduling import selects
 from knative_stack.transforms.features import FEATURES
@@ -90,7 +97,7 @@ def _pod_needs_new_object(facts: Facts, service: ObjectRef) -> bool:
     needed = (
         ObjectRef(*SERVICE_ACCOUNT, service.namespace, spec.get("serviceAccountName", "")),
         ObjectRef(*PRIORITY_CLASS, "", spec.get("priorityClassName", "")),
-        ObjectRef("node.k8s.io", "RuntimeClass", "", spec.get("runtimeClassName", "")),
+        ObjectRef(*RUNTIME_CLASS, "", spec.get("runtimeClassName", "")),
     )
     return any(facts.changes.action(ref) == Action.CREATE for ref in needed)
 

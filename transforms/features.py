@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping
 
 from knative_stack.errors import Advice, Key, Problem
-from knative_stack.knative.serving.names import config_map
+from knative_stack.knative.serving.names import KNATIVE_SERVICE, config_map
 from knative_stack.knative.settings.reading import Settings
-from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, ObjectRef
+from knative_stack.kube.objects import Obj, ObjectRef, Objects
 from knative_stack.kube.paths import POD_METADATA, POD_SPEC, get
-from knative_stack.transforms.transform import Declared, Objects, declare
+from knative_stack.transforms.transform import Declared, Transform
 
 FEATURES = "config-features"
 SECURE_DEFAULTS = "secure-pod-defaults"
@@ -92,7 +92,7 @@ def turn_on_flags(objects: Objects, version: str, causes: Mapping[ObjectRef, Key
             message = f"is {features.data[flag]}, and is needed by the Service {names}, as enabled. Remove this line."
             yield Problem(("configMaps", FEATURES, flag), message)
         else:
-            yield declare(cause, config_map(FEATURES), {("data", flag): "enabled"})
+            yield Transform(cause, config_map(FEATURES), {("data", flag): "enabled"})
 
 
 def _all_containers(spec: Obj) -> list[Obj]:

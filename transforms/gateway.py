@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from knative_stack.config.stack import GatewayConfig
 from knative_stack.errors import Advice, Problem
 from knative_stack.knative.ingress.kourier import GATEWAY, GATEWAY_CONTAINER, GATEWAY_IMAGE, GATEWAY_SERVICE
-from knative_stack.kube.objects import Obj, ObjectRef
+from knative_stack.kube.objects import Obj, ObjectRef, Objects
 from knative_stack.kube.paths import Item, Path, container, get
-from knative_stack.transforms.transform import Claims, Declared, Objects, declare, declare_each
+from knative_stack.transforms.transform import Claims, Declared, Transform, declare_each
 
 SERVICE_TYPE: Path = ("spec", "type")
 ADDRESS: Path = ("spec", "loadBalancerIP")
@@ -23,12 +23,12 @@ _DRAIN_COMMAND: Path = (*container(GATEWAY_CONTAINER), "lifecycle", "preStop", "
 def shape_service(gateway: GatewayConfig) -> Declared:
     """The type is declared up front, so that the Service never exists as a LoadBalancer."""
     if gateway.service_type:
-        yield declare(("gateway", "serviceType"), GATEWAY_SERVICE, {SERVICE_TYPE: gateway.service_type})
+        yield Transform(("gateway", "serviceType"), GATEWAY_SERVICE, {SERVICE_TYPE: gateway.service_type})
     if gateway.load_balancer_ip:
-        yield declare(("gateway", "loadBalancerIP"), GATEWAY_SERVICE, {ADDRESS: gateway.load_balancer_ip})
+        yield Transform(("gateway", "loadBalancerIP"), GATEWAY_SERVICE, {ADDRESS: gateway.load_balancer_ip})
     node_ports = gateway.node_ports.written() if gateway.node_ports else {}
     for name, port in node_ports.items():
-        yield declare(("gateway", "nodePorts", name), GATEWAY_SERVICE, {NODE_PORTS[name]: port})
+        yield Transform(("gateway", "nodePorts", name), GATEWAY_SERVICE, {NODE_PORTS[name]: port})
         if port not in _USUAL_NODE_PORTS:
             message = f"{port} is outside 30000–32767, and `up` fails unless the cluster has another node port range."
             yield Advice(("gateway", "nodePorts", name), message)
@@ -41,7 +41,7 @@ def pin_image(gateway: GatewayConfig, upstream: Objects) -> Declared:
     """Set Envoy's image, with a warning if it is of another series than the one that Kourier ships with."""
     if not gateway.image:
         return
-    yield declare(("gateway", "image"), GATEWAY, {GATEWAY_IMAGE: gateway.image})
+    yield Transform(("gateway", "image"), GATEWAY, {GATEWAY_IMAGE: gateway.image})
     shipped = get(upstream[GATEWAY], GATEWAY_IMAGE)
     series = _series(gateway.image)
     if series and series != _series(shipped):

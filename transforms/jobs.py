@@ -4,15 +4,15 @@ from knative_stack.errors import Key
 from knative_stack.kube.objects import Obj, ObjectRef
 from knative_stack.kube.paths import differences, get
 from knative_stack.kube.quantity import canonical_quantities
-from knative_stack.transforms.transform import Transform, declare
+from knative_stack.transforms.transform import Transform
 
 
 def keep_job(cause: Key, ref: ObjectRef) -> Transform:
     """The Job keeps its fixed name and stays once it has finished. Were it to expire, the next `up` would rerun it."""
-    return declare(cause, ref, {("metadata", "generateName"): None, ("spec", "ttlSecondsAfterFinished"): None})
+    return Transform(cause, ref, {("metadata", "generateName"): None, ("spec", "ttlSecondsAfterFinished"): None})
 
 
 def write_quantities_as_stored(cause: Key, ref: ObjectRef, job: Obj) -> Transform:
     """`1` for `1000m`. A Job's template cannot change, so any difference in it would replace the Job."""
     stored = canonical_quantities(ref, job)
-    return declare(cause, ref, {path: get(stored, path) for path, _ in differences(job, stored)})
+    return Transform(cause, ref, {path: get(stored, path) for path, _ in differences(job, stored)})

@@ -5,12 +5,14 @@ from typing import Any
 
 from knative_stack.config.stack import Patch
 from knative_stack.errors import Key, Problem, choose_from, dotted, found
+from knative_stack.kinds import top_level_fields
 from knative_stack.knative.catalog import addon_remedy, runtime_fields
+from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.kube.bookkeeping import PREFIXES
-from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, ObjectRef, top_level_fields, whole_numbers
+from knative_stack.kube.objects import Obj, ObjectRef, Objects, whole_numbers
 from knative_stack.kube.paths import LIST_KEYS, Fields, Item, Path, by_item, get, overlap, show
 from knative_stack.kube.quantity import canonical_quantities
-from knative_stack.transforms.transform import Declared, Objects, declare
+from knative_stack.transforms.transform import Declared, Transform
 
 DIRECTIVE = "$patch"
 
@@ -40,7 +42,7 @@ def apply_patches(patches: list[Patch], objects: Objects, causes: Mapping[Object
         except _PatchError as error:
             yield Problem((*cause, "patch"), f"{ref}: {error}")
         else:
-            yield declare(cause, ref, claims)
+            yield Transform(cause, ref, claims)
 
 
 def _no_such_target(target: str, labels: list[str]) -> str:

@@ -11,7 +11,7 @@ from knative_stack.knative.serving.names import SERVICE_LABEL
 from knative_stack.kube.objects import Obj, ObjectRef, without_empty
 from knative_stack.kube.paths import POD_SPEC, Path, get, leaves, put
 from knative_stack.kube.scheduling import PREFERRED, REQUIRED_TERMS, holds, show_expression
-from knative_stack.transforms.transform import Declared, declare
+from knative_stack.transforms.transform import Declared, Transform
 
 PLACEMENT_FIELDS = ("nodeSelector", "tolerations", "affinity")
 TERM_FIELDS = ("matchExpressions", "matchFields")
@@ -87,7 +87,7 @@ def place_workload(cause: Key, ref: ObjectRef, spec: Obj, placement: Placement) 
     result = merged(spec, fields)
     for path in leaves(fields):
         key = "nodeAffinity" if path[0] == "affinity" and not placement.affinity else str(path[0])
-        yield declare((*cause, key), ref, {(*POD_SPEC, *path): get(result, path)})
+        yield Transform((*cause, key), ref, {(*POD_SPEC, *path): get(result, path)})
 
 
 def place_service(cause: Key, ref: ObjectRef, spec: Obj, default: Placement, *, spread: bool) -> Declared:
@@ -106,12 +106,12 @@ def place_service(cause: Key, ref: ObjectRef, spec: Obj, default: Placement, *, 
     result = merged(spec, shared)
     claims: dict[Path, Any] = {(*POD_SPEC, field): value for field, value in result.items() if value != spec.get(field)}
     if claims:
-        yield declare(("placement",), ref, claims)
+        yield Transform(("placement",), ref, claims)
     anti_affinity = get(result, ANTI_AFFINITY)
     if anti_affinity == {}:
-        yield declare(cause, ref, {(*POD_SPEC, *ANTI_AFFINITY): None})
+        yield Transform(cause, ref, {(*POD_SPEC, *ANTI_AFFINITY): None})
     elif spread and result.get("affinity") and anti_affinity is None:
-        yield declare(cause, ref, {(*POD_SPEC, *SPREAD_TERMS): [spread_term(ref.name)]})
+        yield Transform(cause, ref, {(*POD_SPEC, *SPREAD_TERMS): [spread_term(ref.name)]})
 
 
 def _without_repeats(items: Iterable[Any]) -> list[Any]:

@@ -7,10 +7,9 @@ from knative_stack.config.stack import RegistryConfig
 from knative_stack.errors import Problem, choose_from
 from knative_stack.knative.catalog import addon_remedy
 from knative_stack.knative.serving.names import CONTROLLER, QUEUE_IMAGE, QUEUE_IMAGE_KEY, config_map
-from knative_stack.kube.objects import ObjectRef
+from knative_stack.kube.objects import JOB, ObjectRef, Objects
 from knative_stack.kube.paths import POD_SPEC, Item, Path, containers, get
-from knative_stack.kube.status import JOB
-from knative_stack.transforms.transform import Declared, Objects, declare
+from knative_stack.transforms.transform import Declared, Transform
 from knative_stack.transforms.workloads import deployments, first_container, pod_owners
 
 
@@ -74,7 +73,7 @@ def override_images(registry: RegistryConfig, objects: Objects) -> Declared:
             yield Problem(cause, f"the release has no such image.{remedy}")
             continue
         for ref, path in targets[name]:
-            yield declare(cause, ref, {path: image})
+            yield Transform(cause, ref, {path: image})
 
 
 def use_mirror(registry: RegistryConfig, objects: Objects) -> Declared:
@@ -84,7 +83,7 @@ def use_mirror(registry: RegistryConfig, objects: Objects) -> Declared:
     for ref, path in image_mentions(objects):
         image = get(objects[ref], path)
         if image not in registry.overrides.values():
-            yield declare(MIRROR, ref, {path: mirrored(image, registry.mirror)})
+            yield Transform(MIRROR, ref, {path: mirrored(image, registry.mirror)})
 
 
 def add_pull_secrets(registry: RegistryConfig, objects: Objects) -> Declared:
@@ -94,8 +93,8 @@ def add_pull_secrets(registry: RegistryConfig, objects: Objects) -> Declared:
         return
     cause = ("registry", "pullSecrets")
     for ref in pod_owners(objects):
-        yield declare(cause, ref, {(*POD_SPEC, "imagePullSecrets"): secrets})
-    yield declare(cause, QUEUE_IMAGE, {("spec", "imagePullSecrets"): secrets})
+        yield Transform(cause, ref, {(*POD_SPEC, "imagePullSecrets"): secrets})
+    yield Transform(cause, QUEUE_IMAGE, {("spec", "imagePullSecrets"): secrets})
 
 
 def trust_ca(registry: RegistryConfig, objects: Objects) -> Declared:
@@ -111,4 +110,4 @@ def trust_ca(registry: RegistryConfig, objects: Objects) -> Declared:
         (*main, "volumeMounts", Item("mountPath", CA_FOLDER)): mount,
         (*main, "env", Item("name", CA_VARIABLE)): {"name": CA_VARIABLE, "value": CA_FOLDER},
     }
-    yield declare(("registry", "ca"), CONTROLLER, claims)
+    yield Transform(("registry", "ca"), CONTROLLER, claims)

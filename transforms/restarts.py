@@ -7,9 +7,9 @@ from knative_stack.errors import Key
 from knative_stack.knative.catalog import StartupSetting, select_parts
 from knative_stack.knative.serving.names import config_map
 from knative_stack.knative.settings.reading import Settings
-from knative_stack.kube.objects import Obj, ObjectRef, digest
+from knative_stack.kube.objects import Obj, ObjectRef, Objects, digest
 from knative_stack.kube.paths import POD_METADATA, get
-from knative_stack.transforms.transform import Declared, Objects, declare
+from knative_stack.transforms.transform import Declared, Transform
 
 # By the key's present spelling, a digest of its value. A key that has its default is left out.
 Values = dict[str, str]
@@ -36,7 +36,7 @@ def restart_on_change(config: StackConfig, objects: Objects) -> Declared:
         else:
             continue
         annotation = (*POD_METADATA, "annotations", f"knative-stack/{source.name}")
-        yield declare(cause, deployment, {annotation: digest(values)[:_DIGEST_LENGTH]})
+        yield Transform(cause, deployment, {annotation: digest(values)[:_DIGEST_LENGTH]})
 
 
 def readers(settings: Iterable[StartupSetting]) -> dict[tuple[ObjectRef, ObjectRef], list[StartupSetting]]:

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 from knative_stack.config.workloads import WorkloadConfig
 from knative_stack.errors import Advice, Key, Problem, count
-from knative_stack.kube.objects import PDB, Obj, ObjectRef, labels
+from knative_stack.kube.objects import PDB, Obj, ObjectRef, Objects, labels
 from knative_stack.kube.paths import POD_METADATA, Path, get
 from knative_stack.kube.runtime import REPLICAS, autoscalers
 from knative_stack.kube.scheduling import selects
-from knative_stack.transforms.transform import Declared, Objects, declare
+from knative_stack.transforms.transform import Declared, Transform
 
 MIN_REPLICAS: Path = ("spec", "minReplicas")
 MAX_REPLICAS: Path = ("spec", "maxReplicas")
@@ -41,9 +41,9 @@ def set_scale(cause: Key, ref: ObjectRef, objects: Objects, workload: WorkloadCo
     hpas = autoscalers(objects)
     hpa = hpas.get(ref)
     if workload.replicas is not None and hpa:
-        yield declare((*cause, "replicas"), hpa, {MIN_REPLICAS: workload.replicas})
+        yield Transform((*cause, "replicas"), hpa, {MIN_REPLICAS: workload.replicas})
     elif workload.replicas is not None:
-        yield declare((*cause, "replicas"), ref, {REPLICAS: workload.replicas})
+        yield Transform((*cause, "replicas"), ref, {REPLICAS: workload.replicas})
     claims_by_key: dict[str, dict[Path, object]] = {}
     if workload.max_replicas:
         claims_by_key["maxReplicas"] = {MAX_REPLICAS: workload.max_replicas}
@@ -51,7 +51,7 @@ def set_scale(cause: Key, ref: ObjectRef, objects: Objects, workload: WorkloadCo
         claims_by_key["targetCpuUtilization"] = {METRICS: cpu_metrics(workload.target_cpu_utilization)}
     for key, claims in claims_by_key.items():
         if hpa:
-            yield declare((*cause, key), hpa, claims)
+            yield Transform((*cause, key), hpa, claims)
         elif not for_all:
             names = ", ".join(deployment.name for deployment in hpas)
             yield Problem((*cause, key), f"{ref.name} has no HPA. Set replicas instead.\n  These have one: {names}")
@@ -79,7 +79,7 @@ def set_budget(cause: Key, ref: ObjectRef, objects: Objects, workload: WorkloadC
     """Give the Deployment's budget the declared bound, and remove the other one."""
     if workload.disruption_budget and (budget := budget_of(ref, objects)):
         given = workload.disruption_budget.written()
-        yield declare((*cause, "disruptionBudget"), budget, {("spec", bound): given.get(bound) for bound in BOUNDS})
+        yield Transform((*cause, "disruptionBudget"), budget, {("spec", bound): given.get(bound) for bound in BOUNDS})
 
 
 def advise_on_budget(cause: Key, ref: ObjectRef, budget: Obj, objects: Objects) -> Iterator[Advice]:

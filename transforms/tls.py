@@ -6,9 +6,9 @@ from knative_stack.knative.ingress.kourier import INGRESS_CONTROLLER, INGRESS_SE
 from knative_stack.knative.serving.names import config_map
 from knative_stack.knative.settings.reading import Settings
 from knative_stack.kube.certificates import CERTIFICATE_KEY
-from knative_stack.kube.objects import SECRET, ObjectRef, digest, to_yaml
+from knative_stack.kube.objects import SECRET, ObjectRef, Objects, digest, to_yaml
 from knative_stack.kube.paths import Item, Path, container, get
-from knative_stack.transforms.transform import Declared, Objects, declare
+from knative_stack.transforms.transform import Declared, Transform
 
 NETWORK = config_map("config-network")
 CERT_MANAGER = config_map("config-certmanager")
@@ -37,7 +37,7 @@ def serve_https(config: StackConfig, objects: Objects, version: str) -> Declared
     if config.tls.cluster_issuer:
         yield from _issued_certificates(config.tls.cluster_issuer, config, objects, version)
     if config.tls.redirect:
-        yield declare(("tls", "redirect"), NETWORK, {HTTP_PROTOCOL: "Redirected"})
+        yield Transform(("tls", "redirect"), NETWORK, {HTTP_PROTOCOL: "Redirected"})
 
 
 def shared_certificate(key: str) -> ObjectRef:
@@ -62,12 +62,12 @@ def _one_certificate(secret: ObjectRef, objects: Objects, version: str) -> Decla
         target, (namespace, name) = INGRESS_SETTINGS, SECRET_KEYS
     else:
         target, (namespace, name) = INGRESS_CONTROLLER, SECRET_VARIABLES
-    yield declare(cause, target, {namespace: secret.namespace, name: secret.name})
-    yield declare(cause, NETWORK, {SCHEME: "https"})
+    yield Transform(cause, target, {namespace: secret.namespace, name: secret.name})
+    yield Transform(cause, NETWORK, {SCHEME: "https"})
     # Kourier does not watch this Secret. It reads it again at any change of config-kourier, which is written after the
     # Secret. The digest is of the public certificate, or under `secrets` of its stand-in, and never of the key.
     if certificate := get(objects.get(secret), ("data", CERTIFICATE_KEY)):
-        yield declare(cause, INGRESS_SETTINGS, {CERTIFICATE_MARK: digest(certificate)[:16]})
+        yield Transform(cause, INGRESS_SETTINGS, {CERTIFICATE_MARK: digest(certificate)[:16]})
 
 
 def _issued_certificates(issuer: str, config: StackConfig, objects: Objects, version: str) -> Declared:
@@ -79,5 +79,5 @@ def _issued_certificates(issuer: str, config: StackConfig, objects: Objects, ver
     if certificate_class != _CERT_MANAGER_CLASS:
         message = f"found {found(certificate_class)}, with which tls.clusterIssuer would issue nothing. Remove the key."
         yield Problem(("configMaps", NETWORK.name, "certificate-class"), message)
-    yield declare(cause, CERT_MANAGER, {ISSUER: issuer_setting(issuer)})
-    yield declare(cause, NETWORK, {EXTERNAL_TLS: "Enabled"})
+    yield Transform(cause, CERT_MANAGER, {ISSUER: issuer_setting(issuer)})
+    yield Transform(cause, NETWORK, {EXTERNAL_TLS: "Enabled"})

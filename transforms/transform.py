@@ -8,8 +8,6 @@ from knative_stack.errors import Key, Problem
 from knative_stack.kube.objects import Obj, ObjectRef
 from knative_stack.kube.paths import Fields, Path, overlap
 
-Objects = dict[ObjectRef, Obj]
-
 # The causes that are no key of the config.
 INGRESS = ("ingress-class",)
 RUN_TIME = ("written at run time",)
@@ -68,15 +66,10 @@ def _prefixes(path: Path) -> list[Path]:
 Declared = Iterator[Transform | Problem]
 
 
-def declare(cause: Key, target: ObjectRef, claims: Mapping[Path, Any]) -> Transform:
-    """A transform that gives the target these values."""
-    return Transform(cause, target, claims)
-
-
 def declare_each(cause: Key, target: ObjectRef, mapping: Path, values: Mapping[str, Any]) -> Iterator[Transform]:
     """One transform for each key, so that the mapping's other keys stay."""
     for key, value in values.items():
-        yield declare((*cause, key), target, {(*mapping, key): value})
+        yield Transform((*cause, key), target, {(*mapping, key): value})
 
 
 def run(obj: Obj, transforms: Iterable[Transform]) -> Obj | None:

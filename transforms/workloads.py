@@ -7,13 +7,12 @@ from knative_stack.config.workloads import Spread, WorkloadConfig
 from knative_stack.errors import Key, Problem, choose_from
 from knative_stack.knative.catalog import addon_remedy
 from knative_stack.knative.serving.names import MIN_VERSION_VARIABLE
-from knative_stack.kube.objects import DEPLOYMENT, Obj, ObjectRef
+from knative_stack.kube.objects import DEPLOYMENT, JOB, Obj, ObjectRef, Objects
 from knative_stack.kube.paths import POD_METADATA, POD_SPEC, Item, Path, container, containers, get
-from knative_stack.kube.status import JOB
 from knative_stack.transforms.names import config_names
 from knative_stack.transforms.placement import place_workload
 from knative_stack.transforms.scale import set_budget, set_scale
-from knative_stack.transforms.transform import Claims, Declared, Objects, Transform, declare, declare_each
+from knative_stack.transforms.transform import Claims, Declared, Transform, declare_each
 
 # The key under `workloads` that is for every Deployment.
 DEFAULT = "default"
@@ -58,7 +57,7 @@ def lower_minimum_kubernetes(version: str | None, objects: Objects) -> Declared:
     for ref in pod_owners(objects):
         for path in containers(objects[ref]):
             claims = {(*path, "env", Item("name", MIN_VERSION_VARIABLE)): variable}
-            yield declare(("kubernetesMinVersion",), ref, claims)
+            yield Transform(("kubernetesMinVersion",), ref, claims)
 
 
 def _unknown_names(workloads: dict[str, WorkloadConfig], objects: Objects, version: str) -> Iterator[Problem]:
@@ -92,7 +91,7 @@ def _configure(name: str, workload: WorkloadConfig, ref: ObjectRef, objects: Obj
     for field, values in (("labels", workload.labels), ("annotations", workload.annotations)):
         for key, value in values.items():
             claims: dict[Path, str] = {("metadata", field, key): value, (*POD_METADATA, field, key): value}
-            yield declare((*cause, field, key), ref, claims)
+            yield Transform((*cause, field, key), ref, claims)
     yield from _set_scheduling(cause, ref, deployment, workload)
     yield from set_scale(cause, ref, objects, workload, for_all=name == DEFAULT)
     yield from set_budget(cause, ref, objects, workload)
@@ -101,11 +100,11 @@ def _configure(name: str, workload: WorkloadConfig, ref: ObjectRef, objects: Obj
 def _set_scheduling(cause: Key, ref: ObjectRef, obj: Obj, workload: WorkloadConfig) -> Declared:
     if workload.priority_class_name:
         field = "priorityClassName"
-        yield declare((*cause, field), ref, {(*POD_SPEC, field): workload.priority_class_name})
+        yield Transform((*cause, field), ref, {(*POD_SPEC, field): workload.priority_class_name})
     if workload.topology_spread_constraints and ref.type == DEPLOYMENT:
         field = "topologySpreadConstraints"
         constraints = [_spread_constraint(spread, obj) for spread in workload.topology_spread_constraints]
-        yield declare((*cause, field), ref, {(*POD_SPEC, field): constraints})
+        yield Transform((*cause, field), ref, {(*POD_SPEC, field): constraints})
     yield from place_workload(cause, ref, get(obj, POD_SPEC), workload)
 
 
@@ -123,4 +122,4 @@ def _set_container(cause: Key, ref: ObjectRef, path: Path, settings: ContainerCo
         yield from declare_each((*cause, bound), ref, (*path, "resources", bound), quantities)
     for variable in settings.env:
         claim = {(*path, "env", Item("name", variable.name)): variable.manifest()}
-        yield declare((*cause, "env", variable.name), ref, claim)
+        yield Transform((*cause, "env", variable.name), ref, claim)

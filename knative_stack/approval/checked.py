@@ -10,10 +10,11 @@ from collections.abc import Iterator
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from knative_stack.changes import Action
-from knative_stack.changes.replacement import DATA_KINDS
 from knative_stack.changes.summary import Change, Data, FieldChange, ObjectSummary
+from knative_stack.kinds import KINDS
 from knative_stack.knative.serving.traffic import REVISION_NAME, TRAFFIC, describe_traffic_change
 from knative_stack.kube.display import short_path
+from knative_stack.kube.kind import Kind
 from knative_stack.kube.objects import Obj
 from knative_stack.kube.paths import put_all
 
@@ -39,8 +40,17 @@ def checked(change: Change) -> Change:
     return change.model_copy(update={"objects": objects, "settings": settings})
 
 
-def kind_of(entry: ObjectSummary) -> str:
+def kind_named_in(entry: ObjectSummary) -> str:
     return re.split(r"[./]", entry.object)[0]
+
+
+def may_have_pods(entry: ObjectSummary) -> bool:
+    return any(kind.pod for kind in _kinds_named_in(entry))
+
+
+def _kinds_named_in(entry: ObjectSummary) -> list[Kind]:
+    """A record names a group only where two kinds share a name, so it may mean any of these."""
+    return [kind for (_, name), kind in KINDS.items() if name == kind_named_in(entry)]
 
 
 def is_image(field: FieldChange) -> bool:
@@ -62,7 +72,7 @@ def changes_pods(entry: ObjectSummary) -> bool:
 
 
 def _checked_object(entry: ObjectSummary) -> ObjectSummary:
-    holds_data = entry.loses_data or kind_of(entry) in (kind for _, kind in DATA_KINDS)
+    holds_data = entry.loses_data or any(kind.holds_data for kind in _kinds_named_in(entry))
     fields = [_checked_field(field, entry.action) for field in entry.fields]
     return ObjectSummary(
         object=entry.object,

@@ -14,11 +14,11 @@ from knative_stack.approval.scopes import evident_needs
 from knative_stack.approval.verdict import signature_objection
 from knative_stack.cluster.ledger import Receipt
 from knative_stack.errors import StackError
-from knative_stack.kube.bookkeeping import RECEIPT
+from knative_stack.knative.serving.names import RECEIPT
 from knative_stack.kube.objects import Obj, ObjectRef
 
 
-class Outcome(StrEnum):
+class Fate(StrEnum):
     COMPLETED = "completed"
     PENDING = "pending"
     # Its `up` made part of it, and did not complete it.
@@ -40,12 +40,12 @@ class Cluster:
 
 
 @dataclass(frozen=True)
-class Entry:
+class Logged:
     record: Record
     # None if the signature is missing or does not hold.
     signer: Signer | None
     countersigner: str | None
-    outcome: Outcome
+    outcome: Fate
     # For an emergency: the later completed change that an approver signed.
     answered_by: str | None = None
     # The change that was completed in its place.
@@ -62,7 +62,7 @@ class Entry:
 class History:
     stack: str
     # The oldest first.
-    entries: list[Entry]
+    entries: list[Logged]
     # A sentence for each break in the chain, and for each file that is no sound record.
     gaps: list[str]
 
@@ -79,15 +79,15 @@ def read_history(folder: Path, stack: str, cluster: Cluster | None) -> History:
     answers = _answers(signed, signers, completed)
     winners = {_place(records[change_id]): change_id for change_id in sorted(completed) if change_id in records}
     failed = {change_id for record in signed.values() for change_id in record.change.failed}
-    entries: list[Entry] = []
+    entries: list[Logged] = []
     for change_id in _in_order(records):
         record = records[change_id]
         winner = None if change_id in completed else winners.get(_place(record))
-        entry = Entry(
+        entry = Logged(
             record,
             signers[change_id],
             record.countersigner(record.change.approvers),
-            Outcome.COMPLETED if change_id in completed else _outcome(record, winner, failed, cluster),
+            Fate.COMPLETED if change_id in completed else _outcome(record, winner, failed, cluster),
             answered_by=answers.get(winner or change_id),
             superseded_by=winner,
             objection=_objection(record, signers[change_id], records),
@@ -121,17 +121,17 @@ def _place(record: Record) -> tuple[str, str | None, bool]:
     return change.cluster, change.follows, _follows_a_lost_receipt(record)
 
 
-def _outcome(record: Record, winner: str | None, failed: set[str], cluster: Cluster | None) -> Outcome:
+def _outcome(record: Record, winner: str | None, failed: set[str], cluster: Cluster | None) -> Fate:
     """Return the outcome of a change that is not known to be completed. `failed` is what later records say."""
     change = record.change
     last = cluster.receipt.change if cluster and cluster.receipt else None
     is_next = cluster is not None and cluster.uid == change.cluster and change.follows == last
     if cluster and is_next and not winner:
-        return Outcome.FAILED if change.id in failed or begun([record], cluster.objects) else Outcome.PENDING
+        return Fate.FAILED if change.id in failed or begun([record], cluster.objects) else Fate.PENDING
     if winner:
-        return Outcome.FAILED if change.id in failed else Outcome.OVERTAKEN
+        return Fate.FAILED if change.id in failed else Fate.OVERTAKEN
     # The cluster was not read, or the chain is broken after it by a missing record or receipt.
-    return Outcome.UNKNOWN
+    return Fate.UNKNOWN
 
 
 def _objection(record: Record, signer: Signer | None, records: dict[str, Record]) -> str | None:
@@ -188,9 +188,9 @@ def _answers(signed: dict[str, Record], signers: dict[str, Signer | None], compl
     return answers
 
 
-def _gaps_before(entry: Entry, records: dict[str, Record], earlier: list[Entry]) -> Iterator[str]:
+def _gaps_before(entry: Logged, records: dict[str, Record], earlier: list[Logged]) -> Iterator[str]:
     change = entry.record.change
-    if entry.objection and entry.outcome in (Outcome.COMPLETED, Outcome.FAILED):
+    if entry.objection and entry.outcome in (Fate.COMPLETED, Fate.FAILED):
         yield f"{change.id} was made, though it {entry.objection}"
     if entry.signer is None:
         yield f"{change.id} is not signed by an approver or delegate, or was edited afterwards."
@@ -211,7 +211,7 @@ def _gaps_before(entry: Entry, records: dict[str, Record], earlier: list[Entry])
 
 
 def _gaps_at_the_end(
-    records: dict[str, Record], cluster: Cluster, completed: set[str], entries: list[Entry]
+    records: dict[str, Record], cluster: Cluster, completed: set[str], entries: list[Logged]
 ) -> Iterator[str]:
     if cluster.receipt is None:
         if any(change_id in completed and r.change.cluster == cluster.uid for change_id, r in records.items()):
@@ -222,7 +222,7 @@ def _gaps_at_the_end(
         yield from _turned_off_unsigned(entries, cluster.uid)
 
 
-def _turned_off_unsigned(earlier: list[Entry], cluster: str) -> Iterator[str]:
+def _turned_off_unsigned(earlier: list[Logged], cluster: str) -> Iterator[str]:
     """Yield a gap if these entries leave approval required. It is for a time at which approval was found to be off.
 
     While it is off, changes are completed with no record, and that is no gap.
@@ -231,7 +231,7 @@ def _turned_off_unsigned(earlier: list[Entry], cluster: str) -> Iterator[str]:
     if not signed:
         return
     last = signed[-1]
-    was_required = last.record.change.approvers.before is not None or last.outcome == Outcome.COMPLETED
+    was_required = last.record.change.approvers.before is not None or last.outcome == Fate.COMPLETED
     # Any of the records for the last place may be the one that was completed.
     rivals = [entry.record.change for entry in signed if _place(entry.record) == _place(last.record)]
     if was_required and all(change.approvers.after is not None for change in rivals):

@@ -9,9 +9,10 @@ from knative_stack.cluster.baseline import Baseline, ServiceBaseline
 from knative_stack.config import StackConfig
 from knative_stack.config.approval import Scope
 from knative_stack.desired import Desired
-from knative_stack.kinds.references import POD_SPECS
+from knative_stack.kinds import kind_of
+from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.knative.serving.traffic import REVISION_NAME, TRAFFIC
-from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, ObjectRef
+from knative_stack.kube.objects import Obj, ObjectRef, Objects
 from knative_stack.kube.paths import POD_METADATA, Path, get, put, put_all
 
 _TRAFFIC_FIELDS = {"latestRevision", "percent", "revisionName", "tag"}
@@ -39,11 +40,9 @@ class Redeclaration:
         return [*self.services, *self.retagged]
 
 
-def app_workloads(desired: Desired) -> dict[ObjectRef, Obj]:
+def app_workloads(desired: Desired) -> Objects:
     """Return the declared objects that run containers, without the release's own."""
-    return {
-        ref: obj for ref, obj in desired.objects.items() if ref.type in POD_SPECS and ref not in desired.release.objects
-    }
+    return {ref: obj for ref, obj in desired.objects.items() if kind_of(ref).pod and ref not in desired.release.objects}
 
 
 def baseline_of(config: StackConfig, desired: Desired) -> Baseline:
@@ -133,7 +132,7 @@ def _key(workload: ObjectRef) -> str:
 
 
 def _container_lists(workload: Obj) -> dict[Path, list[Obj]]:
-    pod = POD_SPECS[ObjectRef.of(workload).type]
+    pod = kind_of(ObjectRef.of(workload)).pod or ()
     paths = [(*pod, "containers"), (*pod, "initContainers")]
     return {path: containers for path in paths if (containers := get(workload, path))}
 

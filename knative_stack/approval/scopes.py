@@ -7,12 +7,11 @@ config's difference from that of the last completed change needs.
 import re
 from collections.abc import Collection, Iterator, Sequence
 
-from knative_stack.approval.checked import checked, is_image, is_revision_name, is_split, kind_of
+from knative_stack.approval.checked import checked, is_image, is_revision_name, is_split, may_have_pods
 from knative_stack.changes import Action
 from knative_stack.changes.summary import Change, Data, FieldChange, ObjectSummary
 from knative_stack.config.approval import DelegateConfig, Scope
 from knative_stack.config.values import DIGEST, REPOSITORY
-from knative_stack.kinds.references import POD_SPECS
 
 # The settings that can loosen a check, or change what `up` does, while every object stays as it is.
 GATE_SETTINGS = (
@@ -60,8 +59,7 @@ def evident_needs(change: Change, previous: Change | None) -> list[Need]:
 
     A record has no config, so this takes each step that may be a return to the last completed change for one.
     """
-    kinds = {kind for _, kind in POD_SPECS}
-    workloads = {entry.object for entry in change.objects if kind_of(entry) in kinds and not entry.upstream}
+    workloads = {entry.object for entry in change.objects if may_have_pods(entry) and not entry.upstream}
     is_same_config = previous is not None and previous.desired == change.desired
     needs = step_needs(checked(change), workloads, () if is_same_config else workloads, restores=True)
     if previous and not is_same_config:

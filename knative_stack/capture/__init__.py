@@ -19,7 +19,8 @@ from knative_stack.cluster.snapshot import Snapshot, api_versions, look_up, read
 from knative_stack.config.load import stack_file_text
 from knative_stack.errors import StackError, count, found
 from knative_stack.knative.catalog import PARTS, landmarks_of_addons
-from knative_stack.knative.serving.names import CONTROLLER, version_of
+from knative_stack.knative.part import version_of
+from knative_stack.knative.serving.names import CONTROLLER
 from knative_stack.kube.bookkeeping import PREFIXES, STACK_LABEL
 from knative_stack.kube.display import masked, short_path
 from knative_stack.kube.objects import SECRET, Obj, labels, without_empty

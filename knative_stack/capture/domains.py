@@ -2,19 +2,18 @@
 
 from knative_stack.cluster.snapshot import Snapshot
 from knative_stack.knative.ingress.kourier import INGRESS_CONTROLLER, INGRESS_SETTINGS
-from knative_stack.knative.serving.names import version_of
-from knative_stack.knative.serving.routing import (
+from knative_stack.knative.part import version_of
+from knative_stack.knative.serving.names import (
     DOMAIN_CLAIM,
     DOMAIN_CLAIM_API_VERSION,
     DOMAIN_MAPPING,
     DOMAIN_MAPPING_API_VERSION,
-    mapped_certificate,
-    mapped_service,
 )
-from knative_stack.kube.objects import Listing, Obj, ObjectRef, without_empty
+from knative_stack.knative.serving.routing import mapped_certificate, mapped_service
+from knative_stack.kube.objects import Listing, Obj, ObjectRef, Objects, without_empty
+from knative_stack.kube.ownership import manager_names
 from knative_stack.kube.paths import get
 from knative_stack.transforms import tls
-from knative_stack.transforms.transform import Objects
 
 # What `capture_routing` needs in the snapshot's `others`.
 ROUTING_LOOKUPS: Listing = {
@@ -76,6 +75,5 @@ def _belongs_in_domains(live: Snapshot, ref: ObjectRef, mapping: Obj) -> bool:
     """An installed stack has the domains that it declared. One that is about to adopt has those made by hand."""
     if live.receipt:
         return ref in live.objects and ref.name in live.receipt.config.get("domains", {})
-    managers = [entry["manager"] for entry in mapping["metadata"].get("managedFields", [])]
-    is_by_hand = all(name in _BY_HAND or name.startswith("kubectl") for name in managers)
+    is_by_hand = all(name in _BY_HAND or name.startswith("kubectl") for name in manager_names(mapping))
     return ref in live.objects or (is_by_hand and not mapping["metadata"].get("ownerReferences"))

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 from knative_stack.changes.comparison import Field, Surroundings, compare_object
 from knative_stack.changes.deviations import Deviation
 from knative_stack.changes.outcomes import Origin
+from knative_stack.kinds import normalized
+from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.knative.serving.service_defaults import without_service_defaults
-from knative_stack.kube.defaults import normalized
-from knative_stack.kube.objects import CONFIG_MAP, KNATIVE_SERVICE, Obj, ObjectRef
+from knative_stack.kube.objects import CONFIG_MAP, Obj, ObjectRef, Objects
 from knative_stack.kube.paths import Item, Path, by_item, get, put, within
 from knative_stack.transforms.patches import DIRECTIVE
-from knative_stack.transforms.transform import Objects
 
 
 class Gap(NamedTuple):

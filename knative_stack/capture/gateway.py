@@ -13,12 +13,11 @@ from knative_stack.knative.ingress.kourier import (
     GATEWAY_SERVICE,
     INGRESS_SETTINGS,
 )
-from knative_stack.kube.objects import Obj, without_empty
+from knative_stack.kube.objects import Obj, Objects, without_empty
 from knative_stack.kube.paths import get
 from knative_stack.transforms.gateway import ADDRESS, NODE_PORTS, SERVICE_TYPE
 from knative_stack.transforms.registry import Mention, mirrored
 from knative_stack.transforms.tls import CERTIFICATE_MARK
-from knative_stack.transforms.transform import Objects
 
 
 def guess_gateway(gaps: Gaps, live: Objects, registry: Obj) -> Obj:

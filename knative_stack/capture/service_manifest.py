@@ -12,11 +12,11 @@ from knative_stack.cluster.client import Client
 from knative_stack.desired.exports import as_declared
 from knative_stack.desired.service_manifests import with_names
 from knative_stack.errors import StackError, choose_from
-from knative_stack.knative.serving.names import SERVICE_API_VERSION, config_map
+from knative_stack.knative.serving.names import KNATIVE_SERVICE, SERVICE_API_VERSION, config_map
 from knative_stack.knative.serving.service_defaults import service_defaults
 from knative_stack.knative.serving.traffic import TRAFFIC
 from knative_stack.knative.settings.reading import Settings
-from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, ObjectRef, to_yaml, without_empty
+from knative_stack.kube.objects import Obj, ObjectRef, Objects, to_yaml, without_empty
 from knative_stack.kube.paths import POD_METADATA, POD_SPEC, Path, get, put
 
 _PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
@@ -39,7 +39,7 @@ def capture_service(client: Client, namespace: str, name: str) -> str:
     return service_as_yaml(service, config_maps)
 
 
-def service_as_yaml(service: Obj, config_maps: dict[ObjectRef, Obj]) -> str:
+def service_as_yaml(service: Obj, config_maps: Objects) -> str:
     """`config_maps` has the cluster's config-defaults and config-features."""
     ref, pod = ObjectRef.of(service), _plain_pod(service, config_maps)
     remark = ""
@@ -65,7 +65,7 @@ def _drop(holder: Obj, path: Path, default: Any) -> Obj:
     return _drop(holder, path[:-1], {}) if len(path) > 1 else holder
 
 
-def _plain_pod(service: Obj, config_maps: dict[ObjectRef, Obj]) -> Obj:
+def _plain_pod(service: Obj, config_maps: Objects) -> Obj:
     """The template's spec, without what the webhook fills in."""
     for path, default in service_defaults(service, config_maps).items():
         if default is not None:

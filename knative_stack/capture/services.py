@@ -12,9 +12,9 @@ from knative_stack.config.values import listed
 from knative_stack.desired.manifests import read_manifests
 from knative_stack.desired.services import SERVICE_ONLY, TEMPLATE_ONLY
 from knative_stack.errors import Problem
-from knative_stack.knative.serving.names import MAX_SCALE, MIN_SCALE, USER_CONTAINER, VISIBILITY_LABEL
+from knative_stack.knative.serving.names import KNATIVE_SERVICE, MAX_SCALE, MIN_SCALE, USER_CONTAINER, VISIBILITY_LABEL
 from knative_stack.knative.serving.traffic import REVISION_NAME, TRAFFIC
-from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, ObjectRef, annotations, labels, without_empty
+from knative_stack.kube.objects import Obj, ObjectRef, annotations, labels, without_empty
 from knative_stack.kube.ownership import ownership
 from knative_stack.kube.paths import POD_METADATA, POD_SPEC, container, get, put
 from knative_stack.kube.paths import Path as FieldPath

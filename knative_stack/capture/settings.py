@@ -7,7 +7,7 @@ from knative_stack.capture.gaps import Gap, Gaps, values_below, without_defaults
 from knative_stack.capture.gateway import guess_gateway, has_own_setting
 from knative_stack.config.containers import env_as_written
 from knative_stack.knative.serving.names import CONTROLLER, MIN_VERSION_VARIABLE
-from knative_stack.kube.objects import CONFIG_MAP, Obj, ObjectRef, without_empty
+from knative_stack.kube.objects import CONFIG_MAP, Obj, ObjectRef, Objects, without_empty
 from knative_stack.kube.paths import POD_METADATA, POD_SPEC, Item, containers, get, overlap, within
 from knative_stack.kube.runtime import REPLICAS, autoscalers
 from knative_stack.transforms.names import config_names
@@ -20,7 +20,6 @@ from knative_stack.transforms.registry import (
     override_targets,
 )
 from knative_stack.transforms.scale import BOUNDS, MAX_REPLICAS, METRICS, MIN_REPLICAS, budget_of, cpu_target
-from knative_stack.transforms.transform import Objects
 from knative_stack.transforms.workloads import deployments, first_container
 
 

@@ -16,10 +16,11 @@ from knative_stack.config import Stack
 from knative_stack.config.stack import Discard
 from knative_stack.desired import Desired
 from knative_stack.forecast.restarts import changes_template, restarts_every_revision, restarts_later
+from knative_stack.kinds import normalized
+from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.kube.bookkeeping import RETAINED, STACK_LABEL
-from knative_stack.kube.defaults import normalized
 from knative_stack.kube.display import short_path
-from knative_stack.kube.objects import CRD, DEPLOYMENT, HPA, KNATIVE_SERVICE, Listing, Obj, ObjectRef, labels
+from knative_stack.kube.objects import CRD, DEPLOYMENT, HPA, Listing, Obj, ObjectRef, Objects, labels
 from knative_stack.kube.ownership import ownership
 from knative_stack.kube.paths import Path, get, show, within
 from knative_stack.kube.runtime import REPLICAS
@@ -143,9 +144,7 @@ def names(entry: Discard, ref: ObjectRef, path: Path) -> bool:
     return any(entry.path in (show(outer), show(outer, quote=False), short_path(outer)) for outer in outer_paths)
 
 
-def _add_dropped_object(
-    changes: ChangeSet, live: Obj, stack: Stack, release: Release, others: dict[ObjectRef, Obj]
-) -> None:
+def _add_dropped_object(changes: ChangeSet, live: Obj, stack: Stack, release: Release, others: Objects) -> None:
     """An object that was the stack's is deleted, unless it is kept, is of a retained kind or has another owner now."""
     ref, is_labelled = ObjectRef.of(live), STACK_LABEL in labels(live)
     wish = stack.config.removals.get(str(ref))

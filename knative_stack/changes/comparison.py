@@ -13,6 +13,8 @@ from knative_stack.changes.deviations import Deviation, addition, covers, deviat
 from knative_stack.changes.outcomes import OUTCOMES, Origin, Outcome, Removal
 from knative_stack.changes.replacement import is_fixed, stays_when_undeclared
 from knative_stack.desired.secrets import as_comparable
+from knative_stack.kinds import derived_defaults
+from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.knative.serving.service_defaults import (
     SERVICE_LINKS,
     TIMEOUT,
@@ -20,13 +22,12 @@ from knative_stack.knative.serving.service_defaults import (
     left_by_write_back,
     service_defaults,
 )
-from knative_stack.kube.bookkeeping import DECLARED, is_template_redeclared, stamp, written_by_us
-from knative_stack.kube.derived import derived_defaults
-from knative_stack.kube.objects import CRD, KNATIVE_SERVICE, SERVICE, Obj, ObjectRef, annotations
+from knative_stack.knative.serving.traffic import is_template_redeclared
+from knative_stack.kube.bookkeeping import DECLARED, stamp
+from knative_stack.kube.objects import CRD, SERVICE, Obj, ObjectRef, Objects, annotations
+from knative_stack.kube.ownership import written_by_us
 from knative_stack.kube.paths import POD_METADATA, Path, get, put, put_all, within
 from knative_stack.kube.runtime import REPLICAS, scaled_workloads
-
-Objects = dict[ObjectRef, Obj]
 
 RESTARTED_AT: Path = (*POD_METADATA, "annotations", "kubectl.kubernetes.io/restartedAt")
 _SERVICE_TYPE: Path = ("spec", "type")

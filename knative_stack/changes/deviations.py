@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+from knative_stack.kinds import normalized
 from knative_stack.knative.catalog import runtime_fields
 from knative_stack.kube.bookkeeping import PREFIXES
-from knative_stack.kube.defaults import normalized
 from knative_stack.kube.objects import Obj, ObjectRef, digest
 from knative_stack.kube.ownership import Ownership, ownership
 from knative_stack.kube.paths import Path, differences, get, put_all, within

@@ -3,9 +3,10 @@
 import shlex
 from typing import NamedTuple
 
-from knative_stack.kube.bookkeeping import RECEIPT, STACK_LABEL
+from knative_stack.knative.serving.names import RECEIPT
+from knative_stack.kube.bookkeeping import STACK_LABEL
 from knative_stack.kube.objects import Obj
-from knative_stack.kube.ownership import ownership
+from knative_stack.kube.ownership import manager_names, ownership
 
 
 class Owner(NamedTuple):
@@ -45,7 +46,7 @@ def other_owner(live: Obj, wanted: Obj | None, stack: str) -> Owner | None:
     """Who else manages the object, if anyone does. `wanted` is None for one that the stack no longer declares."""
     marks = _foreign_marks(live, wanted)
     labelled_for = (live["metadata"].get("labels") or {}).get(STACK_LABEL)
-    managers = [entry["manager"] for entry in live["metadata"].get("managedFields", [])]
+    managers = manager_names(live)
     parents = [parent["kind"] for parent in live["metadata"].get("ownerReferences", [])]
     if labelled_for not in (None, stack):
         return other_stack(labelled_for)

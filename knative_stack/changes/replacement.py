@@ -3,63 +3,24 @@
 from collections.abc import Iterable
 
 from knative_stack.changes.deviations import Deviation
+from knative_stack.kinds import kind_of
+from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.knative.serving.service_defaults import keeps_its_revision
-from knative_stack.kube.bookkeeping import is_template_redeclared
-from knative_stack.kube.objects import CLAIM, CONFIG_MAP, KNATIVE_SERVICE, SECRET, SERVICE, VOLUME, Obj, ObjectRef
+from knative_stack.knative.serving.traffic import is_template_redeclared
+from knative_stack.kube.objects import CLAIM, CONFIG_MAP, POD, SECRET, Obj, ObjectRef
 from knative_stack.kube.ownership import ownership
 from knative_stack.kube.paths import POD_SPEC, Path, get, overlap, within
-
-_VOLUME_SOURCES = (
-    "awsElasticBlockStore azureDisk azureFile cephfs cinder csi fc flexVolume flocker gcePersistentDisk glusterfs "
-    "hostPath iscsi local nfs photonPersistentDisk portworxVolume quobyte rbd scaleIO storageos vsphereVolume"
-)
-_POD = ("", "Pod")
-DATA_KINDS = (CLAIM, VOLUME, SECRET)
-
-
-def _top(names: str) -> list[Path]:
-    return [(name,) for name in names.split()]
-
-
-def _spec(names: str) -> list[Path]:
-    return [("spec", name) for name in names.split()]
-
-
-# Those for which the provider replaces an object, and those that only the API server knows to be fixed.
-_FIXED: dict[tuple[str, str], list[Path]] = {
-    CLAIM: _spec("accessModes dataSource dataSourceRef selector storageClassName volumeMode volumeName"),
-    VOLUME: _spec(f"{_VOLUME_SOURCES} volumeMode"),
-    SECRET: _top("type"),
-    SERVICE: _spec("clusterIP loadBalancerClass"),
-    ("", "ResourceQuota"): _spec("scopes"),
-    ("apps", "DaemonSet"): _spec("selector"),
-    ("apps", "Deployment"): _spec("selector"),
-    ("apps", "ReplicaSet"): _spec("selector"),
-    ("apps", "StatefulSet"): _spec(
-        "podManagementPolicy revisionHistoryLimit selector serviceName volumeClaimTemplates"
-    ),
-    ("batch", "Job"): _spec(
-        "backoffLimitPerIndex completionMode completions managedBy manualSelector parallelism podFailurePolicy "
-        "selector successPolicy template"
-    ),
-    ("networking.k8s.io", "IngressClass"): _spec("controller"),
-    ("node.k8s.io", "RuntimeClass"): _top("handler"),
-    ("rbac.authorization.k8s.io", "ClusterRoleBinding"): _top("roleRef"),
-    ("rbac.authorization.k8s.io", "RoleBinding"): _top("roleRef"),
-    ("scheduling.k8s.io", "PriorityClass"): _top("preemptionPolicy value"),
-    ("storage.k8s.io", "StorageClass"): _top("parameters provisioner reclaimPolicy volumeBindingMode"),
-}
 
 
 def holds_data(live: Obj) -> bool:
     """Whether deleting the object can lose what no manifest brings back. A StatefulSet may take its claims with it."""
     deletes_claims = get(live, ("spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted")) == "Delete"
-    return deletes_claims or ObjectRef.of(live).type in DATA_KINDS
+    return deletes_claims or kind_of(ObjectRef.of(live)).holds_data
 
 
 def stays_when_undeclared(ref: ObjectRef, path: Path) -> bool:
     """Whether the field is a fixed one of a claim. To stop declaring it is no reason to lose the claim's data."""
-    return ref.type == CLAIM and any(overlap(path, fixed) for fixed in _FIXED[CLAIM])
+    return ref.type == CLAIM and any(overlap(path, fixed) for fixed in kind_of(ref).fixed)
 
 
 def replacing_fields(live: Obj, wanted: Obj, changes: Iterable[Deviation]) -> list[Path]:
@@ -97,11 +58,11 @@ def pinned_fields(live: Obj, wanted: Obj, changes: Iterable[Deviation], defaulte
 
 def _fixed_fields(live: Obj, wanted: Obj) -> list[Path]:
     kind = ObjectRef.of(wanted).type
-    if kind == _POD:
+    if kind == POD:
         return [("spec", name) for name in sorted(live.get("spec", {}).keys() | wanted.get("spec", {}).keys())]
-    fixed = list(_FIXED.get(kind, ()))
+    fixed = list(kind_of(ObjectRef.of(wanted)).fixed)
     if kind in (CONFIG_MAP, SECRET) and (live.get("immutable") or wanted.get("immutable")):
-        fixed += _top("binaryData data" if kind == CONFIG_MAP else "data")
+        fixed += [("binaryData",), ("data",)] if kind == CONFIG_MAP else [("data",)]
         if live.get("immutable"):
-            fixed += _top("immutable")
+            fixed.append(("immutable",))
     return fixed

@@ -12,9 +12,10 @@ from knative_stack.changes.deviations import Deviation, covers
 from knative_stack.config.approval import DelegateConfig
 from knative_stack.config.values import LABEL_VALUE, matching
 from knative_stack.desired import Desired
+from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.knative.serving.traffic import TRAFFIC, describe_traffic_change
 from knative_stack.kube.display import masked, short_path
-from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, ObjectRef, digest
+from knative_stack.kube.objects import Obj, ObjectRef, Objects, digest
 from knative_stack.kube.paths import get, leaves
 from knative_stack.releases import Release
 
@@ -106,8 +107,8 @@ class Approvers(Data):
         return self.model_copy(update={"before": self.after, "delegates_before": self.delegates_after})
 
 
-class Step(NamedTuple):
-    """One thing that a signature allows."""
+class Permission(NamedTuple):
+    """One step of a change, which a signature allows."""
 
     object: str
     # Empty for what is done to the object as a whole.
@@ -156,15 +157,15 @@ class Change(Data):
         """Whether any object is not as declared. One that is adopted as it is does not count."""
         return any(entry.fields or entry.action != Action.ADOPT for entry in self.objects)
 
-    def steps(self) -> set[Step]:
+    def steps(self) -> set[Permission]:
         """Return what is done to each object and field, without pod counts and managers, which move by themselves."""
-        steps = {Step(SETTINGS, setting.path, setting.fingerprint) for setting in self.settings}
+        steps = {Permission(SETTINGS, setting.path, setting.fingerprint) for setting in self.settings}
         for entry in self.objects:
             # A change of fields is told by its fields alone.
             if entry.action != Action.CHANGE or not entry.fields:
-                steps.add(Step(entry.object, "", entry.action))
+                steps.add(Permission(entry.object, "", entry.action))
             for field in entry.fields:
-                steps.add(Step(entry.object, field.path, field.fingerprint))
+                steps.add(Permission(entry.object, field.path, field.fingerprint))
         return steps
 
 
@@ -185,7 +186,7 @@ class Impact(Data):
 
 
 def summarise(
-    changes: ChangeSet, desired: Desired, live: dict[ObjectRef, Obj], earlier: Sequence[Release] = ()
+    changes: ChangeSet, desired: Desired, live: Objects, earlier: Sequence[Release] = ()
 ) -> list[ObjectSummary]:
     """Return each object's change as plain data, with secrets masked. `earlier` are the releases now installed."""
     summaries = []

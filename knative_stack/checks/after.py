@@ -1,11 +1,11 @@
 """What the cluster's ConfigMaps will hold once the change is made. A key that was set by hand may outlive it."""
 
 from knative_stack.checks.findings import Facts
-from knative_stack.kube.objects import CONFIG_MAP, Obj, ObjectRef
+from knative_stack.kube.objects import CONFIG_MAP, Objects
 from knative_stack.kube.paths import get
 
 
-def config_maps_after(facts: Facts) -> dict[ObjectRef, Obj]:
+def config_maps_after(facts: Facts) -> Objects:
     """Each desired ConfigMap, with the live keys too that the change leaves alone."""
     after = {}
     for ref, wanted in facts.desired.objects.items():

@@ -13,8 +13,8 @@ from knative_stack.cluster.waits import is_temporary
 from knative_stack.config import Stack
 from knative_stack.errors import StackError, count, printable
 from knative_stack.gate import Plan, review
+from knative_stack.kinds import not_ready
 from knative_stack.kube.objects import Obj, ObjectRef
-from knative_stack.kube.status import not_ready
 from knative_stack.releases import Store
 from knative_stack.report import Report, as_text
 
@@ -103,7 +103,7 @@ def verify(stack: Stack, store: Store, *, probe: bool = False, strict: bool = Fa
     problems = list(health_problems(facts, _causes(plan, censor), censor.status))
     # A refused stack may be looking at the wrong cluster.
     sends_probe = (probe or stack.config.gateway.probe) and not plan.report.having(Level.REFUSE)
-    result = send_probe(plan.client, facts.desired) if sends_probe else None
+    result = send_probe(plan.client, facts.desired.objects) if sends_probe else None
     return Verification(plan.report, len(facts.desired.objects), problems, result, strict)
 
 

@@ -8,8 +8,8 @@ from http import HTTPStatus
 from knative_stack.cluster.client import Client, UnreachableError
 from knative_stack.cluster.secrecy import Censor
 from knative_stack.errors import printable
-from knative_stack.knative.serving.names import REVISION_LABEL
-from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, ObjectRef, condition, labels
+from knative_stack.knative.serving.names import KNATIVE_SERVICE, REVISION_LABEL
+from knative_stack.kube.objects import Obj, ObjectRef, condition, labels
 from knative_stack.kube.paths import get
 from knative_stack.kube.scheduling import selects
 from knative_stack.kube.status import WORKLOADS, explain

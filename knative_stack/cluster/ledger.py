@@ -15,8 +15,8 @@ from knative_stack.cluster.baseline import Baseline
 from knative_stack.cluster.client import Client
 from knative_stack.config.approval import DelegateConfig
 from knative_stack.errors import StackError
-from knative_stack.knative.serving.names import SERVICE_API_VERSION
-from knative_stack.kube.bookkeeping import INVENTORY, RECEIPT, RETAINED
+from knative_stack.knative.serving.names import INVENTORY, RECEIPT, SERVICE_API_VERSION
+from knative_stack.kube.bookkeeping import RETAINED
 from knative_stack.kube.objects import Listing, Obj, ObjectRef
 from knative_stack.kube.paths import get
 

@@ -5,21 +5,19 @@ wakes no pod and runs no user code.
 """
 
 import json
-from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from http import HTTPStatus
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from knative_stack.cluster.client import CONNECTIONS, ApiError, Client, Response, UnreachableError
 from knative_stack.errors import printable
 from knative_stack.knative.ingress.kourier import GATEWAY_SERVICE, INTERNAL_GATEWAY_SERVICE
-from knative_stack.knative.serving.names import SERVICE_API_VERSION
-from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, ObjectRef
+from knative_stack.knative.serving.names import DOMAIN_MAPPING, KNATIVE_SERVICE, SERVICE_API_VERSION
+from knative_stack.kube.objects import Obj, ObjectRef, Objects
 from knative_stack.kube.paths import get
-from knative_stack.kube.status import DOMAIN_MAPPING
 
 _HASH = "K-Network-Hash"
 _PROBE_HEADERS = {"K-Network-Probe": "probe", _HASH: "override"}
@@ -30,13 +28,6 @@ _UNKNOWN_HOST = "knative-stack-probe.invalid"
 _NOT_SENT = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN, HTTPStatus.TOO_MANY_REQUESTS)
 
 
-class Declared(Protocol):
-    """What the probe needs of a stack's desired state."""
-
-    @property
-    def objects(self) -> Mapping[ObjectRef, Obj]: ...
-
-
 @dataclass(frozen=True)
 class ProbeResult:
     # The hosts that the gateway routes.
@@ -45,7 +36,7 @@ class ProbeResult:
     failures: list[str]
 
 
-class _Target(NamedTuple):
+class _Host(NamedTuple):
     # The Knative Service or DomainMapping that has the host.
     owner: ObjectRef
     gateway: ObjectRef
@@ -56,13 +47,13 @@ class _NoAnswerError(Exception):
     """The API server got no answer from the gateway."""
 
 
-def probe(client: Client, desired: Declared) -> ProbeResult:
+def probe(client: Client, declared: Objects) -> ProbeResult:
     """Ask whether the gateway answers at all, and then for every host of the declared Services and domains."""
     silent = [_gateway_failure(client, gateway) for gateway in (GATEWAY_SERVICE, INTERNAL_GATEWAY_SERVICE)]
     if any(silent):
         return ProbeResult([], [failure for failure in silent if failure])
     targets, failures = [], []
-    for ref, live in _declared_routes(client, desired).items():
+    for ref, live in _declared_routes(client, declared).items():
         found = _targets(ref, live)
         targets += found
         if not found:
@@ -77,10 +68,10 @@ def probe(client: Client, desired: Declared) -> ProbeResult:
     return ProbeResult(routed, failures)
 
 
-def _declared_routes(client: Client, desired: Declared) -> dict[ObjectRef, Obj | None]:
+def _declared_routes(client: Client, declared: Objects) -> dict[ObjectRef, Obj | None]:
     """The live state of each declared Knative Service and DomainMapping."""
-    wanted = {ref: obj for ref, obj in desired.objects.items() if _is_answered_by_knative(ref, obj)}
-    live: dict[ObjectRef, Obj] = {}
+    wanted = {ref: obj for ref, obj in declared.items() if _is_answered_by_knative(ref, obj)}
+    live: Objects = {}
     for version, kind in {(obj["apiVersion"], ref.kind) for ref, obj in wanted.items()}:
         live |= {ObjectRef.of(obj): obj for obj in client.each(version, kind)}
     return {ref: live.get(ref) for ref in wanted}
@@ -93,17 +84,17 @@ def _is_answered_by_knative(ref: ObjectRef, obj: Obj) -> bool:
     return ref.type == KNATIVE_SERVICE
 
 
-def _targets(ref: ObjectRef, live: Obj | None) -> list[_Target]:
+def _targets(ref: ObjectRef, live: Obj | None) -> list[_Host]:
     """A Service has a cluster-local host, and a public one too unless it is cluster-local. A domain is public."""
     host = urlsplit(get(live, ("status", "url")) or "").hostname
     if not host:
         return []
     if ref.type == DOMAIN_MAPPING:
-        return [_Target(ref, GATEWAY_SERVICE, host)]
+        return [_Host(ref, GATEWAY_SERVICE, host)]
     local_host = urlsplit(get(live, ("status", "address", "url")) or "").hostname
-    targets = [_Target(ref, GATEWAY_SERVICE, host)] if host != local_host else []
+    targets = [_Host(ref, GATEWAY_SERVICE, host)] if host != local_host else []
     if local_host:
-        targets.append(_Target(ref, INTERNAL_GATEWAY_SERVICE, local_host))
+        targets.append(_Host(ref, INTERNAL_GATEWAY_SERVICE, local_host))
     return targets
 
 
@@ -115,7 +106,7 @@ def _gateway_failure(client: Client, gateway: ObjectRef) -> str | None:
     return None
 
 
-def _host_failure(client: Client, target: _Target) -> str | None:
+def _host_failure(client: Client, target: _Host) -> str | None:
     """The end of a sentence about what went wrong, or None if the host is routed."""
     try:
         response = _send(client, target.gateway, target.host)

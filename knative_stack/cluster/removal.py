@@ -7,9 +7,9 @@ from http import HTTPStatus
 from knative_stack.cluster.client import ApiError, Client
 from knative_stack.cluster.pods import Pod
 from knative_stack.cluster.snapshot import api_versions, read_objects, read_pods
-from knative_stack.kinds.references import POD_SPECS
+from knative_stack.kinds import kind_of
 from knative_stack.kube.bookkeeping import FIELD_MANAGER, PREFIXES, RETAINED
-from knative_stack.kube.objects import CLAIM, HPA, VOLUME, WEBHOOK_KINDS, Listing, Obj, ObjectRef
+from knative_stack.kube.objects import CLAIM, HPA, VOLUME, WEBHOOK_KINDS, Listing, Obj, ObjectRef, Objects
 from knative_stack.kube.status import NotReady
 
 
@@ -19,9 +19,9 @@ def in_deletion_order(refs: Iterable[ObjectRef], of_release: Collection[ObjectRe
     def turn(ref: ObjectRef) -> int:
         if not ref.is_built_in and ref not in of_release:
             return 0  # While their controllers and webhooks still run.
-        if ref.kind in WEBHOOK_KINDS:
+        if ref.type in WEBHOOK_KINDS:
             return 1  # They fail closed once their pods are gone.
-        if ref.type in POD_SPECS or ref.type == HPA:
+        if kind_of(ref).pod or ref.type == HPA:
             return 2
         return {CLAIM: 4, VOLUME: 5, **dict.fromkeys(RETAINED, 6)}.get(ref.type, 3)
 
@@ -33,7 +33,7 @@ def delete(client: Client, live: Obj) -> None:
     """Begin to delete this very object, and no other of its name. A built-in workload goes only after its pods."""
     ref = ObjectRef.of(live)
     # Foreground deletion ends with an update, which hangs when a webhook refuses it or is down.
-    policy = "Foreground" if ref.is_built_in and ref.type in POD_SPECS else "Background"
+    policy = "Foreground" if ref.is_built_in and kind_of(ref).pod else "Background"
     options = {"propagationPolicy": policy, "preconditions": {"uid": live["metadata"]["uid"]}}
     try:
         client.request("DELETE", client.path(live["apiVersion"], ref), options)
@@ -60,7 +60,7 @@ def set_metadata(client: Client, live: Obj, patch: Obj) -> None:
     client.request("PATCH", client.path(live["apiVersion"], ObjectRef.of(live)), {"metadata": patch | unchanged})
 
 
-def deletion_obstacle(client: Client, deleted: dict[ObjectRef, Obj]) -> NotReady | None:
+def deletion_obstacle(client: Client, deleted: Objects) -> NotReady | None:
     """One of the deleted objects that is still there."""
     for ref, live in read_objects(client, api_versions(deleted)).items():
         if live["metadata"]["uid"] == deleted[ref]["metadata"]["uid"]:

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Mapping
 from http import HTTPStatus
 
 from knative_stack.cluster.client import ApiError, Client
-from knative_stack.kinds.references import secrets_read_by
-from knative_stack.knative.serving.names import SERVICE_API_VERSION
+from knative_stack.kinds.references import outside_secrets, secret_uses
+from knative_stack.knative.serving.names import KNATIVE_SERVICE, SERVICE_API_VERSION
 from knative_stack.kube.masking import values_of, without_values
-from knative_stack.kube.objects import KNATIVE_SERVICE, SECRET, Obj, ObjectRef
+from knative_stack.kube.objects import SECRET, Obj, ObjectRef
+from knative_stack.kube.ownership import ownership
 from knative_stack.kube.paths import get
 
 # How Knative starts its copy of a container's last words.
@@ -59,10 +60,9 @@ class Censor:
 
     def _why_unknown(self, source: Obj, since: str | None) -> str | None:
         """Return why the values that `source` has cannot be known, or None if they can."""
-        read = secrets_read_by(source)
-        if read.from_outside:
-            return f"it may have a value from the volume {read.from_outside[0]}"
-        for ref, is_optional in read.secrets.items():
+        if volumes := outside_secrets(source):
+            return f"it may have a value from the volume {volumes[0]}"
+        for (ref, _), _, is_optional in secret_uses(source):
             secret = self._secret(ref)
             if ref in self._forbidden:
                 return f"it may have a value of {ref}, which you may not read"
@@ -77,7 +77,8 @@ class Censor:
             return text
         # A pod can also ask the API server for a Secret, and so have one that it does not name.
         namespace = ObjectRef.of(source).namespace
-        refs = {*secrets_read_by(source).secrets, *(ref for ref in self._stacks_own if ref.namespace == namespace)}
+        refs = {use.reference.target for use in secret_uses(source)}
+        refs |= {ref for ref in self._stacks_own if ref.namespace == namespace}
         secrets = [secret for ref in refs for secret in (self._secret(ref), self._earlier.get(ref)) if secret]
         return without_values(text, {value for secret in secrets for value in values_of(secret)})
 
@@ -116,8 +117,5 @@ def _is_by_admission(error: ApiError) -> bool:
 
 def _last_written(secret: Obj) -> str:
     """Return when the Secret's data may last have changed, in Kubernetes' form, which sorts as time does."""
-    metadata = secret["metadata"]
-    writes = [
-        entry.get("time", "") for entry in metadata.get("managedFields", []) if get(entry, ("fieldsV1", "f:data"))
-    ]
-    return str(max([metadata.get("creationTimestamp", ""), *writes]))
+    writes = [manager.time for manager in ownership(secret, ("data",)).managers]
+    return str(max([secret["metadata"].get("creationTimestamp", ""), *writes]))

@@ -9,9 +9,10 @@ from http import HTTPStatus
 from knative_stack.cluster.client import CONNECTIONS, ApiError, Client, root
 from knative_stack.cluster.ledger import ALWAYS_SEARCHED, Ledger, Receipt
 from knative_stack.cluster.pods import Pod
-from knative_stack.knative.serving.names import SERVICE_API_VERSION, SERVICE_LABEL
-from knative_stack.kube.bookkeeping import INVENTORY, RECEIPT, STACK_LABEL, written_by_us
-from knative_stack.kube.objects import Listing, Obj, ObjectRef, labels
+from knative_stack.knative.serving.names import INVENTORY, RECEIPT, SERVICE_API_VERSION, SERVICE_LABEL
+from knative_stack.kube.bookkeeping import STACK_LABEL
+from knative_stack.kube.objects import Listing, Obj, ObjectRef, Objects, labels
+from knative_stack.kube.ownership import written_by_us
 from knative_stack.kube.scheduling import Node
 
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
@@ -24,11 +25,11 @@ class Snapshot:
     kubernetes: str
     ledger: Ledger = field(default_factory=Ledger)
     # Those of the wanted objects that exist, and every other that this stack has.
-    objects: dict[ObjectRef, Obj] = field(default_factory=dict)
+    objects: Objects = field(default_factory=dict)
     # Every Knative Service, whoever deployed it.
-    services: dict[ObjectRef, Obj] = field(default_factory=dict)
+    services: Objects = field(default_factory=dict)
     # What the checks asked to see of others' objects, and which of those look-ups were forbidden.
-    others: dict[ObjectRef, Obj] = field(default_factory=dict)
+    others: Objects = field(default_factory=dict)
     forbidden: set[ObjectRef] = field(default_factory=set)
     namespaces: set[str] = field(default_factory=set)
     nodes: list[Node] = field(default_factory=list)
@@ -95,7 +96,7 @@ def read_pods(client: Client) -> list[Pod]:
     return [Pod.of(pod) for pod in client.each("v1", "Pod", fieldSelector=_UNFINISHED)]
 
 
-def _search_by_label(client: Client, kind: tuple[str, str], stack: str, known: Listing) -> dict[ObjectRef, Obj]:
+def _search_by_label(client: Client, kind: tuple[str, str], stack: str, known: Listing) -> Objects:
     """The stack's objects of one API version and kind, without the ledger's own."""
     if kind == ("v1", "Secret"):
         return {}  # Listing Secrets would need the right to read all of them.
@@ -114,9 +115,9 @@ def _read_schemas(client: Client, api_version: str) -> Obj:
     return dict(document.get("components", {}).get("schemas", {}))
 
 
-def look_up(client: Client, wanted: Listing) -> tuple[dict[ObjectRef, Obj], set[ObjectRef]]:
+def look_up(client: Client, wanted: Listing) -> tuple[Objects, set[ObjectRef]]:
     """The objects that exist, and the look-ups that were forbidden. An empty name stands for all of the kind."""
-    found: dict[ObjectRef, Obj] = {}
+    found: Objects = {}
     forbidden: set[ObjectRef] = set()
 
     def read(ref: ObjectRef) -> None:
@@ -133,7 +134,7 @@ def look_up(client: Client, wanted: Listing) -> tuple[dict[ObjectRef, Obj], set[
     return dict(sorted(found.items())), forbidden
 
 
-def read_objects(client: Client, wanted: Listing) -> dict[ObjectRef, Obj]:
+def read_objects(client: Client, wanted: Listing) -> Objects:
     """Those of the wanted objects that exist."""
     with ThreadPoolExecutor(CONNECTIONS) as pool:
         found = pool.map(client.get, wanted.values(), wanted)

@@ -12,12 +12,14 @@ from http import HTTPStatus
 
 from knative_stack.cluster.client import ApiError, Client, UnreachableError
 from knative_stack.cluster.diagnosis import newest_revision, pod_causes, unready_pods
-from knative_stack.cluster.probe import Declared, probe
+from knative_stack.cluster.probe import probe
 from knative_stack.cluster.secrecy import Censor
 from knative_stack.errors import StackError, count, found
-from knative_stack.knative.serving.names import SERVICE_API_VERSION, has_rules
-from knative_stack.kube.objects import KNATIVE_SERVICE, Listing, Obj, ObjectRef
-from knative_stack.kube.status import DOMAIN_MAPPING, JOB, NotReady, has_readiness, is_unschedulable, not_ready
+from knative_stack.kinds import has_readiness, not_ready
+from knative_stack.knative.part import has_rules
+from knative_stack.knative.serving.names import DOMAIN_MAPPING, KNATIVE_SERVICE, SERVICE_API_VERSION
+from knative_stack.kube.objects import JOB, Listing, Obj, ObjectRef, Objects
+from knative_stack.kube.status import NotReady, is_unschedulable
 
 # The seconds that one wait may last, and the environment variable that changes them.
 PATIENCE = 600
@@ -96,7 +98,7 @@ def is_temporary(error: StackError) -> bool:
     return isinstance(error, UnreachableError)
 
 
-def ready_obstacle(client: Client, listing: Listing, seen: dict[ObjectRef, Obj], *, https: bool = False) -> Obstacle:
+def ready_obstacle(client: Client, listing: Listing, seen: Objects, *, https: bool = False) -> Obstacle:
     """Those of the listed objects that have a readiness and are not ready. Each object read is stored in `seen`.
 
     With `https`, a public Service or domain is ready only once it has its certificate.
@@ -135,9 +137,9 @@ def webhook_obstacle(client: Client, configurations: Collection[Obj], probes: Co
     return None
 
 
-def probe_obstacle(client: Client, desired: Declared) -> Obstacle:
+def probe_obstacle(client: Client, declared: Objects) -> Obstacle:
     """The declared hosts that the gateway does not route. It is asked once all is ready, so a failure is final."""
-    failures = probe(client, desired).failures
+    failures = probe(client, declared).failures
     return NotReady(_first_lines(failures[:_EXPLAINED], len(failures)), final=True) if failures else None
 
 
@@ -156,12 +158,12 @@ def _dry_run(client: Client, obj: Obj) -> Obstacle:
     return None
 
 
-def _read(client: Client, wanted: Listing) -> dict[ObjectRef, Obj]:
+def _read(client: Client, wanted: Listing) -> Objects:
     """Those of the wanted objects that exist."""
     by_kind: dict[tuple[str, str], list[ObjectRef]] = defaultdict(list)
     for ref, version in wanted.items():
         by_kind[version, ref.kind].append(ref)
-    live: dict[ObjectRef, Obj] = {}
+    live: Objects = {}
     for (version, kind), refs in by_kind.items():
         if len(refs) <= _READ_BY_NAME:
             live |= {ref: obj for ref in refs if (obj := client.get(version, ref))}
@@ -171,7 +173,7 @@ def _read(client: Client, wanted: Listing) -> dict[ObjectRef, Obj]:
     return live
 
 
-def _missing(ref: ObjectRef, seen: dict[ObjectRef, Obj]) -> NotReady | None:
+def _missing(ref: ObjectRef, seen: Objects) -> NotReady | None:
     """Kubernetes deletes a finished Job after its time to live, so a Job that is gone is done, unless it had failed."""
     if ref.type != JOB:
         return NotReady("it is gone", final=True)
@@ -179,7 +181,7 @@ def _missing(ref: ObjectRef, seen: dict[ObjectRef, Obj]) -> NotReady | None:
     return last if last and last.final else None
 
 
-def _failed(client: Client, problems: dict[ObjectRef, NotReady], live: dict[ObjectRef, Obj]) -> list[ObjectRef]:
+def _failed(client: Client, problems: dict[ObjectRef, NotReady], live: Objects) -> list[ObjectRef]:
     """The objects whose problem is final, without those that report a failure while they only wait for another."""
     failed = [ref for ref, problem in problems.items() if problem.final]
     if any(ref.type == KNATIVE_SERVICE for ref in problems):
@@ -209,8 +211,8 @@ def _waiting_for_a_node(client: Client, objects: list[Obj]) -> set[ObjectRef]:
 def _describe(
     client: Client,
     problems: dict[ObjectRef, NotReady],
-    live: dict[ObjectRef, Obj],
-    seen: dict[ObjectRef, Obj],
+    live: Objects,
+    seen: Objects,
     censor: Censor,
 ) -> str:
     entries = []

@@ -15,7 +15,7 @@ ResourceName = Annotated[
         "cpu, memory, ephemeral-storage, or an extended resource such as example.com/gpu",
     ),
 ]
-Resources = Annotated[dict[ResourceName, Quantity], Sorted]
+Quantities = Annotated[dict[ResourceName, Quantity], Sorted]
 
 
 class KeyRef(Model):
@@ -87,9 +87,9 @@ Env = Annotated[
 
 
 class ContainerConfig(Model):
-    requests: Resources = {}
+    requests: Quantities = {}
     """Resource requests, such as `{cpu: 50m}`. Only those that are named change."""
-    limits: Resources = {}
+    limits: Quantities = {}
     """Resource limits."""
     env: Env = []
     """Variables by name: a value, `secretKeyRef`, `configMapKeyRef` or `fieldRef`. Or Kubernetes' list form."""

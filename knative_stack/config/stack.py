@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
 from knative_stack.config.approval import ApprovalConfig
-from knative_stack.config.containers import Resources
+from knative_stack.config.containers import Quantities
 from knative_stack.config.manifests import Manifests
 from knative_stack.config.placement import ClusterPlacement
 from knative_stack.config.routing import Domains, TlsConfig
@@ -62,7 +62,7 @@ def _address(text: str) -> str:
 Version = Annotated[Text, matching(r"v?\d+\.\d+\.\d+", "an exact version such as v1.22.0", 20), AfterValidator(with_v)]
 Addon = Annotated[str, AfterValidator(_addon), WithJsonSchema({"enum": addon_names()})]
 Target = Annotated[str, matching(r"\w+(/[^/\s]+){1,2}", "Kind/namespace/name, or Kind/name without a namespace", 400)]
-Removal = Annotated[Literal["delete", "keep"], one_of("delete", "keep")]
+RemovalWish = Annotated[Literal["delete", "keep"], one_of("delete", "keep")]
 NodePort = Annotated[Whole, Field(ge=1, le=65535)]
 SettingText = Annotated[Text, BeforeValidator(_setting)]
 
@@ -145,7 +145,7 @@ class Discard(Model):
 
 
 class CapacityConfig(Model):
-    reserve: Resources = {}
+    reserve: Quantities = {}
     """A pod of this size must still fit on some node."""
 
 
@@ -186,7 +186,7 @@ class StackConfig(Model):
     """Any other field of any object."""
     discard: list[Discard] = []
     """Hand edits that may be lost."""
-    removals: Annotated[dict[Target, Removal], Sorted] = {}
+    removals: Annotated[dict[Target, RemovalWish], Sorted] = {}
     """For an object that leaves the config or is replaced: `delete`, though its data is lost, or `keep` it running."""
     uninstall: bool = False
     """Whether `up` removes Knative, and all else that the stack has on the cluster."""

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from knative_stack.desired.result import Desired
 from knative_stack.errors import Advice, found
 from knative_stack.knative.catalog import PARTS, Part
-from knative_stack.knative.serving.names import config_map
-from knative_stack.kube.objects import KNATIVE_SERVICE, Obj
+from knative_stack.knative.serving.names import KNATIVE_SERVICE, config_map
+from knative_stack.kube.objects import Obj
 from knative_stack.kube.paths import POD_METADATA, Path, get
 
 _AUTOSCALER_SETTINGS = config_map("config-autoscaler")

@@ -13,7 +13,7 @@ from knative_stack.transforms.transform import RUN_TIME
 
 
 @dataclass(frozen=True)
-class Difference:
+class Departure:
     """A field that is not as its source has it, or a whole object that is added or left out."""
 
     ref: ObjectRef
@@ -24,25 +24,25 @@ class Difference:
     cause: Key
 
 
-def list_differences(desired: Desired) -> Iterator[Difference]:
+def list_differences(desired: Desired) -> Iterator[Departure]:
     """Compare each finished object with its source. A setting that only repeats upstream's value is no difference."""
     for ref in desired.objects | desired.sources:
         source, result = desired.sources[ref], desired.objects.get(ref)
         if ref in desired.causes:
-            yield Difference(ref, (), None, source, desired.causes[ref])
+            yield Departure(ref, (), None, source, desired.causes[ref])
         if result is None:
-            yield Difference(ref, (), source, None, desired.cause(ref, ()))
+            yield Departure(ref, (), source, None, desired.cause(ref, ()))
             continue
         before, after = Fields(source), Fields(result)
         for path, orders in differences(source, result):
             old, new = orders or (before.get(path), after.get(path))
-            yield Difference(ref, path, old, new, desired.cause(ref, path))
+            yield Departure(ref, path, old, new, desired.cause(ref, path))
 
 
 def differences_text(desired: Desired) -> str:
     """What `check` prints of the differences."""
-    declared: list[Difference] = []
-    run_time: list[Difference] = []
+    declared: list[Departure] = []
+    run_time: list[Departure] = []
     for difference in list_differences(desired):
         (run_time if difference.cause == RUN_TIME else declared).append(difference)
     lines = [f"Knative {desired.release.version}: {count(len(desired.objects), 'object')}"]
@@ -59,7 +59,7 @@ def differences_text(desired: Desired) -> str:
     return "\n".join(lines)
 
 
-def _describe(difference: Difference) -> str:
+def _describe(difference: Departure) -> str:
     ref, path = difference.ref, difference.path
     if not path:
         return "added" if difference.new else "left out"

@@ -5,8 +5,11 @@ from collections.abc import Iterator
 from knative_stack.config import StackConfig
 from knative_stack.config.routing import DomainConfig
 from knative_stack.errors import Key, Problem
-from knative_stack.knative.serving.names import SERVICE_API_VERSION
-from knative_stack.knative.serving.routing import DOMAIN_CLAIM_API_VERSION, DOMAIN_MAPPING_API_VERSION
+from knative_stack.knative.serving.names import (
+    DOMAIN_CLAIM_API_VERSION,
+    DOMAIN_MAPPING_API_VERSION,
+    SERVICE_API_VERSION,
+)
 from knative_stack.kube.objects import Obj
 
 

@@ -10,7 +10,7 @@ from knative_stack.kube.objects import Obj
 from knative_stack.kube.paths import Path, get, leaves, put
 from knative_stack.kube.scheduling import REQUIRED_TERMS
 from knative_stack.transforms.placement import TERM_FIELDS, contradiction, merged, pod_fields, selector_term
-from knative_stack.transforms.transform import Declared, declare
+from knative_stack.transforms.transform import Declared, Transform
 
 CAUSE = ("placement", "enforce")
 NAME = "knative-stack-placement"
@@ -68,7 +68,7 @@ def enforce_placement(placement: ClusterPlacement) -> Declared:
                 "run Services and select that label, or use admissionPolicy.",
             )
         selector = f"{_class_name(placement)}: {{}}"
-        yield declare(CAUSE, config_map("config-deployment"), {("data", RUNTIME_CLASS_KEY): selector})
+        yield Transform(CAUSE, config_map("config-deployment"), {("data", RUNTIME_CLASS_KEY): selector})
 
 
 def _class_name(placement: ClusterPlacement) -> str:

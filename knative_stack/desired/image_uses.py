@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from knative_stack.config.load import Stack
-from knative_stack.desired.manifest_files import Document, read_documents
+from knative_stack.desired.manifest_files import Manifest, read_documents
 from knative_stack.errors import ConfigError, Key, Problem
+from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.knative.serving.traffic import REVISION_NAME
-from knative_stack.kube.objects import KNATIVE_SERVICE
 from knative_stack.kube.paths import get
 
 
@@ -54,7 +54,7 @@ def image_uses(stack: Stack) -> list[ImageUse]:
     documents = list(read_documents(stack.config.manifests, stack.folder))
     if problems := [*stack.problems, *(item for item in documents if isinstance(item, Problem))]:
         raise ConfigError(stack.locate(problems))
-    return [*_in_config(stack), *(use for item in documents if isinstance(item, Document) for use in _in_object(item))]
+    return [*_in_config(stack), *(use for item in documents if isinstance(item, Manifest) for use in _in_object(item))]
 
 
 def _in_config(stack: Stack) -> Iterator[ImageUse]:
@@ -82,7 +82,7 @@ def _in_config(stack: Stack) -> Iterator[ImageUse]:
         yield ImageUse(config.gateway.image, "gateway.image", place("gateway", "image"))
 
 
-def _in_object(document: Document) -> Iterator[ImageUse]:
+def _in_object(document: Manifest) -> Iterator[ImageUse]:
     obj, source = document.value, document.source
     kind, name = get(obj, ("kind",)), get(obj, ("metadata", "name"))
 

@@ -24,7 +24,7 @@ class Source(NamedTuple):
     is_built: bool
 
 
-class Document(NamedTuple):
+class Manifest(NamedTuple):
     """What should be one object."""
 
     value: Any
@@ -47,7 +47,7 @@ class Document(NamedTuple):
         return Problem((), message, self.where)
 
 
-def read_documents(entries: Iterable[ManifestEntry], project: Path) -> Iterator[Document | Problem]:
+def read_documents(entries: Iterable[ManifestEntry], project: Path) -> Iterator[Manifest | Problem]:
     """Yield each document and each mistake. A file is read once for each namespace, however many entries match it."""
     seen: set[tuple[Path, str | None]] = set()
     inputs = cache(partial(inputs_of, project=project))
@@ -71,7 +71,7 @@ def read_documents(entries: Iterable[ManifestEntry], project: Path) -> Iterator[
                 yield Problem(cause, f"{file.name} has no objects. Fill it, or remove it from the list.")
             yield from _of_entry(ConfigError(file.problems), cause, source)
             for number, value in enumerate(file.documents):
-                yield from _unlisted(Document(value, cause, entry.namespace, source, file, (number,)))
+                yield from _unlisted(Manifest(value, cause, entry.namespace, source, file, (number,)))
 
 
 def _read(source: Source, project: Path, inputs: Callable[[Path], Inputs]) -> YamlFile:
@@ -90,7 +90,7 @@ def _of_entry(error: StackError, cause: Key, source: Source) -> Iterable[Problem
     return [Problem(cause, line) for line in str(error).splitlines()] if source.is_built else error.problems
 
 
-def _unlisted(document: Document) -> Iterator[Document | Problem]:
+def _unlisted(document: Manifest) -> Iterator[Manifest | Problem]:
     """Yield the document or, for a List as `kubectl get` prints it, its items."""
     value = document.value
     if what := foreign_document(value):

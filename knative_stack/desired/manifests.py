@@ -9,24 +9,17 @@ from typing import Any
 from knative_stack.config.manifests import ManifestEntry
 from knative_stack.desired.exports import as_declared
 from knative_stack.desired.foreign_files import ENCRYPTED
-from knative_stack.desired.manifest_files import Document, read_documents
+from knative_stack.desired.manifest_files import Manifest, read_documents
 from knative_stack.desired.service_manifests import service_from_manifest
 from knative_stack.errors import Key, Problem, StackError, choose_from, dotted, found
-from knative_stack.kube.bookkeeping import INVENTORY, PREFIXES, RECEIPT
-from knative_stack.kube.objects import (
-    CONFIG_MAP,
-    KNATIVE_SERVICE,
-    SECRET,
-    Obj,
-    ObjectRef,
-    top_level_fields,
-    whole_numbers,
-)
+from knative_stack.kinds import shape_mistakes, top_level_fields
+from knative_stack.knative.serving.names import INVENTORY, KNATIVE_SERVICE, RECEIPT
+from knative_stack.kube.bookkeeping import PREFIXES
+from knative_stack.kube.objects import CONFIG_MAP, SECRET, Obj, ObjectRef, whole_numbers
 from knative_stack.kube.paths import Path as FieldPath
 from knative_stack.kube.paths import get, show
 from knative_stack.kube.quantity import canonical_quantities
 from knative_stack.kube.scopes import ScopeOf, in_namespace, known_scopes, without_cluster
-from knative_stack.kube.shapes import shape_mistakes
 
 _REQUIRED: tuple[FieldPath, ...] = (("apiVersion",), ("kind",), ("metadata", "name"))
 _METADATA_MAPS: tuple[FieldPath, ...] = (("metadata", "labels"), ("metadata", "annotations"))
@@ -55,8 +48,8 @@ def read_manifests(
             yield item.problem(mistake)
         else:
             documents.append(item)
-    scopes = known_scopes([*upstream, *(document.value for document in documents)])
-    firsts: dict[ObjectRef, Document] = {}
+    scopes = {KNATIVE_SERVICE: True} | known_scopes([*upstream, *(document.value for document in documents)])
+    firsts: dict[ObjectRef, Manifest] = {}
     for document in documents:
         value, kind = document.value, ObjectRef.of(document.value).type
         namespaced = scopes[kind] if kind in scopes else scope_of((value["apiVersion"], value["kind"]))

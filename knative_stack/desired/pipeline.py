@@ -16,11 +16,12 @@ from knative_stack.desired.secrets import secret_objects
 from knative_stack.desired.services import service_object, service_problems
 from knative_stack.desired.soundness import soundness_problems
 from knative_stack.errors import Advice, ConfigError, Key, Problem, StackError, dotted
+from knative_stack.kinds import shape_mistakes
+from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.knative.settings.reading import Settings
-from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, ObjectRef
+from knative_stack.kube.objects import Obj, ObjectRef, Objects
 from knative_stack.kube.paths import POD_SPEC, Path, get, show
 from knative_stack.kube.scopes import ScopeOf, without_cluster
-from knative_stack.kube.shapes import shape_mistakes
 from knative_stack.releases import Release, Store, load_release
 from knative_stack.transforms import configmaps, gateway, registry, workloads
 from knative_stack.transforms.features import turn_on_flags
@@ -31,7 +32,7 @@ from knative_stack.transforms.restarts import restart_on_change
 from knative_stack.transforms.runtime_fields import undeclare_runtime_fields
 from knative_stack.transforms.scale import budget_of, new_budget
 from knative_stack.transforms.tls import serve_https
-from knative_stack.transforms.transform import Claims, Declared, Objects, Transform, run
+from knative_stack.transforms.transform import Claims, Declared, Transform, run
 
 __all__ = ["Desired", "build", "load_desired"]
 

@@ -7,10 +7,11 @@ from functools import cached_property
 from knative_stack.desired.stages import Stage, stage_of
 from knative_stack.errors import Key, Problem
 from knative_stack.knative.catalog import Part, StartupSetting, Webhook
-from knative_stack.kube.objects import KNATIVE_SERVICE, ObjectRef, digest
+from knative_stack.knative.serving.names import KNATIVE_SERVICE
+from knative_stack.kube.objects import ObjectRef, Objects, digest
 from knative_stack.kube.paths import Path
 from knative_stack.releases import Release
-from knative_stack.transforms.transform import Claims, Objects, Transform
+from knative_stack.transforms.transform import Claims, Transform
 
 # The sections of the config whose content no model describes.
 FREE_FORM_SECTIONS = ("patches", "manifests")

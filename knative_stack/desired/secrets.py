@@ -12,8 +12,9 @@ from collections.abc import Iterator
 from knative_stack.config import Stack
 from knative_stack.errors import Key, Problem
 from knative_stack.kube.bookkeeping import FIELD_MANAGER, TAKEN_BACK_AT
-from knative_stack.kube.objects import Obj, annotations, digest
-from knative_stack.kube.paths import Path, get
+from knative_stack.kube.objects import SECRET, Obj, ObjectRef, annotations, digest
+from knative_stack.kube.ownership import ownership
+from knative_stack.kube.paths import Path
 
 # The placeholder of each key, as JSON, at the time when its value was written.
 WRITTEN_FROM = "knative-stack/written-from"
@@ -42,7 +43,7 @@ def secret_objects(stack: Stack) -> Iterator[tuple[Key, Obj] | Problem]:
 
 def placeholders(wanted: Obj) -> dict[str, str]:
     """Return the placeholder of each encrypted key. It is empty for any object that is not from `secrets`."""
-    data = wanted.get("data") if wanted.get("kind") == "Secret" else None
+    data = wanted.get("data") if ObjectRef.of(wanted).type == SECRET else None
     if not isinstance(data, dict):
         return {}
     return {key: value for key, value in data.items() if _PLACEHOLDER.fullmatch(str(value))}
@@ -79,8 +80,5 @@ def marks_for(wanted: Obj) -> dict[str, str]:
 
 def _is_ours(live: Obj, path: Path) -> bool:
     """Whether the stack's last write owns the field. Whoever gives it another value takes it away from us."""
-    fields = ("fieldsV1", *(f"f:{step}" for step in path))
-    for entry in live["metadata"].get("managedFields", []):
-        if entry["manager"] == FIELD_MANAGER and entry.get("operation") == "Apply" and get(entry, fields) is not None:
-            return True
-    return False
+    owner = ownership(live, path)
+    return owner.whole is None and any((m.name, m.operation) == (FIELD_MANAGER, "Apply") for m in owner.managers)

@@ -1,18 +1,19 @@
 """Judge the declared settings as Knative will. On a first install no webhook does, and none minds a misspelt key."""
 
+import re
 from collections.abc import Callable, Iterator
+from functools import cache
 
 import yaml
 
 from knative_stack.errors import Advice, Key, Problem, found, nearest
-from knative_stack.knative.serving.names import config_map, example_settings
+from knative_stack.knative.serving.names import KNATIVE_SERVICE, config_map
 from knative_stack.knative.serving.routing import domain_selectors, public_hosts
 from knative_stack.knative.settings.documents import is_host_name
-from knative_stack.knative.settings.reading import TABLE, Outcome, Rule, Setting, Settings
-from knative_stack.kube.objects import CONFIG_MAP, KNATIVE_SERVICE, Obj, ObjectRef
+from knative_stack.knative.settings.reading import TABLE, Consequence, Rule, Setting, Settings
+from knative_stack.kube.objects import CONFIG_MAP, Obj, ObjectRef, Objects
 from knative_stack.kube.paths import Path, get
 from knative_stack.releases import Release
-from knative_stack.transforms.transform import Objects
 
 # How alike an unknown key and a known one must be for the first to count as a typo, from 0 to 1.
 _TYPO_LIKENESS = 0.85
@@ -52,7 +53,7 @@ def _bad_hosts(objects: Objects, cause_of: Callable[[ObjectRef, Path], Key]) -> 
     bad_domains = [domain for domain in domain_selectors(objects) if not is_host_name(domain)]
     for domain in bad_domains:
         cause = cause_of(config_map("config-domain"), ("data", domain))
-        yield _problem(cause, f"found the domain {found(domain)}, {expected}", Outcome.UNUSABLE)
+        yield _problem(cause, f"found the domain {found(domain)}, {expected}", Consequence.UNUSABLE)
     if bad_domains or Settings.of(objects, "config-network").broken_rules():
         return
     for ref, service in objects.items():
@@ -73,9 +74,9 @@ def _left_out(release: Release, objects: Objects, cause_of: Callable[[ObjectRef,
             )
 
 
-def _problem(cause: Key, message: str, outcome: Outcome) -> Problem:
-    kind = Advice if outcome == Outcome.FALLS_BACK else Problem
-    return kind(cause, f"{message} {outcome.value}")
+def _problem(cause: Key, message: str, consequence: Consequence) -> Problem:
+    kind = Advice if consequence == Consequence.FALLS_BACK else Problem
+    return kind(cause, f"{message} {consequence.value}")
 
 
 def _key_problems(
@@ -86,7 +87,7 @@ def _key_problems(
     elif not isinstance(value, str):
         yield Problem(cause, f"{key}: found {found(value)}, expected text. Quote it, or set it under configMaps.")
     elif _is_yaml_file(key, upstream) and not _is_yaml_mapping(value):
-        yield _problem(cause, f"found {found(value)}, expected the whole file, as a YAML mapping.", Outcome.EXITS)
+        yield _problem(cause, f"found {found(value)}, expected the whole file, as a YAML mapping.", Consequence.EXITS)
     elif not (setting := given.setting(key)):
         yield from _unread_key(cause, key, given, upstream, version)
     elif expected := given.fault(key):
@@ -111,7 +112,7 @@ def _is_yaml_mapping(text: str) -> bool:
 
 def _unread_key(cause: Key, key: str, given: Settings, upstream: Obj, version: str) -> Iterator[Problem]:
     """What to say of a key that the table does not have for this release."""
-    documented = example_settings(upstream)
+    documented = _documented_keys(get(upstream, ("data", "_example")) or "")
     shipped = [name for name in upstream.get("data", {}) if name != "_example"]
     if key in shipped or (key in documented and not given.knows_every_key):
         return
@@ -172,3 +173,9 @@ def _without_effect(objects: Objects) -> Iterator[Advice]:
     if network["external-domain-tls"] == "enabled" and not domains:
         message = "does nothing while every Service is cluster-local. Add a config-domain key."
         yield Advice(("configMaps", network.name, network.spellings("external-domain-tls")[0]), message)
+
+
+@cache
+def _documented_keys(example: str) -> list[str]:
+    """The keys that a ConfigMap's `_example` has."""
+    return re.findall(r"^([\w.-]+):", example, re.MULTILINE)

@@ -10,13 +10,12 @@ from knative_stack.desired.pairs import mismatches
 from knative_stack.desired.result import Desired
 from knative_stack.desired.settings import settings_problems
 from knative_stack.errors import Advice, Problem, found
-from knative_stack.kube.objects import DEPLOYMENT, HPA, PDB, SERVICE, Obj, ObjectRef
+from knative_stack.kube.objects import DEPLOYMENT, HPA, PDB, SERVICE, Obj, ObjectRef, Objects
 from knative_stack.kube.paths import POD_METADATA, Path, containers, get, leaves, show
 from knative_stack.kube.quantity import value_of
 from knative_stack.kube.runtime import REPLICAS, autoscalers
 from knative_stack.kube.scheduling import selects
 from knative_stack.transforms.scale import MAX_REPLICAS, MIN_REPLICAS, advise_on_budget, budget_of
-from knative_stack.transforms.transform import Objects
 from knative_stack.transforms.workloads import deployments
 
 # The provider writes these into YAML as they are, where they are an error or, for U+0085, a line break.

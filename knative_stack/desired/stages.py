@@ -2,8 +2,9 @@
 
 from enum import IntEnum
 
-from knative_stack.kube.objects import CRD, DEPLOYMENT, HPA, KNATIVE_SERVICE, NAMESPACE, WEBHOOK_KINDS, ObjectRef
-from knative_stack.kube.status import JOB
+from knative_stack.kinds import kind_of
+from knative_stack.knative.serving.names import KNATIVE_SERVICE
+from knative_stack.kube.objects import CRD, DEPLOYMENT, HPA, JOB, NAMESPACE, WEBHOOK_KINDS, ObjectRef
 from knative_stack.releases import Release
 
 
@@ -28,30 +29,16 @@ class Stage(IntEnum):
 
 _STAGE_OF_TYPE = {CRD: Stage.CRDS, NAMESPACE: Stage.NAMESPACES, KNATIVE_SERVICE: Stage.SERVICES}
 
-# What a workload may need before it can start, whether upstream has it or the config adds it.
-_FOUNDATION_KINDS = {
-    "ClusterRole",
-    "ClusterRoleBinding",
-    "ConfigMap",
-    "PriorityClass",
-    "Role",
-    "RoleBinding",
-    "RuntimeClass",
-    "Secret",
-    "Service",
-    "ServiceAccount",
-}
-
 
 def stage_of(ref: ObjectRef, release: Release) -> Stage:
     """The stage in which the object is applied, whether the release has it or the config adds it."""
     if ref.type in _STAGE_OF_TYPE:
         return _STAGE_OF_TYPE[ref.type]
     if ref not in release.objects:
-        return Stage.FOUNDATION if ref.kind in _FOUNDATION_KINDS else Stage.EXTRAS
+        return Stage.FOUNDATION if kind_of(ref).is_foundation else Stage.EXTRAS
     if ref.type in (DEPLOYMENT, HPA):
         return Stage.WORKLOADS
-    if ref.kind in WEBHOOK_KINDS:
+    if ref.type in WEBHOOK_KINDS:
         return Stage.WEBHOOKS
     if ref.type == JOB:
         return Stage.JOBS

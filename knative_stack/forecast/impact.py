@@ -12,19 +12,25 @@ from knative_stack.changes.summary import Change, Impact, Notice
 from knative_stack.checks import Facts
 from knative_stack.checks.findings import some
 from knative_stack.checks.services.defaults import reached_by_new_defaults
-from knative_stack.checks.services.traffic import CONFIGURATION, REVISION
 from knative_stack.errors import count
 from knative_stack.forecast.restarts import changes_template, restarts_every_revision
 from knative_stack.forecast.rollouts import play
-from knative_stack.knative.serving.names import SERVING_NAMESPACE, VISIBILITY_LABEL, config_map
-from knative_stack.knative.serving.routing import DOMAIN_CLAIM, DOMAIN_MAPPING
+from knative_stack.knative.serving.names import (
+    ACTIVATOR,
+    CONFIGURATION,
+    DOMAIN_CLAIM,
+    DOMAIN_MAPPING,
+    KNATIVE_SERVICE,
+    REVISION,
+    VISIBILITY_LABEL,
+    config_map,
+)
 from knative_stack.knative.serving.traffic import LATEST, REVISION_NAME, TRAFFIC, describe_traffic_change, shares, tags
 from knative_stack.knative.settings.reading import Settings
-from knative_stack.kube.objects import DEPLOYMENT, HPA, KNATIVE_SERVICE, NAMESPACE, PDB, SERVICE, Obj, ObjectRef
+from knative_stack.kube.objects import DEPLOYMENT, HPA, NAMESPACE, PDB, SERVICE, Obj, ObjectRef
 from knative_stack.kube.paths import Path, get, put, within
 from knative_stack.transforms.tls import EXTERNAL_TLS, HTTP_PROTOCOL, NETWORK, SCHEME
 
-_ACTIVATOR = ObjectRef(*DEPLOYMENT, SERVING_NAMESPACE, "activator")
 _MAPPED_APP = ("spec", "ref", "name")
 _VISIBILITY = ("metadata", "labels", VISIBILITY_LABEL)
 _MAKE_ADDRESSES = ("domain-template", "ingress-class", "tag-template")
@@ -347,7 +353,7 @@ def _ends_a_scheme(field: Deviation) -> bool:
 def _carries_requests(facts: Facts, deployment: ObjectRef) -> bool:
     """Return whether it is the activator, or the gateway by which an ingress is recognised."""
     gateways = [part.landmark for part in facts.desired.parts if part.ingress_class]
-    return deployment == _ACTIVATOR or deployment in gateways
+    return deployment == ACTIVATOR or deployment in gateways
 
 
 def _has_gone_missing(facts: Facts, ref: ObjectRef) -> bool:

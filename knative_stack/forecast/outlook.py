@@ -2,7 +2,7 @@
 
 from knative_stack.changes import Action
 from knative_stack.checks.findings import Facts
-from knative_stack.kube.objects import Obj, ObjectRef
+from knative_stack.kube.objects import ObjectRef, Objects
 
 
 def is_deleted(facts: Facts, ref: ObjectRef) -> bool:
@@ -16,7 +16,7 @@ def is_forbidden(facts: Facts, ref: ObjectRef) -> bool:
     return any(lookup in facts.live.forbidden for lookup in lookups)
 
 
-def objects_after(facts: Facts, kind: tuple[str, str]) -> dict[ObjectRef, Obj]:
+def objects_after(facts: Facts, kind: tuple[str, str]) -> Objects:
     """The objects of the kind that are declared, and those of others that the gate has seen and that stay."""
     known = facts.live.others | facts.live.services | facts.desired.objects
     return {ref: obj for ref, obj in known.items() if ref.type == kind and not is_deleted(facts, ref)}

@@ -10,13 +10,13 @@ from knative_stack.checks.after import config_maps_after
 from knative_stack.checks.findings import Facts
 from knative_stack.cluster.pods import Pod, pods_of
 from knative_stack.forecast.restarts import changes_template
+from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.knative.serving.revision_pods import fewest_pods, revision_requests
-from knative_stack.kube.objects import DEPLOYMENT, KNATIVE_SERVICE, Obj, ObjectRef
+from knative_stack.kube.objects import DEPLOYMENT, Obj, ObjectRef, Objects
 from knative_stack.kube.paths import POD_SPEC, get
 from knative_stack.kube.runtime import REPLICAS, autoscalers
 from knative_stack.kube.scheduling import Amounts, Node, eligible, fits, pod_requests
 from knative_stack.transforms.scale import MAX_REPLICAS, MIN_REPLICAS
-from knative_stack.transforms.transform import Objects
 
 
 @dataclass
@@ -34,7 +34,7 @@ class Rollout:
 
 
 @dataclass
-class Outcome:
+class Room:
     """What is requested on each node, by its name."""
 
     before: dict[str, Amounts]
@@ -56,9 +56,9 @@ def requested(pods: list[Pod]) -> dict[str, Amounts]:
     return used
 
 
-def play(facts: Facts) -> Outcome:
+def play(facts: Facts) -> Room:
     """Return what is requested before and after the change, and the rollouts that find no room."""
-    outcome = Outcome(requested(facts.live.pods), requested(facts.live.pods))
+    outcome = Room(requested(facts.live.pods), requested(facts.live.pods))
     used, settings = outcome.after, config_maps_after(facts)
     waiting = [*_rollouts(facts, settings), *_by_new_settings(facts, settings)]
     # One rollout may free the room that another waits for, so all are tried until none gets any further.

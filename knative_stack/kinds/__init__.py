@@ -1,1 +1,73 @@
-"""x"""
+"""The rules of each kind, by its group and name, and what they say of an object."""
+
+from knative_stack.knative.serving.kinds import DORMANT_CERTIFICATE, SERVING_KINDS, awaits_certificate
+from knative_stack.knative.serving.names import KNATIVE_SERVICE
+from knative_stack.kube.defaults import OF_ANY_KIND, without_defaults_of
+from knative_stack.kube.derived import Defaults
+from knative_stack.kube.kind import Kind
+from knative_stack.kube.kinds import KUBERNETES_KINDS
+from knative_stack.kube.objects import Obj, ObjectRef
+from knative_stack.kube.paths import Path
+from knative_stack.kube.shapes import METADATA, misfits
+from knative_stack.kube.status import NotReady
+
+KINDS = KUBERNETES_KINDS | SERVING_KINDS
+_ANY_OTHER = Kind()
+_IDENTITY = {"apiVersion", "kind", "metadata"}
+
+
+def kind_of(ref: ObjectRef) -> Kind:
+    """The rules of the object's kind."""
+    return KINDS.get(ref.type, _ANY_OTHER)
+
+
+def normalized(obj: Obj) -> Obj:
+    """The object without defaults and empty values, and with its quantities as numbers. For comparing only."""
+    ref = ObjectRef.of(obj)
+    common = {} if ref.type == KNATIVE_SERVICE else OF_ANY_KIND
+    return without_defaults_of({**common, **kind_of(ref).defaults}, obj)
+
+
+def derived_defaults(obj: Obj) -> Defaults:
+    """The object's derived fields, each with the value that follows from the rest of it."""
+    return kind_of(ObjectRef.of(obj)).derived(obj)
+
+
+def has_readiness(ref: ObjectRef) -> bool:
+    """Whether a controller reports on this object, so that `up` and `verify` can expect it to become ready."""
+    return kind_of(ref).readiness is not None and ref != DORMANT_CERTIFICATE
+
+
+def not_ready(obj: Obj, *, https: bool = False) -> NotReady | None:
+    """Why the live object is not ready, or None if it is ready or has no readiness.
+
+    With `https`, an issuer is expected to give each public Service and domain a certificate.
+    """
+    ref = ObjectRef.of(obj)
+    readiness = kind_of(ref).readiness
+    problem = readiness(obj) if readiness and has_readiness(ref) else None
+    if not problem and https and awaits_certificate(obj):
+        return NotReady("its certificate is not issued yet. Its certificates.cert-manager.io object says why")
+    return problem
+
+
+def shape_mistakes(obj: Obj) -> dict[Path, str]:
+    """One sentence for each field that has the wrong shape. The object must have its API version, kind and name."""
+    wrong = misfits(obj, {"metadata": METADATA} | kind_of(ObjectRef.of(obj)).shape)
+    return {each.path: each.sentence(each.value) for each in wrong}
+
+
+def top_level_fields(obj: Obj) -> set[str]:
+    """The top-level fields that the object may have. Where only the cluster's schema can tell, those that it has."""
+    return _IDENTITY | (_known_fields(obj) or {"spec", *obj})
+
+
+def has_fields_of_its_own(obj: Obj) -> bool:
+    """Whether it has a top-level field that is neither a spec nor one of a common built-in kind."""
+    return not obj.keys() <= _IDENTITY | (_known_fields(obj) or {"spec"})
+
+
+def _known_fields(obj: Obj) -> set[str]:
+    ref = ObjectRef.of(obj)
+    # A kind of Kubernetes' that has a spec has nothing beside it.
+    return set(kind_of(ref).fields.split()) or ({"spec"} if ref.is_built_in and "spec" in obj else set())

@@ -3,22 +3,9 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from knative_stack.kube.objects import CONFIG_MAP, KNATIVE_SERVICE, SECRET, Obj, ObjectRef
-from knative_stack.kube.paths import POD_SPEC, Path, get
-
-SERVICE_ACCOUNT = ("", "ServiceAccount")
-PRIORITY_CLASS = ("scheduling.k8s.io", "PriorityClass")
-
-POD_SPECS: dict[tuple[str, str], Path] = {
-    ("", "Pod"): ("spec",),
-    ("apps", "DaemonSet"): POD_SPEC,
-    ("apps", "Deployment"): POD_SPEC,
-    ("apps", "ReplicaSet"): POD_SPEC,
-    ("apps", "StatefulSet"): POD_SPEC,
-    ("batch", "CronJob"): ("spec", "jobTemplate", *POD_SPEC),
-    ("batch", "Job"): POD_SPEC,
-    KNATIVE_SERVICE: POD_SPEC,
-}
+from knative_stack.kinds import kind_of
+from knative_stack.kube.objects import CONFIG_MAP, PRIORITY_CLASS, SECRET, SERVICE_ACCOUNT, Obj, ObjectRef
+from knative_stack.kube.paths import get
 
 
 class Reference(NamedTuple):
@@ -27,74 +14,68 @@ class Reference(NamedTuple):
     key: str | None = None
 
 
+class Use(NamedTuple):
+    """One reference of a pod's containers to a Secret or a ConfigMap."""
+
+    reference: Reference
+    # Whether it is mounted, and not in the environment.
+    as_files: bool
+    # Whether the pod starts without it.
+    optional: bool
+
+
 def references(ref: ObjectRef, obj: Obj) -> list[Reference]:
     """What the object needs, leaving out what it marks as optional. A malformed field names nothing."""
-    if ref.type == SERVICE_ACCOUNT:
-        return list(_pull_secrets(obj, ref.namespace))
-    if ref.type in POD_SPECS and isinstance(spec := get(obj, POD_SPECS[ref.type]), dict):
-        return list(dict.fromkeys(_of_pod(spec, ref.namespace)))
-    return []
-
-
-class SecretsRead(NamedTuple):
-    """Where the containers of a pod get secret values."""
-
-    # Each Secret, and whether the pod starts without it.
-    secrets: dict[ObjectRef, bool]
-    # The volumes that a driver fills from a store outside the cluster.
-    from_outside: list[str]
-
-
-def secrets_read_by(obj: Obj) -> SecretsRead:
-    """What a pod, a Knative Revision or the pods of a workload read, with what they mark as optional."""
-    ref = ObjectRef.of(obj)
-    spec = get(obj, POD_SPECS.get(ref.type, ("spec",)))
-    if not isinstance(spec, dict):
-        return SecretsRead({}, [])
-    # Only the kubelet reads a pull secret.
-    spec = spec | {"imagePullSecrets": []}
-    needed = {each.target for each in _of_pod(spec, ref.namespace)}
-    named = [each.target for each in _of_pod(_without_optional(spec), ref.namespace)]
-    volumes = [
-        each.get("name", "") for each in _items(spec, "volumes") if "secret" in str(get(each, ("csi", "driver")))
+    at = kind_of(ref).pod
+    if not at and ref.type != SERVICE_ACCOUNT:
+        return []
+    holder = get(obj, at or ())
+    needed = [
+        *_named(SERVICE_ACCOUNT, ref.namespace, holder, "serviceAccountName"),
+        *_named(PRIORITY_CLASS, "", holder, "priorityClassName"),
+        *(each for secret in _items(holder, "imagePullSecrets") for each in _named(SECRET, ref.namespace, secret)),
+        *(use.reference for use in _uses(holder, ref.namespace) if not use.optional),
     ]
-    return SecretsRead({each: each not in needed for each in named if each.type == SECRET}, volumes)
+    return list(dict.fromkeys(needed))
 
 
-def _without_optional(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_optional(item) for key, item in value.items() if key != "optional"}
-    return list(map(_without_optional, value)) if isinstance(value, list) else value
+def secret_uses(obj: Obj) -> list[Use]:
+    """The Secrets that a pod, a Knative Revision or the pods of a workload read. Pull secrets do not count."""
+    return [use for use in _uses(_pod(obj), ObjectRef.of(obj).namespace) if use.reference.target.type == SECRET]
 
 
-def _of_pod(spec: Obj, namespace: str) -> Iterator[Reference]:
-    yield from _named(SERVICE_ACCOUNT, namespace, spec, "serviceAccountName")
-    yield from _named(PRIORITY_CLASS, "", spec, "priorityClassName")
-    yield from _pull_secrets(spec, namespace)
+def outside_secrets(obj: Obj) -> list[str]:
+    """The names of their volumes that a driver fills from a secret store outside the cluster."""
+    return [v.get("name", "") for v in _items(_pod(obj), "volumes") if "secret" in str(get(v, ("csi", "driver")))]
+
+
+def _pod(obj: Obj) -> Any:
+    return get(obj, kind_of(ObjectRef.of(obj)).pod or ("spec",))
+
+
+def _uses(spec: Any, namespace: str) -> Iterator[Use]:
+    def of(kind: tuple[str, str], source: Any, field: str = "name", *, as_files: bool = False) -> list[Use]:
+        return [Use(each, as_files, bool(source.get("optional"))) for each in _named(kind, namespace, source, field)]
+
     for volume in _items(spec, "volumes"):
-        yield from _named(SECRET, namespace, volume.get("secret"), "secretName")
-        yield from _named(CONFIG_MAP, namespace, volume.get("configMap"))
+        yield from of(SECRET, volume.get("secret"), "secretName", as_files=True)
+        yield from of(CONFIG_MAP, volume.get("configMap"), as_files=True)
         for source in _items(volume.get("projected"), "sources"):
-            yield from _named(SECRET, namespace, source.get("secret"))
-            yield from _named(CONFIG_MAP, namespace, source.get("configMap"))
+            yield from of(SECRET, source.get("secret"), as_files=True)
+            yield from of(CONFIG_MAP, source.get("configMap"), as_files=True)
     for container in [*_items(spec, "initContainers"), *_items(spec, "containers")]:
         for variable in _items(container, "env"):
-            yield from _named(SECRET, namespace, get(variable, ("valueFrom", "secretKeyRef")))
-            yield from _named(CONFIG_MAP, namespace, get(variable, ("valueFrom", "configMapKeyRef")))
+            yield from of(SECRET, get(variable, ("valueFrom", "secretKeyRef")))
+            yield from of(CONFIG_MAP, get(variable, ("valueFrom", "configMapKeyRef")))
         for source in _items(container, "envFrom"):
-            yield from _named(SECRET, namespace, source.get("secretRef"))
-            yield from _named(CONFIG_MAP, namespace, source.get("configMapRef"))
-
-
-def _pull_secrets(holder: Obj, namespace: str) -> Iterator[Reference]:
-    for secret in _items(holder, "imagePullSecrets"):
-        yield from _named(SECRET, namespace, secret)
+            yield from of(SECRET, source.get("secretRef"))
+            yield from of(CONFIG_MAP, source.get("configMapRef"))
 
 
 def _named(kind: tuple[str, str], namespace: str, source: Any, field: str = "name") -> Iterator[Reference]:
     """The object whose name is in this field of `source`: once for each key that `source` picks, or once whole."""
     name = get(source, (field,))
-    if not name or not isinstance(name, str) or source.get("optional"):
+    if not name or not isinstance(name, str):
         return
     keys = [item["key"] for item in [source, *_items(source, "items")] if isinstance(item.get("key"), str)]
     for key in keys or [None]:

@@ -1,11 +1,14 @@
 """What a part of the install states about itself."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from knative_stack.kube.objects import Obj, ObjectRef
-from knative_stack.kube.paths import Item, Path
+from knative_stack.kube.paths import Item, Path, get
+
+VERSION_LABEL = "app.kubernetes.io/version"
 
 
 @dataclass(frozen=True)
@@ -108,3 +111,14 @@ class Part:
 def job_name(generate_name: str, version: str) -> str:
     """The fixed name of a Job for one version: `migrate-v1-22-0` for `migrate-` and `v1.22.0`."""
     return generate_name + version.replace(".", "-")
+
+
+def version_of(obj: Obj | None) -> str | None:
+    """The release that an object's label names, such as `v1.22.0`, or None if it names none."""
+    version = get(obj, ("metadata", "labels", VERSION_LABEL))
+    return f"v{version}" if re.fullmatch(r"\d+\.\d+\.\d+", str(version)) else None
+
+
+def has_rules(configuration: Obj) -> bool:
+    """Whether a running webhook has registered itself. Upstream's skeleton has rules too, but no certificate."""
+    return all(hook.get("rules") and hook["clientConfig"].get("caBundle") for hook in configuration["webhooks"])

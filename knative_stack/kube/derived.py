@@ -5,37 +5,13 @@ Once it is stored, such a value stays when the other field changes. So `up` has 
 
 from typing import Any
 
-from knative_stack.kinds.references import POD_SPECS
-from knative_stack.kube.objects import DEPLOYMENT, KNATIVE_SERVICE, SERVICE, Obj, ObjectRef
+from knative_stack.kube.objects import STATEFUL_SET, Obj, ObjectRef
 from knative_stack.kube.paths import POD_SPEC, Path, by_item, get
 
 # By path, the value that a new object gets if it declares none there. None stands for no value.
 Defaults = dict[Path, Any]
 
-_STRATEGIES: dict[tuple[str, str], tuple[str, Obj]] = {
-    DEPLOYMENT: ("strategy", {"maxSurge": "25%", "maxUnavailable": "25%"}),
-    ("apps", "DaemonSet"): ("updateStrategy", {"maxSurge": 0, "maxUnavailable": 1}),
-    ("apps", "StatefulSet"): ("updateStrategy", {"partition": 0}),
-}
 _SESSION_SECONDS = 10800
-
-
-def derived_defaults(obj: Obj) -> Defaults:
-    """The object's derived fields, each with the value that follows from the rest of it."""
-    kind, spec = ObjectRef.of(obj).type, obj.get("spec") or {}
-    if kind == KNATIVE_SERVICE:
-        return _of_knative_containers(get(obj, POD_SPEC) or {})
-    defaults: Defaults = {}
-    # A Pod's own spec cannot change, and admission has a say in it.
-    if kind in POD_SPECS and kind != ("", "Pod"):
-        defaults |= _below(POD_SPECS[kind], _of_pod(get(obj, POD_SPECS[kind]) or {}))
-    if kind in _STRATEGIES:
-        defaults |= _of_strategy(kind, spec)
-    if kind == SERVICE:
-        defaults |= _below(("spec",), _of_service(spec))
-    if kind == ("networking.k8s.io", "NetworkPolicy"):
-        defaults["spec", "policyTypes"] = ["Ingress", "Egress"] if spec.get("egress") else ["Ingress"]
-    return defaults
 
 
 def pull_policy(container: Obj) -> str:
@@ -45,60 +21,45 @@ def pull_policy(container: Obj) -> str:
     return "Always" if tag == "latest" or not (tag or digest) else "IfNotPresent"
 
 
-def _below(outer: Path, defaults: Defaults) -> Defaults:
+def below(outer: Path, defaults: Defaults) -> Defaults:
+    """The same defaults, for a mapping that lies at `outer`."""
     return {(*outer, *path): value for path, value in defaults.items()}
 
 
-def _of_pod(pod: Obj) -> Defaults:
+def derived_in_pod(obj: Obj, at: Path = POD_SPEC) -> Defaults:
+    """Those of a workload's pod template."""
+    pod = get(obj, at) or {}
     # The second is an older name of the first, and each puts the other back.
     name, alias = pod.get("serviceAccountName") or None, pod.get("serviceAccount") or None
     defaults: Defaults = {("serviceAccountName",): None if name else alias, ("serviceAccount",): name}
     for field in ("containers", "initContainers"):
         for item, container in (by_item(field, pod.get(field)) or {}).items():
             defaults[field, item, "imagePullPolicy"] = pull_policy(container)
-    return defaults
+    return below(at, defaults)
 
 
-def _of_strategy(kind: tuple[str, str], spec: Obj) -> Defaults:
-    field, rolling = _STRATEGIES[kind]
-    strategy = spec.get(field) or {}
+def derived_in_workload(obj: Obj, field: str, rolling: Obj) -> Defaults:
+    """Those of its pods, and of the update strategy in `field`, whose defaults for a rolling update are given."""
+    strategy = get(obj, ("spec", field)) or {}
     rolls = strategy.get("type") in (None, "", "RollingUpdate")
-    if kind == ("apps", "StatefulSet") and strategy.get("type") and "rollingUpdate" not in strategy:
+    if ObjectRef.of(obj).type == STATEFUL_SET and strategy.get("type") and "rollingUpdate" not in strategy:
         rolls = False  # It alone gets no such mapping once it names its type.
-    return {("spec", field, "rollingUpdate", name): value if rolls else None for name, value in rolling.items()}
+    own: Defaults = {("spec", field, "rollingUpdate", name): each if rolls else None for name, each in rolling.items()}
+    return derived_in_pod(obj) | own
 
 
-def _of_service(spec: Obj) -> Defaults:
+def derived_in_policy(policy: Obj) -> Defaults:
+    return {("spec", "policyTypes"): ["Ingress", "Egress"] if get(policy, ("spec", "egress")) else ["Ingress"]}
+
+
+def derived_in_core_service(service: Obj) -> Defaults:
+    spec = service.get("spec") or {}
     kind = spec.get("type") or "ClusterIP"
     is_external = kind in ("NodePort", "LoadBalancer") or (kind == "ClusterIP" and spec.get("externalIPs"))
     is_sticky = spec.get("sessionAffinity") == "ClientIP"
     return {
-        ("allocateLoadBalancerNodePorts",): True if kind == "LoadBalancer" else None,
-        ("externalTrafficPolicy",): "Cluster" if is_external else None,
-        ("internalTrafficPolicy",): None if kind == "ExternalName" else "Cluster",
-        ("sessionAffinityConfig", "clientIP", "timeoutSeconds"): _SESSION_SECONDS if is_sticky else None,
-    }
-
-
-def _of_knative_containers(pod: Obj) -> Defaults:
-    writable = {v.get("name") for v in pod.get("volumes") or [] if "emptyDir" in v or "persistentVolumeClaim" in v}
-    containers = by_item("containers", pod.get("containers")) or {}
-    defaults: Defaults = {}
-    for item, container in containers.items():
-        own = _below(("readinessProbe",), _of_readiness_probe(container, is_alone=len(containers) == 1))
-        for mount_item, mount in (by_item("volumeMounts", container.get("volumeMounts")) or {}).items():
-            own["volumeMounts", mount_item, "readOnly"] = None if mount.get("name") in writable else True
-        defaults |= _below((*POD_SPEC, "containers", item), own)
-    return defaults
-
-
-def _of_readiness_probe(container: Obj, *, is_alone: bool) -> Defaults:
-    serves, probe = is_alone or bool(container.get("ports")), container.get("readinessProbe")
-    has_period = bool(get(probe, ("periodSeconds",)))
-    has_handler = any(get(probe, (handler,)) is not None for handler in ("exec", "grpc", "httpGet", "tcpSocket"))
-    return {
-        ("successThreshold",): 1 if serves or probe is not None else None,
-        ("failureThreshold",): 3 if has_period else None,
-        ("timeoutSeconds",): 1 if has_period else None,
-        ("tcpSocket",): {"port": 0} if serves and not has_handler else None,
+        ("spec", "allocateLoadBalancerNodePorts"): True if kind == "LoadBalancer" else None,
+        ("spec", "externalTrafficPolicy"): "Cluster" if is_external else None,
+        ("spec", "internalTrafficPolicy"): None if kind == "ExternalName" else "Cluster",
+        ("spec", "sessionAffinityConfig", "clientIP", "timeoutSeconds"): _SESSION_SECONDS if is_sticky else None,
     }

@@ -57,60 +57,28 @@ class ObjectRef(NamedTuple):
         return f"{self.kind}/{self.key}"
 
 
+Objects = dict[ObjectRef, Obj]
 # Objects by their identity, each with its API version.
 Listing = dict[ObjectRef, str]
 
 CLAIM = ("", "PersistentVolumeClaim")
 CONFIG_MAP = ("", "ConfigMap")
 CRD = ("apiextensions.k8s.io", "CustomResourceDefinition")
+DAEMON_SET = ("apps", "DaemonSet")
 DEPLOYMENT = ("apps", "Deployment")
 HPA = ("autoscaling", "HorizontalPodAutoscaler")
+JOB = ("batch", "Job")
 NAMESPACE = ("", "Namespace")
 PDB = ("policy", "PodDisruptionBudget")
+POD = ("", "Pod")
+PRIORITY_CLASS = ("scheduling.k8s.io", "PriorityClass")
+RUNTIME_CLASS = ("node.k8s.io", "RuntimeClass")
 SECRET = ("", "Secret")
 SERVICE = ("", "Service")
+SERVICE_ACCOUNT = ("", "ServiceAccount")
+STATEFUL_SET = ("apps", "StatefulSet")
 VOLUME = ("", "PersistentVolume")
-KNATIVE_SERVICE = ("serving.knative.dev", "Service")
-WEBHOOK_KINDS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
-
-
-_IDENTITY = {"apiVersion", "kind", "metadata"}
-# Kubernetes' common kinds that have fields other than a spec.
-_TOP_LEVEL = {
-    "ClusterRole": "aggregationRule rules",
-    "ClusterRoleBinding": "roleRef subjects",
-    "ConfigMap": "binaryData data immutable",
-    "EndpointSlice": "addressType endpoints ports",
-    "Endpoints": "subsets",
-    "PriorityClass": "description globalDefault preemptionPolicy value",
-    "Role": "rules",
-    "RoleBinding": "roleRef subjects",
-    "RuntimeClass": "handler overhead scheduling",
-    "Secret": "data immutable type",
-    "ServiceAccount": "automountServiceAccountToken imagePullSecrets secrets",
-    "StorageClass": (
-        "allowVolumeExpansion allowedTopologies mountOptions parameters provisioner reclaimPolicy volumeBindingMode"
-    ),
-    **dict.fromkeys(WEBHOOK_KINDS, "webhooks"),
-}
-
-
-def top_level_fields(obj: Obj) -> set[str]:
-    """The top-level fields that the object may have. Where only the cluster's schema can tell, those that it has."""
-    return _IDENTITY | (_built_in_fields(obj) or {"spec", *obj})
-
-
-def has_fields_of_its_own(obj: Obj) -> bool:
-    """Whether it has a top-level field that is neither a spec nor one of a common built-in kind."""
-    return not obj.keys() <= _IDENTITY | (_built_in_fields(obj) or {"spec"})
-
-
-def _built_in_fields(obj: Obj) -> set[str]:
-    ref = ObjectRef.of(obj)
-    if ref.is_custom or ref.group.endswith(".knative.dev"):
-        return {"spec"} if ref.type == KNATIVE_SERVICE else set()
-    # A kind of Kubernetes' that has a spec has nothing beside it.
-    return set(_TOP_LEVEL.get(ref.kind, "spec" if "spec" in obj else "").split())
+WEBHOOK_KINDS = [("admissionregistration.k8s.io", f"{each}WebhookConfiguration") for each in ("Mutating", "Validating")]
 
 
 def labels(obj: Obj) -> dict[str, str]:

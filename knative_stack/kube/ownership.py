@@ -19,6 +19,9 @@ class Manager(NamedTuple):
     name: str
     # Such as `scale` or `status`. What was written through a subresource is never taken over.
     subresource: str
+    # `Apply` or `Update`, and when it last wrote any field, in Kubernetes' form, which sorts as time does.
+    operation: str = ""
+    time: str = ""
 
 
 @dataclass(frozen=True)
@@ -61,9 +64,18 @@ def ownership(live: Obj, path: Path) -> Ownership:
     by_depth: dict[int, list[Manager]] = {}
     for entry in live["metadata"].get("managedFields", []):
         if depth := _owned_depth(entry.get("fieldsV1"), path):
-            by_depth.setdefault(depth, []).append(Manager(entry["manager"], entry.get("subresource", "")))
+            by_depth.setdefault(depth, []).append(_manager(entry))
     deepest = max(by_depth, default=len(path))
     return Ownership(tuple(by_depth.get(deepest, ())), path[:deepest] if deepest < len(path) else None)
+
+
+def manager_names(live: Obj) -> list[str]:
+    """The names of all that have written any field of the object."""
+    return [entry["manager"] for entry in live["metadata"].get("managedFields", [])]
+
+
+def _manager(entry: Obj) -> Manager:
+    return Manager(entry["manager"], *(entry.get(key, "") for key in ("subresource", "operation", "time")))
 
 
 def _owned_depth(fields: Obj | None, path: Path) -> int:
@@ -110,3 +122,14 @@ def claimed(live: Obj, paths: Iterable[Path]) -> list[Obj]:
                     fields.pop(key, None)
             others = [fields[key] for fields in others if key in fields]
     return entries
+
+
+def written_by_us(live: Obj) -> bool:
+    """Whether our field manager has written the object. The label does not tell, since controllers copy labels."""
+    return FIELD_MANAGER in manager_names(live)
+
+
+def versions_written(live: Obj | None) -> set[str]:
+    """The API versions in which we wrote the object."""
+    entries = live["metadata"].get("managedFields", []) if live else []
+    return {entry["apiVersion"] for entry in entries if entry["manager"] == FIELD_MANAGER}

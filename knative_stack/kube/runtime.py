@@ -1,6 +1,6 @@
 """Fields that controllers write at run time. They are never declared, and never drift."""
 
-from knative_stack.kube.objects import DEPLOYMENT, HPA, SERVICE, Obj, ObjectRef
+from knative_stack.kube.objects import DAEMON_SET, DEPLOYMENT, HPA, JOB, POD, SERVICE, Obj, ObjectRef, Objects
 from knative_stack.kube.paths import POD_METADATA, Item, Path, get
 
 REPLICAS: Path = ("spec", "replicas")
@@ -18,10 +18,10 @@ SERVER_FIELDS: list[Path] = [
 
 
 def runtime_fields(obj: Obj) -> list[Path]:
-    """The fields that Kubernetes itself writes. `parts.runtime_fields` adds those that Knative's controllers write."""
+    """The fields that Kubernetes itself writes. The catalog adds those that Knative's controllers write."""
     ref = ObjectRef.of(obj)
     fields: list[Path] = []
-    if ref.kind == "ClusterRole" and obj.get("aggregationRule"):
+    if ref.type == ("rbac.authorization.k8s.io", "ClusterRole") and obj.get("aggregationRule"):
         fields = [("rules",)]
     elif ref.type == SERVICE and get(obj, CLUSTER_IP) != "None":
         fields = [CLUSTER_IP, ("spec", "clusterIPs"), ("spec", "ipFamilies")]
@@ -31,15 +31,15 @@ def runtime_fields(obj: Obj) -> list[Path]:
 def injected_fields(live: Obj) -> list[Path]:
     """What the API server adds to a Job or a Pod as it creates it, under names or with values that it chooses."""
     ref = ObjectRef.of(live)
-    if ref.type == ("batch", "Job"):
+    if ref.type == JOB:
         labels = ("batch.kubernetes.io/controller-uid", "batch.kubernetes.io/job-name", "controller-uid", "job-name")
         on_pods: list[Path] = [(*POD_METADATA, "labels", label) for label in labels]
         # A Job without labels is given those of its pods.
         copied: list[Path] = [("metadata", "labels", label) for label in get(live, (*POD_METADATA, "labels")) or {}]
         return [("spec", "selector"), *on_pods, *copied]
-    if ref.type == ("apps", "DaemonSet"):
+    if ref.type == DAEMON_SET:
         return [("metadata", "annotations", "deprecated.daemonset.template.generation")]
-    if ref.type != ("", "Pod"):
+    if ref.type != POD:
         return []
     fields: list[Path] = [("spec", "tolerations")]
     for volume in get(live, ("spec", "volumes")) or []:
@@ -51,7 +51,7 @@ def injected_fields(live: Obj) -> list[Path]:
     return fields
 
 
-def autoscalers(objects: dict[ObjectRef, Obj]) -> dict[ObjectRef, ObjectRef]:
+def autoscalers(objects: Objects) -> dict[ObjectRef, ObjectRef]:
     """The HPA of each Deployment that has one."""
     return {
         ObjectRef(*DEPLOYMENT, ref.namespace, get(obj, ("spec", "scaleTargetRef", "name"))): ref
@@ -60,7 +60,7 @@ def autoscalers(objects: dict[ObjectRef, Obj]) -> dict[ObjectRef, ObjectRef]:
     }
 
 
-def scaled_workloads(objects: dict[ObjectRef, Obj]) -> set[ObjectRef]:
+def scaled_workloads(objects: Objects) -> set[ObjectRef]:
     """The workloads, of any kind, that one of these objects scales: an HPA, or what names its target as an HPA does."""
     scaled = set()
     for ref, obj in objects.items():

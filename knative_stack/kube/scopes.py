@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from knative_stack.kube.objects import CRD, KNATIVE_SERVICE, Obj, ObjectRef
+from knative_stack.kube.objects import CRD, Obj, ObjectRef
 from knative_stack.kube.paths import get
 
 # Whether an (API version, kind) has namespaces, or None if it cannot tell.
@@ -42,7 +42,7 @@ _KINDS = {
 
 def known_scopes(objects: Iterable[Obj]) -> dict[tuple[str, str], bool]:
     """Return whether each (group, kind) has namespaces: Kubernetes' own, and those that CRDs among `objects` define."""
-    scopes = {KNATIVE_SERVICE: True}
+    scopes: dict[tuple[str, str], bool] = {}
     for group, (namespaced, cluster_wide) in _KINDS.items():
         scopes |= {(group, kind): True for kind in namespaced.split()}
         scopes |= {(group, kind): False for kind in cluster_wide.split()}

@@ -1,21 +1,24 @@
-"""The form of the fields that the pipeline and the checks read.
+"""The shape of a value, and the one walker that holds a value to it.
 
-Patches and manifests can hold anything, and offline there is no schema to hold them to. So each is held to the forms
-below before any of our code reads it. Fields that are not listed are left to the cluster's own schema, in the gate.
+Patches and manifests can hold anything, and offline there is no schema to hold them to. So each is held to the shapes
+of the fields that our code reads, before it reads them. The gate then holds it to the cluster's own schema.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-from knative_stack.errors import found
-from knative_stack.kube.objects import DEPLOYMENT, HPA, KNATIVE_SERVICE, PDB, SERVICE, WEBHOOK_KINDS, Obj, ObjectRef
+from knative_stack.errors import choose_from, found
+from knative_stack.kube.objects import Obj
 from knative_stack.kube.paths import Path, item_of, show
 from knative_stack.kube.quantity import is_quantity
-from knative_stack.kube.scheduling import INTEGER
+from knative_stack.kube.scheduling import INTEGER, PREFERRED, REQUIRED
 
-# A form is one of: a `Value`; `{field: form}` for a mapping; `[form]` for a list; a `MapOf`; a `Required`.
-Form = Any
+# A shape is one of: a `Value`; `{field: shape}` for a mapping; `[shape]` for a list; a `Required`; a `Schema`.
+Shape = Any
+# In a mapping's shape, this stands for every key that is not listed.
+ANY_KEY = "*"
+_TYPES = {"boolean": (bool,), "integer": (int,), "number": (int, float), "string": (str,)}
 
 
 @dataclass(frozen=True)
@@ -28,17 +31,49 @@ class Value:
 
 
 @dataclass(frozen=True)
-class MapOf:
-    """A mapping with keys of the user's choosing."""
-
-    form: Form
-
-
-@dataclass(frozen=True)
 class Required:
     """A field that its mapping must have."""
 
-    form: Form
+    shape: Shape
+
+
+class Misfit(NamedTuple):
+    """A value that is not of its shape, or a field that its mapping cannot have."""
+
+    path: Path
+    value: Any
+    expected: str = ""
+    valid_fields: Collection[str] = ()
+
+    def sentence(self, shown: Any) -> str:
+        """What is wrong. `shown` is the value as it may be quoted."""
+        if self.valid_fields:
+            return (
+                f"has no field {show(self.path)}.{choose_from(str(self.path[-1]), self.valid_fields, 'Valid fields')}"
+            )
+        return f"{show(self.path)}: found {'nothing' if shown is None else found(shown)}, expected {self.expected}."
+
+
+class Schema(NamedTuple):
+    """An OpenAPI schema. `named` has those that it may refer to."""
+
+    own: Obj
+    named: Obj
+
+    def as_shape(self, value: Any) -> tuple[Shape, bool]:
+        """The shape that it asks of the value itself, and whether a mapping may have only the listed fields."""
+        own = self.own
+        if reference := next(iter(own.get("allOf", [])), own).get("$ref"):
+            own = self.named[reference.rpartition("/")[2]]
+        kind = own.get("type") or {"dict": "object", "list": "array"}.get(type(value).__name__)
+        if kind == "array":
+            return [Schema(own.get("items", {}), self.named)], False
+        if kind != "object":
+            return Value(f"a value of type {kind}", _TYPES.get(kind or "", (type(value),))), False
+        known, others = own.get("properties", {}), own.get("additionalProperties")
+        fields = known | ({ANY_KEY: others} if isinstance(others, dict) else {})
+        is_open = not known or others or own.get("x-kubernetes-preserve-unknown-fields")
+        return {key: Schema(each, self.named) for key, each in fields.items()}, not is_open
 
 
 def _one_of(*choices: str) -> Value:
@@ -52,35 +87,33 @@ PORT = Value("a port's number or name", (int, str))
 QUANTITY = Value("a quantity such as 50m", (str, int, float))
 COUNT_OR_PERCENT = Value("a whole number or a percentage such as 25%", (int, str))
 
-_METADATA = {"name": TEXT, "labels": MapOf(TEXT), "annotations": MapOf(TEXT)}
+METADATA = {"name": TEXT, "labels": {ANY_KEY: TEXT}, "annotations": {ANY_KEY: TEXT}}
 _NAMED = {"name": TEXT}
 
 _SET_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
 _LABEL_RULE = {"key": Required(TEXT), "operator": Required(_one_of(*_SET_OPERATORS)), "values": [TEXT]}
 _NODE_RULE = _LABEL_RULE | {"operator": Required(_one_of(*_SET_OPERATORS, "Gt", "Lt"))}
-_SELECTOR = {"matchLabels": MapOf(TEXT), "matchExpressions": [_LABEL_RULE]}
+SELECTOR = {"matchLabels": {ANY_KEY: TEXT}, "matchExpressions": [_LABEL_RULE]}
 _NODE_TERM = {"matchExpressions": [_NODE_RULE], "matchFields": [_NODE_RULE]}
 _POD_TERM = {
     "topologyKey": Required(TEXT),
-    "labelSelector": _SELECTOR,
-    "namespaceSelector": _SELECTOR,
+    "labelSelector": SELECTOR,
+    "namespaceSelector": SELECTOR,
     "namespaces": [TEXT],
 }
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _POD_AFFINITY = {
-    _REQUIRED: [_POD_TERM],
-    _PREFERRED: [{"weight": Required(WHOLE), "podAffinityTerm": Required(_POD_TERM)}],
+    REQUIRED: [_POD_TERM],
+    PREFERRED: [{"weight": Required(WHOLE), "podAffinityTerm": Required(_POD_TERM)}],
 }
 _AFFINITY = {
     "nodeAffinity": {
-        _REQUIRED: {"nodeSelectorTerms": Required([_NODE_TERM])},
-        _PREFERRED: [{"weight": Required(WHOLE), "preference": _NODE_TERM}],
+        REQUIRED: {"nodeSelectorTerms": Required([_NODE_TERM])},
+        PREFERRED: [{"weight": Required(WHOLE), "preference": _NODE_TERM}],
     },
     "podAffinity": _POD_AFFINITY,
     "podAntiAffinity": _POD_AFFINITY,
 }
-_TOLERATION = {"key": TEXT, "operator": TEXT, "value": TEXT, "effect": TEXT, "tolerationSeconds": WHOLE}
+TOLERATION = {"key": TEXT, "operator": TEXT, "value": TEXT, "effect": TEXT, "tolerationSeconds": WHOLE}
 
 _KEY_REFERENCE = {"name": TEXT, "key": Required(TEXT), "optional": BOOLEAN}
 _REFERENCE = {"name": TEXT, "optional": BOOLEAN}
@@ -91,7 +124,7 @@ _VARIABLE = {
     "value": TEXT,
     "valueFrom": {"secretKeyRef": _KEY_REFERENCE, "configMapKeyRef": _KEY_REFERENCE, "fieldRef": {}},
 }
-_CONTAINER = {
+CONTAINER = {
     "name": TEXT,
     "image": TEXT,
     "command": [TEXT],
@@ -99,7 +132,7 @@ _CONTAINER = {
     "env": [_VARIABLE],
     "envFrom": [{"secretRef": _REFERENCE, "configMapRef": _REFERENCE}],
     "ports": [{"name": TEXT, "containerPort": WHOLE, "hostPort": WHOLE}],
-    "resources": {"requests": MapOf(QUANTITY), "limits": MapOf(QUANTITY)},
+    "resources": {"requests": {ANY_KEY: QUANTITY}, "limits": {ANY_KEY: QUANTITY}},
     "volumeMounts": [{"name": Required(TEXT), "mountPath": Required(TEXT)}],
     "securityContext": {"capabilities": {"add": [TEXT], "drop": [TEXT]}},
     "lifecycle": {"preStop": _PROBE, "postStart": _PROBE},
@@ -114,136 +147,80 @@ _VOLUME = {
     "projected": {"sources": [{"configMap": _KEYS_AS_FILES, "secret": _KEYS_AS_FILES}]},
     "persistentVolumeClaim": {"claimName": Required(TEXT), "readOnly": BOOLEAN},
 }
-_POD = {
-    "containers": [_CONTAINER],
-    "initContainers": [_CONTAINER],
+POD_SHAPE = {
+    "containers": [CONTAINER],
+    "initContainers": [CONTAINER],
     "volumes": [_VOLUME],
     "imagePullSecrets": [_NAMED],
     "nodeName": TEXT,
-    "nodeSelector": MapOf(TEXT),
-    "tolerations": [_TOLERATION],
+    "nodeSelector": {ANY_KEY: TEXT},
+    "tolerations": [TOLERATION],
     "affinity": _AFFINITY,
-    "topologySpreadConstraints": [{"topologyKey": Required(TEXT), "maxSkew": WHOLE, "labelSelector": _SELECTOR}],
-    "overhead": MapOf(QUANTITY),
+    "topologySpreadConstraints": [{"topologyKey": Required(TEXT), "maxSkew": WHOLE, "labelSelector": SELECTOR}],
+    "overhead": {ANY_KEY: QUANTITY},
     "securityContext": {},
     "priorityClassName": TEXT,
     "runtimeClassName": TEXT,
     "serviceAccountName": TEXT,
 }
-_TEMPLATE = {"metadata": _METADATA, "spec": _POD}
-_WORKLOAD = {"replicas": WHOLE, "selector": _SELECTOR, "template": Required(_TEMPLATE)}
-_ROLLING_UPDATE = {"maxSurge": COUNT_OR_PERCENT, "maxUnavailable": COUNT_OR_PERCENT}
-_REVISION = _POD | {
-    "containers": Required([_CONTAINER]),
-    "containerConcurrency": WHOLE,
-    "timeoutSeconds": WHOLE,
-    "responseStartTimeoutSeconds": WHOLE,
-    "idleTimeoutSeconds": WHOLE,
-}
-
-_SPEC_OF: dict[tuple[str, str], Form] = {
-    DEPLOYMENT: Required(_WORKLOAD | {"strategy": {"type": TEXT, "rollingUpdate": _ROLLING_UPDATE}}),
-    ("apps", "DaemonSet"): Required(_WORKLOAD),
-    ("apps", "ReplicaSet"): Required(_WORKLOAD),
-    ("apps", "StatefulSet"): Required(_WORKLOAD),
-    ("batch", "Job"): Required(_WORKLOAD),
-    ("batch", "CronJob"): {"jobTemplate": {"spec": _WORKLOAD}},
-    ("", "Pod"): _POD,
-    SERVICE: {"type": TEXT, "selector": MapOf(TEXT), "ports": [{"port": Required(WHOLE), "nodePort": WHOLE}]},
-    HPA: Required(
-        {
-            "scaleTargetRef": Required({"kind": TEXT, "name": Required(TEXT)}),
-            "minReplicas": WHOLE,
-            "maxReplicas": Required(WHOLE),
-            "metrics": [{"resource": {"name": TEXT, "target": {"averageUtilization": WHOLE}}}],
-        }
-    ),
-    PDB: {"selector": _SELECTOR, "minAvailable": COUNT_OR_PERCENT, "maxUnavailable": COUNT_OR_PERCENT},
-    KNATIVE_SERVICE: Required(
-        {
-            "template": Required({"metadata": _METADATA, "spec": Required(_REVISION)}),
-            "traffic": [{"revisionName": TEXT, "latestRevision": BOOLEAN, "percent": WHOLE, "tag": TEXT}],
-        }
-    ),
-    ("serving.knative.dev", "DomainMapping"): Required(
-        {"ref": Required({"name": Required(TEXT), "namespace": TEXT, "kind": TEXT}), "tls": {"secretName": TEXT}}
-    ),
-    ("networking.internal.knative.dev", "ClusterDomainClaim"): Required({"namespace": Required(TEXT)}),
-    ("apiextensions.k8s.io", "CustomResourceDefinition"): Required(
-        {
-            "group": Required(TEXT),
-            "scope": Required(TEXT),
-            "names": Required({"kind": Required(TEXT)}),
-            "versions": Required([{"name": Required(TEXT), "schema": {"openAPIV3Schema": {}}}]),
-        }
-    ),
-}
-# The kinds whose fields are not in a spec.
-_BODY_OF: dict[str, Form] = {
-    "ConfigMap": {"data": MapOf(TEXT)},
-    "RuntimeClass": {"scheduling": {"nodeSelector": MapOf(TEXT), "tolerations": [_TOLERATION]}},
-    **{kind: {"webhooks": [{"name": Required(TEXT), "clientConfig": Required({})}]} for kind in WEBHOOK_KINDS},
-}
+_TEMPLATE = {"metadata": METADATA, "spec": POD_SHAPE}
+WORKLOAD = {"replicas": WHOLE, "selector": SELECTOR, "template": Required(_TEMPLATE)}
 
 
-def shape_mistakes(obj: Obj) -> dict[Path, str]:
-    """One sentence for each field that has the wrong form. The object must have its API version, kind and name."""
-    ref = ObjectRef.of(obj)
-    form: Form = {"metadata": _METADATA}
-    if ref.type in _SPEC_OF:
-        form["spec"] = _SPEC_OF[ref.type]
-    elif not ref.is_custom:
-        form |= _BODY_OF.get(ref.kind, {})
-    return {path: f"{show(path)}: {mistake}" for path, mistake in _mistakes(obj, form, ())}
-
-
-def _mistakes(value: Any, form: Form, path: Path) -> Iterator[tuple[Path, str]]:
-    if isinstance(form, Required):
-        form = form.form
-    if not _fits(value, form):
-        yield path, f"found {found(value)}, expected {_expected(form)}."
-    elif isinstance(form, list):
+def misfits(value: Any, shape: Shape, path: Path = ()) -> Iterator[Misfit]:
+    """Each place at which the value is not as the shape says."""
+    is_closed = False
+    if isinstance(shape, Required):
+        shape = shape.shape
+    if isinstance(shape, Schema):
+        if value is None:
+            return
+        shape, is_closed = shape.as_shape(value)
+    if not _fits(value, shape):
+        yield Misfit(path, value, _expected(shape))
+    elif isinstance(shape, list):
         for index, element in enumerate(value):
-            yield from _mistakes(element, form[0], (*path, item_of(path[-1], element) or str(index)))
-    elif isinstance(form, MapOf):
-        for key, item in value.items():
-            yield from _mistakes(item, form.form, (*path, str(key)))
-    elif isinstance(form, dict):
-        yield from _mistakes_in_fields(value, form, path)
+            yield from misfits(element, shape[0], (*path, item_of(path[-1], element) or str(index)))
+    elif isinstance(shape, dict):
+        yield from _in_fields(value, shape, path, is_closed=is_closed)
 
 
-def _mistakes_in_fields(mapping: Obj, forms: dict[str, Form], path: Path) -> Iterator[tuple[Path, str]]:
-    for field, form in forms.items():
-        if mapping.get(field) is not None:
-            yield from _mistakes(mapping[field], form, (*path, field))
-        elif isinstance(form, Required):
-            yield (*path, field), f"found nothing, expected {_expected(form.form)}."
-    if forms is _NODE_RULE and mapping.get("operator") in ("Gt", "Lt") and not _is_one_number(mapping.get("values")):
-        yield (*path, "values"), f'found {found(mapping.get("values"))}, expected one number such as ["4"].'
+def _in_fields(mapping: Obj, shapes: dict[str, Shape], path: Path, *, is_closed: bool) -> Iterator[Misfit]:
+    for field, shape in shapes.items():
+        if field != ANY_KEY and (mapping.get(field) is not None or isinstance(shape, Required)):
+            yield from misfits(mapping.get(field), shape, (*path, field))
+    for key, item in mapping.items():
+        if ANY_KEY in shapes and (key == ANY_KEY or key not in shapes):
+            yield from misfits(item, shapes[ANY_KEY], (*path, str(key)))
+        # A CRD's schema need not describe an object's own type and metadata.
+        elif is_closed and key not in shapes and (path or key not in ("apiVersion", "kind", "metadata")):
+            yield Misfit((*path, key), item, valid_fields=shapes)
+    if shapes is _NODE_RULE and mapping.get("operator") in ("Gt", "Lt") and not _is_one_number(mapping.get("values")):
+        yield Misfit((*path, "values"), mapping.get("values"), 'one number such as ["4"]')
 
 
 def _is_one_number(values: Any) -> bool:
     return isinstance(values, list) and len(values) == 1 and bool(INTEGER.fullmatch(str(values[0])))
 
 
-def _fits(value: Any, form: Form) -> bool:
-    """Whether the value itself has the form, whatever is inside it."""
-    if isinstance(form, list):
+def _fits(value: Any, shape: Shape) -> bool:
+    """Whether the value itself has the shape, whatever is inside it."""
+    if isinstance(shape, list):
         return isinstance(value, list)
-    if not isinstance(form, Value):
+    if not isinstance(shape, Value):
         return isinstance(value, dict)
     # `isinstance` would take true for a number.
-    if type(value) not in form.types:
+    if type(value) not in shape.types:
         return False
-    if form is QUANTITY:
+    if shape is QUANTITY:
         return is_quantity(value)
-    if form is COUNT_OR_PERCENT:
+    if shape is COUNT_OR_PERCENT:
         digits = value.removesuffix("%") if isinstance(value, str) else str(value)
         return digits != value and digits.isascii() and digits.isdigit()
-    return not form.choices or value in form.choices
+    return not shape.choices or value in shape.choices
 
 
-def _expected(form: Form) -> str:
-    if isinstance(form, Value):
-        return form.expected
-    return "a list" if isinstance(form, list) else "a mapping"
+def _expected(shape: Shape) -> str:
+    if isinstance(shape, Value):
+        return shape.expected
+    return "a list" if isinstance(shape, list) else "a mapping"

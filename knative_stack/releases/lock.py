@@ -45,7 +45,7 @@ class LockedFile:
 
 
 # The files of one release, by name.
-Entry = dict[str, LockedFile]
+LockedFiles = dict[str, LockedFile]
 
 
 def version_key(version: str) -> tuple[int, ...]:
@@ -80,7 +80,7 @@ class Lock:
         """Every locked version, the oldest first."""
         return sorted(self.packaged | self.own, key=version_key)
 
-    def entry(self, version: str) -> Entry:
+    def entry(self, version: str) -> LockedFiles:
         """Every file that is locked for the version. It is empty for a version that is not locked."""
         version = f"v{version.removeprefix('v')}"
         # The project's files win, so that a newer package never moves a stack to another release of a part.
@@ -123,7 +123,7 @@ class Lock:
         write_atomically(self.path, json.dumps({"format": FORMAT, "releases": releases}, indent=2).encode() + b"\n")
 
 
-def _contradict(one: Entry, other: Entry) -> bool:
+def _contradict(one: LockedFiles, other: LockedFiles) -> bool:
     """Whether two locks of one version differ in a file that the version alone decides."""
     shared = [part.file for part in PARTS if not part.has_own_version and part.file in one and part.file in other]
     return any(one[name].sha256 != other[name].sha256 for name in shared)
@@ -133,7 +133,7 @@ def _as_json(file: LockedFile) -> dict[str, str]:
     return {"url": file.url, "sha256": file.sha256, "parsedSha256": file.parsed_sha256}
 
 
-def _read(path: Path) -> dict[str, Entry]:
+def _read(path: Path) -> dict[str, LockedFiles]:
     try:
         lock = json.loads(path.read_bytes())
         if lock["format"] != FORMAT:
@@ -144,7 +144,7 @@ def _read(path: Path) -> dict[str, Entry]:
         raise StackError(f"{path} is not a release lock: {reason}. Restore it from version control.") from None
 
 
-def _read_entry(version: str, files: Any) -> Entry:
+def _read_entry(version: str, files: Any) -> LockedFiles:
     """An add-on's file may be absent. A file of a part that is not known here is kept, for a newer knative-stack."""
     for part in select_parts():
         if part.file not in files:

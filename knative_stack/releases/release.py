@@ -13,7 +13,7 @@ from knative_stack.errors import StackError
 from knative_stack.files import write_atomically
 from knative_stack.knative.catalog import Part, Webhook
 from knative_stack.knative.part import job_name
-from knative_stack.kube.objects import CRD, Obj, ObjectRef, canonical_json
+from knative_stack.kube.objects import CRD, Obj, ObjectRef, Objects, canonical_json
 from knative_stack.kube.paths import get, put
 from knative_stack.releases.lock import LockedFile, version_key
 from knative_stack.releases.store import Store, sha256
@@ -46,7 +46,7 @@ class Release:
 
     version: str
     parts: list[Part]
-    objects: dict[ObjectRef, Obj] = field(default_factory=dict)
+    objects: Objects = field(default_factory=dict)
     # The part that owns each object.
     owners: dict[ObjectRef, Part] = field(default_factory=dict)
     # Each object as upstream wrote it, comments included.
@@ -130,7 +130,7 @@ def named(obj: Obj, part: Part, version: str) -> Obj | None:
     prefix = get(obj, GENERATE_NAME)
     if prefix in part.jobs:
         return {**obj, "metadata": {"name": job_name(prefix, version), **obj["metadata"]}}
-    is_other_job = bool(part.jobs) and obj["kind"] == "Job"
+    is_other_job = bool(part.jobs) and (obj["apiVersion"], obj["kind"]) == ("batch/v1", "Job")
     return None if prefix or is_other_job else obj
 
 

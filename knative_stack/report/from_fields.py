@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from knative_stack.approval.checked import changes_pods, is_image, is_split, kind_of
+from knative_stack.approval.checked import changes_pods, is_image, is_split, kind_named_in
 from knative_stack.changes import Action
 from knative_stack.changes.summary import Change, FieldChange, Impact, Notice, ObjectSummary
 from knative_stack.checks.findings import some
@@ -23,9 +23,9 @@ def impact_from_fields(change: Change) -> Impact:
         "Loses the data that is stored in {}.": [entry for entry in change.objects if entry.loses_data],
         "Deletes {}.": gone,
         "Replaces {}.": replaced,
-        "Starts a new version of {}.": [entry for entry in with_new_pods if kind_of(entry) == "Service"],
+        "Starts a new version of {}.": [entry for entry in with_new_pods if kind_named_in(entry) == "Service"],
         "Moves requests between versions of {}.": [entry for entry in staying if any(map(is_split, entry.fields))],
-        "Restarts {}.": [entry for entry in with_new_pods if kind_of(entry) in _RESTARTING_KINDS],
+        "Restarts {}.": [entry for entry in with_new_pods if kind_named_in(entry) in _RESTARTING_KINDS],
     }
     lines = [sentence.format(_names(entries)) for sentence, entries in disturbing.items() if entries]
     notice = Notice.POSSIBLE if lines else Notice.UNKNOWN

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from knative_stack.approval.checked import checked
-from knative_stack.approval.history import Entry, History, Outcome
+from knative_stack.approval.history import Fate, History, Logged
 from knative_stack.changes import Action
 from knative_stack.changes.summary import FieldChange, Impact, ObjectSummary
 from knative_stack.errors import nearest, printable
@@ -25,7 +25,7 @@ class Log:
     about: str | None = None
 
     @property
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[Logged]:
         return [entry for entry in self.history.entries if not self.about or self._objects(entry)]
 
     def as_text(self) -> str:
@@ -56,7 +56,7 @@ class Log:
         match = nearest(self.about, names)
         return f"No record of {self.history.stack} lists {self.about}." + (f' Did you mean "{match}"?' if match else "")
 
-    def _objects(self, entry: Entry) -> list[ObjectSummary]:
+    def _objects(self, entry: Logged) -> list[ObjectSummary]:
         """Return the objects to tell of, each with its fields to tell of: all of the one object's, else a few."""
         objects = checked(entry.record.change).objects
         if self.about:
@@ -66,7 +66,7 @@ class Log:
         fields = [[field for field in images_and_split(each) if not field.upstream] for each in objects]
         return [each.model_copy(update={"fields": few}) for each, few in zip(objects, fields, strict=True) if few]
 
-    def _lines(self, entry: Entry) -> Iterator[str]:
+    def _lines(self, entry: Logged) -> Iterator[str]:
         statement, change = entry.record.statement, entry.record.change
         signer = f"{entry.signer.name} ({entry.signer.role})" if entry.signer else "nobody (no valid signature)"
         commit = f" · commit {self.commits[change.id]}" if change.id in self.commits else ""
@@ -85,7 +85,7 @@ class Log:
             yield f"  {each.object} {action_of(each)}"
             yield from (f"    {field.path}   {_old_to_new(field, each.action)}" for field in each.fields)
 
-    def _details(self, entry: Entry) -> Obj:
+    def _details(self, entry: Logged) -> Obj:
         objects = [
             {"object": each.object, "action": each.action, "fields": [field.plain() for field in each.fields]}
             for each in self._objects(entry)
@@ -93,10 +93,10 @@ class Log:
         return {"commit": self.commits.get(entry.record.change.id), "objects": objects}
 
 
-def _outcome(entry: Entry) -> str:
-    if entry.outcome == Outcome.OVERTAKEN:
+def _outcome(entry: Logged) -> str:
+    if entry.outcome == Fate.OVERTAKEN:
         return f"overtaken by {entry.superseded_by}"
-    return "outcome unknown" if entry.outcome == Outcome.UNKNOWN else entry.outcome
+    return "outcome unknown" if entry.outcome == Fate.UNKNOWN else entry.outcome
 
 
 def _old_to_new(change: FieldChange, action: Action) -> str:
@@ -105,7 +105,7 @@ def _old_to_new(change: FieldChange, action: Action) -> str:
     return as_shown(change.new) if action == Action.CREATE else f"{as_shown(change.old)} → {as_shown(change.new)}"
 
 
-def _answer(emergency: Entry) -> str:
+def _answer(emergency: Logged) -> str:
     """Return how an approver answered the emergency."""
     if emergency.countersigner and (counter := emergency.record.countersignature):
         reason = f": {counter.reason}" if counter.reason else "."
@@ -115,11 +115,11 @@ def _answer(emergency: Entry) -> str:
     return "not countersigned."
 
 
-def _impact(entry: Entry) -> Impact:
+def _impact(entry: Logged) -> Impact:
     return entry.record.statement.impact or impact_from_fields(checked(entry.record.change))
 
 
-def _plain(entry: Entry) -> Obj:
+def _plain(entry: Logged) -> Obj:
     statement, counter = entry.record.statement, entry.record.countersignature
     countersigned = None
     if entry.countersigner and counter:

@@ -9,7 +9,7 @@ import pytest
 from harness import story
 from harness.project import Project
 from knative_stack.errors import StackError
-from knative_stack.kube.status import rollout_problem
+from knative_stack.kinds import not_ready
 from knative_stack.sandbox.plane import Sandbox
 
 RUNNING = {
@@ -51,9 +51,7 @@ def settle(sandbox):
                         client.request("DELETE", path, gracePeriodSeconds=0)
                     elif pod["spec"].get("nodeName") and pod["status"]["phase"] == "Pending":
                         client.request("PATCH", f"{path}/status", {"status": RUNNING})
-            if not any(map(rollout_problem, client.each("apps/v1", "Deployment"))) and "deletionT" not in json.dumps(
-                pods
-            ):
+            if not any(map(not_ready, client.each("apps/v1", "Deployment"))) and "deletionT" not in json.dumps(pods):
                 return
             assert time.monotonic() < deadline
             time.sleep(0.05)

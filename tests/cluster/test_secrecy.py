@@ -13,8 +13,7 @@ from knative_stack.components.secrets import check_values
 from knative_stack.config import read_stack
 from knative_stack.errors import StackError
 from knative_stack.gate import review
-from knative_stack.kube.objects import DEPLOYMENT, ObjectRef
-from knative_stack.kube.status import JOB
+from knative_stack.kube.objects import DEPLOYMENT, JOB, ObjectRef
 from knative_stack.releases import Store
 
 DECLARED, FOREIGN = "correct-horse-battery", "Tr0ub4dor&3"

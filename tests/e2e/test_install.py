@@ -8,7 +8,7 @@ import yaml
 
 from harness import story
 from harness.project import Project
-from knative_stack.kube.defaults import normalized
+from knative_stack.kinds import normalized
 from tests.e2e.observe import (
     items,
     killed_afterwards,

@@ -8,9 +8,10 @@ from knative_stack.checks import Facts, run_checks
 from knative_stack.cluster.pods import Pod
 from knative_stack.cluster.snapshot import Snapshot
 from knative_stack.desired import build
+from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.knative.serving.service_defaults import service_defaults
 from knative_stack.kube.bookkeeping import FIELD_MANAGER, stamp
-from knative_stack.kube.objects import DEPLOYMENT, KNATIVE_SERVICE
+from knative_stack.kube.objects import DEPLOYMENT
 from knative_stack.kube.paths import POD_METADATA, POD_SPEC, Item, get, leaves, put, put_all
 from knative_stack.kube.scheduling import Node, pod_requests
 

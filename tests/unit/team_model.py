@@ -10,8 +10,9 @@ from knative_stack.approval.decision import decide
 from knative_stack.approval.records import record_path, records_folder
 from knative_stack.cluster.ledger import Ledger, Receipt
 from knative_stack.cluster.snapshot import api_versions
+from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.knative.serving.service_defaults import service_defaults
-from knative_stack.kube.objects import KNATIVE_SERVICE, ObjectRef
+from knative_stack.kube.objects import ObjectRef
 from knative_stack.kube.paths import get, put_all
 from knative_stack.report import report_of
 from knative_stack.sandbox.tools import Tools

@@ -10,9 +10,10 @@ import yaml
 from knative_stack.capture import describe
 from knative_stack.desired import build, load_desired
 from knative_stack.errors import ConfigError
-from knative_stack.knative.serving.names import VERSION_LABEL
+from knative_stack.knative.part import VERSION_LABEL
+from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.knative.serving.product import HPA_AUTOSCALER
-from knative_stack.kube.objects import KNATIVE_SERVICE, ObjectRef
+from knative_stack.kube.objects import ObjectRef
 from knative_stack.kube.paths import POD_SPEC, get, put
 from knative_stack.releases import Store, load_release, release_paths
 from tests.unit.cluster_model import cluster, findings

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from knative_stack.changes.comparison import RESTARTED_AT, Surroundings, compare_object
 from knative_stack.changes.deviations import deviations
 from knative_stack.changes.outcomes import OUTCOMES, Origin, Outcome, Removal
+from knative_stack.kinds import normalized
 from knative_stack.kube.bookkeeping import FIELD_MANAGER, stamp
-from knative_stack.kube.defaults import normalized
 from knative_stack.kube.objects import ObjectRef
 from knative_stack.kube.paths import POD_SPEC, Item, container, get, put
 from knative_stack.kube.runtime import CLUSTER_IP, REPLICAS

@@ -6,8 +6,8 @@ import yaml
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from knative_stack.knative.serving.names import config_map
-from knative_stack.kube.objects import DEPLOYMENT, KNATIVE_SERVICE, ObjectRef
+from knative_stack.knative.serving.names import KNATIVE_SERVICE, config_map
+from knative_stack.kube.objects import DEPLOYMENT, ObjectRef
 from knative_stack.kube.paths import POD_SPEC, Item, container, containers, get, put
 from tests.unit.cluster_model import cluster, edited, facts, findings, owned
 

@@ -4,8 +4,8 @@ import pytest
 
 from knative_stack.cluster.ledger import Ledger, Receipt
 from knative_stack.errors import StackError
-from knative_stack.kube.bookkeeping import INVENTORY, RECEIPT
-from knative_stack.kube.objects import DEPLOYMENT, KNATIVE_SERVICE, NAMESPACE, SECRET, ObjectRef
+from knative_stack.knative.serving.names import INVENTORY, KNATIVE_SERVICE, RECEIPT
+from knative_stack.kube.objects import DEPLOYMENT, NAMESPACE, SECRET, ObjectRef
 
 TOKEN = ObjectRef(*SECRET, "default", "token")
 OWN = ObjectRef(*DEPLOYMENT, "knative-serving", "controller")

@@ -6,8 +6,8 @@ import shlex
 import pytest
 
 from knative_stack.checks.services.limits import check_limits
-from knative_stack.knative.serving.names import WEBHOOK, config_map
-from knative_stack.kube.objects import KNATIVE_SERVICE, ObjectRef
+from knative_stack.knative.serving.names import KNATIVE_SERVICE, WEBHOOK, config_map
+from knative_stack.kube.objects import ObjectRef
 from knative_stack.kube.paths import POD_METADATA, POD_SPEC, put
 from tests.unit.cluster_model import cluster, facts
 from tests.unit.gated_fields import service_with

@@ -3,9 +3,8 @@ import dataclasses
 import pytest
 import yaml
 
-from knative_stack.knative.serving.names import WEBHOOK, config_map
-from knative_stack.kube.bookkeeping import INVENTORY
-from knative_stack.kube.objects import KNATIVE_SERVICE, ObjectRef
+from knative_stack.knative.serving.names import INVENTORY, KNATIVE_SERVICE, WEBHOOK, config_map
+from knative_stack.kube.objects import ObjectRef
 from knative_stack.kube.paths import put
 from knative_stack.planner import StepName, dry_run_would_mislead, plan_steps
 from tests.unit.cluster_model import cluster, facts

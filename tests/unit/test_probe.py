@@ -1,7 +1,5 @@
 """What the probe asks for, and what it makes of each answer. tests/live sends it through a real gateway."""
 
-from types import SimpleNamespace
-
 import pytest
 
 from knative_stack.cluster.probe import probe
@@ -33,7 +31,7 @@ def api(tmp_path):
 
 
 def declared(objects):
-    return SimpleNamespace(objects={ObjectRef.of(obj): obj for obj in objects})
+    return {ObjectRef.of(obj): obj for obj in objects}
 
 
 def test_each_declared_host_is_asked_for_at_its_own_gateway(api):

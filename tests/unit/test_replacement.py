@@ -6,8 +6,9 @@ import pytest
 import yaml
 
 from knative_stack.changes import Action
+from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.knative.serving.service_defaults import RESPONSE_START_TIMEOUT
-from knative_stack.kube.objects import KNATIVE_SERVICE, ObjectRef
+from knative_stack.kube.objects import ObjectRef
 from knative_stack.kube.paths import POD_SPEC, Item, put
 from tests.unit.cluster_model import cluster, edited, facts, findings, pod
 

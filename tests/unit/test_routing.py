@@ -5,11 +5,11 @@ import json
 import pytest
 
 from knative_stack.capture.domains import capture_routing
-from knative_stack.checks import domains, tls
+from knative_stack.checks.network import domains, tls
 from knative_stack.desired import build
 from knative_stack.knative.ingress.kourier import INGRESS_CONTROLLER, INGRESS_SETTINGS
-from knative_stack.knative.serving.names import config_map
-from knative_stack.knative.serving.routing import DOMAIN_CLAIM, public_hosts
+from knative_stack.knative.serving.names import DOMAIN_CLAIM, config_map
+from knative_stack.knative.serving.routing import public_hosts
 from knative_stack.kube.objects import ObjectRef
 from knative_stack.kube.paths import get, put
 from knative_stack.releases import Store, load_release

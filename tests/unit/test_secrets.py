@@ -9,9 +9,10 @@ from knative_stack.checks.objects.secrets import check_secrets
 from knative_stack.components.part import marks_of_a_write
 from knative_stack.config import read_stack
 from knative_stack.desired.secrets import as_comparable, marks_for
+from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.kube.bookkeeping import FIELD_MANAGER, TAKEN_BACK_AT, stamp
 from knative_stack.kube.display import MASK, masked
-from knative_stack.kube.objects import KNATIVE_SERVICE, SECRET, ObjectRef, annotations
+from knative_stack.kube.objects import SECRET, ObjectRef, annotations
 from knative_stack.kube.paths import POD_SPEC, put
 from tests.unit.cluster_model import cluster, edited, facts, owned
 

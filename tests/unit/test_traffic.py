@@ -2,11 +2,12 @@
 
 import pytest
 
-from knative_stack.checks.services.traffic import CONFIGURATION, REVISION, check_traffic, lookups
+from knative_stack.checks.services.traffic import check_traffic, lookups
 from knative_stack.desired.services import service_object
+from knative_stack.knative.serving.names import CONFIGURATION, KNATIVE_SERVICE, REVISION
 from knative_stack.knative.serving.service_defaults import service_defaults
 from knative_stack.knative.serving.traffic import describe_traffic_change
-from knative_stack.kube.objects import KNATIVE_SERVICE, ObjectRef
+from knative_stack.kube.objects import ObjectRef
 from knative_stack.kube.paths import POD_SPEC, get, put_all
 from tests.unit.cluster_model import cluster, facts
 

@@ -31,7 +31,7 @@ def live(stack_of, release):
             snapshot.objects[ref] = obj | {"status": {"replicas": 1, "updatedReplicas": 1, "availableReplicas": 1}}
         elif ref.type == CRD:
             snapshot.objects[ref] = obj | {"status": {"conditions": conditions(Established="True")}}
-        elif ref.kind in WEBHOOK_KINDS:
+        elif ref.type in WEBHOOK_KINDS:
             (hook,) = obj["webhooks"]
             hook = put(hook | {"rules": [{"resources": ["*"]}]}, ("clientConfig", "caBundle"), "Y2E=")
             snapshot.objects[ref] = obj | {"webhooks": [hook]}

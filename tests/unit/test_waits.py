@@ -16,9 +16,10 @@ from knative_stack.cluster.waits import (
     webhook_obstacle,
 )
 from knative_stack.errors import StackError
+from knative_stack.kinds import has_readiness, not_ready
 from knative_stack.kube.objects import ObjectRef
 from knative_stack.kube.paths import put
-from knative_stack.kube.status import NotReady, has_readiness, not_ready
+from knative_stack.kube.status import NotReady
 from tests.unit.scripted_api import NO_ANSWER, conditions, domain_mapping, knative_service, live, scripted_api, status
 
 READY, WAITING, FAILED = "ready", "waiting", "failed"

@@ -8,7 +8,7 @@ from knative_stack.config import Stack
 from knative_stack.desired import Desired
 from knative_stack.desired.addons import asks_for, missing_addons
 from knative_stack.knative.catalog import PARTS, Part
-from knative_stack.knative.serving.names import version_of
+from knative_stack.knative.part import version_of
 from knative_stack.kube.objects import Listing, ObjectRef
 
 

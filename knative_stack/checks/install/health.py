@@ -7,14 +7,14 @@ from knative_stack.checks.install.stopped import stopped_deployments
 from knative_stack.checks.nodes.capacity import reserve_problem
 from knative_stack.cluster.pods import Pod, pods_of, running_digests
 from knative_stack.forecast.rollouts import requested
+from knative_stack.kinds import not_ready
 from knative_stack.knative.catalog import is_webhook_configuration
 from knative_stack.knative.ingress.kourier import GATEWAY, GATEWAY_CONTAINER, GATEWAY_IMAGE
-from knative_stack.knative.serving.names import has_rules
+from knative_stack.knative.part import has_rules
 from knative_stack.kube.objects import CRD, DEPLOYMENT, SERVICE, Obj, ObjectRef, condition
 from knative_stack.kube.paths import POD_SPEC, containers, get
 from knative_stack.kube.quantity import show_amount
 from knative_stack.kube.scheduling import amounts
-from knative_stack.kube.status import not_ready
 
 
 def check_health(facts: Facts) -> Iterator[Finding]:

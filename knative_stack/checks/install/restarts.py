@@ -15,7 +15,6 @@ from knative_stack.checks.findings import Facts, Finding, note, some, warn
 from knative_stack.cluster.pods import pods_of
 from knative_stack.knative.catalog import StartupSetting
 from knative_stack.knative.settings.reading import Settings
-from knative_stack.kube.bookkeeping import FIELD_MANAGER
 from knative_stack.kube.objects import Obj, ObjectRef, annotations
 from knative_stack.kube.ownership import ownership
 from knative_stack.kube.paths import get
@@ -118,11 +117,8 @@ def _marked(live: Obj) -> dict[str, Values]:
 
 def _written_by_others_at(live: Obj, key: str) -> str:
     """When the key's managers last wrote to the ConfigMap, at the earliest. Empty if the stack is one of them."""
-    managers = {name for name, _ in ownership(live, ("data", key)).managers}
-    if FIELD_MANAGER in managers:
-        return ""
-    entries = live["metadata"].get("managedFields", [])
-    return min((str(entry.get("time", "")) for entry in entries if entry["manager"] in managers), default="")
+    owner = ownership(live, ("data", key))
+    return "" if owner.ours else min((manager.time for manager in owner.managers), default="")
 
 
 def _names(keys_by_deployment: dict[ObjectRef, list[str]]) -> str:

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from knative_stack.checks.findings import Facts, Finding, note, refuse, some, warn
-from knative_stack.knative.serving.names import CONTROLLER, MIN_VERSION_VARIABLE, version_of
+from knative_stack.knative.part import version_of
+from knative_stack.knative.serving.names import CONTROLLER, MIN_VERSION_VARIABLE
 from knative_stack.knative.serving.product import STORAGE_MIGRATION
 from knative_stack.knative.settings.reading import NEWEST_READ
 from knative_stack.kube.objects import CRD, DEPLOYMENT

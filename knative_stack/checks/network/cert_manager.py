@@ -6,9 +6,8 @@ from knative_stack.checks.after import config_maps_after
 from knative_stack.checks.findings import Facts, Finding, note, refuse, some, warn
 from knative_stack.desired import Desired
 from knative_stack.knative.settings.reading import Settings
-from knative_stack.kube.objects import CRD, Listing, ObjectRef
+from knative_stack.kube.objects import CRD, Listing, ObjectRef, Objects
 from knative_stack.kube.paths import POD_METADATA, get
-from knative_stack.transforms.transform import Objects
 
 # The controller looks for all of these. The first is by far the smallest to read.
 _CRDS = [

@@ -7,14 +7,15 @@ from knative_stack.config import Stack
 from knative_stack.desired import Desired
 from knative_stack.errors import choose_from
 from knative_stack.forecast.outlook import is_deleted, objects_after
-from knative_stack.knative.serving.routing import (
+from knative_stack.knative.serving.names import (
     DOMAIN_CLAIM,
     DOMAIN_MAPPING,
     DOMAIN_MAPPING_API_VERSION,
-    mapped_service,
+    KNATIVE_SERVICE,
 )
-from knative_stack.kube.bookkeeping import written_by_us
-from knative_stack.kube.objects import KNATIVE_SERVICE, Listing, ObjectRef
+from knative_stack.knative.serving.routing import mapped_service
+from knative_stack.kube.objects import Listing, ObjectRef
+from knative_stack.kube.ownership import written_by_us
 from knative_stack.kube.paths import Path, get
 
 _HOLDER: Path = ("spec", "namespace")

@@ -11,9 +11,10 @@ from knative_stack.desired import Desired
 from knative_stack.errors import StackError
 from knative_stack.forecast.outlook import is_forbidden, objects_after
 from knative_stack.knative.ingress.kourier import INGRESS_CONTROLLER, INGRESS_SETTINGS
-from knative_stack.knative.serving.routing import DOMAIN_MAPPING, mapped_certificate, public_hosts
+from knative_stack.knative.serving.names import DOMAIN_MAPPING, KNATIVE_SERVICE
+from knative_stack.knative.serving.routing import mapped_certificate, public_hosts
 from knative_stack.kube.certificates import CERTIFICATE_KEY, PRIVATE_KEY, Certificate, read_certificate
-from knative_stack.kube.objects import KNATIVE_SERVICE, SECRET, Listing, Obj, ObjectRef, condition
+from knative_stack.kube.objects import SECRET, Listing, Obj, ObjectRef, condition
 from knative_stack.transforms.tls import shared_certificate
 
 CLUSTER_ISSUER = ("cert-manager.io", "ClusterIssuer")

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from knative_stack.checks.findings import Facts, Finding, note, refuse, some, warn
 from knative_stack.errors import count
-from knative_stack.forecast.rollouts import Outcome, play
+from knative_stack.forecast.rollouts import Room, play
 from knative_stack.kube.objects import Obj
 from knative_stack.kube.paths import POD_SPEC, get
 from knative_stack.kube.quantity import show_amount
@@ -52,7 +52,7 @@ def reserve_problem(reserve: Mapping[str, str], nodes: list[Node], used: Mapping
     return f"a pod of {_size(wanted)} fits on no node: {left}"
 
 
-def _check_reserve(reserve: Mapping[str, str], nodes: list[Node], outcome: Outcome) -> Iterator[Finding]:
+def _check_reserve(reserve: Mapping[str, str], nodes: list[Node], outcome: Room) -> Iterator[Finding]:
     """Yield a refusal if the change is why the reserve is not free, and a warning if it is not free anyway."""
     if not (problem := reserve_problem(reserve, nodes, outcome.after)):
         return

@@ -7,7 +7,8 @@ from knative_stack.checks.findings import Facts, Finding, note, refuse, some, wa
 from knative_stack.config import StackConfig
 from knative_stack.desired.enforce import POLICY
 from knative_stack.errors import count
-from knative_stack.kube.objects import DEPLOYMENT, KNATIVE_SERVICE, Obj
+from knative_stack.knative.serving.names import KNATIVE_SERVICE
+from knative_stack.kube.objects import DEPLOYMENT, Obj
 from knative_stack.kube.paths import POD_SPEC, get
 from knative_stack.kube.scheduling import eligible, label_objections, objections
 from knative_stack.transforms.placement import merged, pod_fields

@@ -9,8 +9,9 @@ from knative_stack.checks.findings import Facts
 from knative_stack.config import validate
 from knative_stack.desired import build
 from knative_stack.errors import ConfigError, dotted
+from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.kube.display import MASK, masked
-from knative_stack.kube.objects import CONFIG_MAP, KNATIVE_SERVICE, Obj, ObjectRef, to_yaml
+from knative_stack.kube.objects import CONFIG_MAP, Obj, ObjectRef, Objects, to_yaml
 from knative_stack.kube.paths import containers, get, put, within
 from knative_stack.transforms.names import config_names
 
@@ -63,7 +64,7 @@ def _renames_container(facts: Facts, ref: ObjectRef, edit: Deviation) -> bool:
 def _sections(facts: Facts, edits: Sequence[HandEdit]) -> Obj:
     names = {ref: name for name, ref in config_names(facts.desired.release.objects, CONFIG_MAP).items()}
     config_maps: Obj = {}
-    patches: dict[ObjectRef, Obj] = {}
+    patches: Objects = {}
     for ref, edit in edits:
         if ref in names and within(edit.path, ("data",)):
             config_maps.setdefault(names[ref], {})[edit.path[-1]] = edit.live

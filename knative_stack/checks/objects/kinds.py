@@ -1,24 +1,16 @@
 """What the API server would refuse half-way through an `up`."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from knative_stack.changes import Action
 from knative_stack.checks.findings import Facts, Finding, refuse, some, warn
 from knative_stack.desired.enforce import POLICY
-from knative_stack.errors import choose_from, dotted, found
+from knative_stack.errors import dotted
 from knative_stack.kube.display import masked, short_path
-from knative_stack.kube.objects import CRD, NAMESPACE, Obj, ObjectRef
-from knative_stack.kube.paths import Path, get, item_of, show
-
-_TYPES: dict[str, type | tuple[type, ...]] = {
-    "array": list,
-    "boolean": bool,
-    "integer": int,
-    "number": (int, float),
-    "object": dict,
-    "string": str,
-}
+from knative_stack.kube.objects import CRD, NAMESPACE, Obj
+from knative_stack.kube.paths import get
+from knative_stack.kube.shapes import Schema, misfits
 
 
 class _Definition(NamedTuple):
@@ -54,8 +46,8 @@ def check_fields(facts: Facts) -> Iterator[Finding]:
         obj = facts.desired.objects[ref]
         kind, named = (obj["apiVersion"], ref.kind), facts.live.schemas.get(obj["apiVersion"], {})
         schema = defined[kind].schema if kind in defined else _schema_of(ref.kind, named)
-        for mistake in _mistakes(ref, obj, schema, named, ()):
-            yield refuse(f"{dotted(cause)}: {ref} {mistake}")
+        for misfit in misfits(obj, Schema(schema, named)):
+            yield refuse(f"{dotted(cause)}: {ref} {misfit.sentence(masked(ref, misfit.path, misfit.value))}")
 
 
 def check_replacements(facts: Facts) -> Iterator[Finding]:
@@ -96,25 +88,3 @@ def _schema_of(kind: str, named: Obj) -> Obj:
         if any(entry["kind"] == kind for entry in schema.get("x-kubernetes-group-version-kind", [])):
             return dict(schema)
     return {}
-
-
-def _mistakes(ref: ObjectRef, value: Any, schema: Obj, named: Obj, path: Path) -> Iterator[str]:
-    """Each unknown field and wrong type in the value at `path`. `named` has the schemas that others refer to."""
-    if reference := next(iter(schema.get("allOf", [])), schema).get("$ref"):
-        schema = named[reference.rpartition("/")[2]]
-    if value is not None and not isinstance(value, _TYPES.get(schema.get("type", ""), object)):
-        yield f"{show(path)}: found {found(masked(ref, path, value))}, expected a value of type {schema['type']}."
-    elif isinstance(value, list):
-        for index, element in enumerate(value):
-            step = item_of(path[-1], element) or str(index)
-            yield from _mistakes(ref, element, schema.get("items", {}), named, (*path, step))
-    elif isinstance(value, dict):
-        known, others = schema.get("properties", {}), schema.get("additionalProperties")
-        takes_any_field = not known or others or schema.get("x-kubernetes-preserve-unknown-fields")
-        for key, item in value.items():
-            # A CRD's schema need not describe an object's own type and metadata.
-            is_identity = not path and key in ("apiVersion", "kind", "metadata")
-            if key in known or isinstance(others, dict):
-                yield from _mistakes(ref, item, known.get(key, others), named, (*path, key))
-            elif not takes_any_field and not is_identity:
-                yield f"has no field {show((*path, key))}.{choose_from(key, known, 'Valid fields')}"

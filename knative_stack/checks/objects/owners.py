@@ -7,7 +7,7 @@ from knative_stack.changes.owners import Owner, other_owner, other_stack
 from knative_stack.checks.findings import Facts, Finding, refuse, some
 from knative_stack.checks.objects.removals import removals_line
 from knative_stack.errors import count
-from knative_stack.kube.bookkeeping import RECEIPT
+from knative_stack.knative.serving.names import RECEIPT
 from knative_stack.kube.objects import ObjectRef
 
 

@@ -7,25 +7,14 @@ from knative_stack.checks.findings import Facts, Finding, note, refuse, some, wa
 from knative_stack.checks.network import cert_manager
 from knative_stack.config import Stack
 from knative_stack.desired import Desired
-from knative_stack.kinds.references import PRIORITY_CLASS, SERVICE_ACCOUNT, Reference, references
+from knative_stack.kinds import kind_of
+from knative_stack.kinds.references import Reference, references
 from knative_stack.knative.ingress.kourier import INGRESS_CONTROLLER, INGRESS_SETTINGS
 from knative_stack.knative.serving.names import SERVING_NAMESPACE
 from knative_stack.knative.settings.reading import Settings
-from knative_stack.kube.objects import CONFIG_MAP, SECRET, Listing, Obj, ObjectRef
+from knative_stack.kube.objects import SECRET, Listing, Obj, ObjectRef
 from knative_stack.kube.paths import Item, container, get
 
-# The names that Kubernetes gives objects of its own making, by kind.
-_MADE_BY_KUBERNETES = {
-    CONFIG_MAP: ("kube-root-ca.crt",),
-    PRIORITY_CLASS: ("system-cluster-critical", "system-node-critical"),
-    SERVICE_ACCOUNT: ("default",),
-}
-# Kinds whose controller makes a Secret, each with the field that names it. Without it, the Secret has the same name.
-_SECRET_MAKERS = {
-    "Certificate": ("spec", "secretName"),
-    "ExternalSecret": ("spec", "target", "name"),
-    "SealedSecret": ("spec", "template", "metadata", "name"),
-}
 _POSSIBLE_NAME = re.compile(r"[a-z0-9][-a-z0-9.]*")
 
 
@@ -71,7 +60,7 @@ def _users_by_reference(desired: Desired) -> dict[Reference, list[ObjectRef]]:
         for reference in references(ref, obj):
             target = reference.target
             is_dropped = target in desired.sources and target not in desired.objects
-            is_vouched_for = reference in upstreams or target.name in _MADE_BY_KUBERNETES.get(target.type, ())
+            is_vouched_for = reference in upstreams or target.name in kind_of(target).built_in_names
             if is_dropped or not is_vouched_for:
                 users.setdefault(reference, []).append(ref)
     return users
@@ -129,6 +118,6 @@ def secrets_to_be_made(desired: Desired) -> set[ObjectRef]:
     """The Secrets that a controller will make from declared objects, such as cert-manager from a Certificate."""
     secrets = set()
     for ref, obj in desired.objects.items():
-        if ref.kind in _SECRET_MAKERS:
-            secrets.add(ObjectRef(*SECRET, ref.namespace, str(get(obj, _SECRET_MAKERS[ref.kind]) or ref.name)))
+        if path := kind_of(ref).makes_secret:
+            secrets.add(ObjectRef(*SECRET, ref.namespace, str(get(obj, path) or ref.name)))
     return secrets

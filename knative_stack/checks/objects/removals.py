@@ -11,14 +11,23 @@ from knative_stack.cluster.snapshot import Snapshot
 from knative_stack.config import Stack
 from knative_stack.desired import Desired
 from knative_stack.forecast.outlook import is_deleted
-from knative_stack.knative.serving.names import SERVICE_LABEL
-from knative_stack.knative.serving.routing import DOMAIN_CLAIM, DOMAIN_MAPPING
-from knative_stack.kube.bookkeeping import RECEIPT
-from knative_stack.kube.objects import CLAIM, CRD, KNATIVE_SERVICE, NAMESPACE, SECRET, Listing, Obj, ObjectRef, to_yaml
+from knative_stack.knative.serving.names import DOMAIN_CLAIM, DOMAIN_MAPPING, KNATIVE_SERVICE, RECEIPT, SERVICE_LABEL
+from knative_stack.kube.objects import (
+    CLAIM,
+    CRD,
+    NAMESPACE,
+    POD,
+    SECRET,
+    STATEFUL_SET,
+    Listing,
+    Obj,
+    ObjectRef,
+    to_yaml,
+)
 from knative_stack.kube.paths import get
 from knative_stack.kube.runtime import REPLICAS
 from knative_stack.kube.scheduling import selects
-from knative_stack.kube.status import STATEFUL_SET, WORKLOADS
+from knative_stack.kube.status import WORKLOADS
 
 _EVERY_CLAIM = ObjectRef(*CLAIM, "", "")
 
@@ -119,7 +128,7 @@ def _runs(workload: Obj, pod: Pod) -> bool:
         return pod.labels.get(SERVICE_LABEL) == ref.name
     if ref.type in WORKLOADS:
         return selects(get(workload, ("spec", "selector")) or {}, pod.labels)
-    return ref.type == ("", "Pod") and ref.name == pod.name
+    return ref.type == POD and ref.name == pod.name
 
 
 def _check_namespace(facts: Facts, namespace: ObjectRef) -> Iterator[Finding]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from knative_stack.changes import Action
 from knative_stack.checks.findings import Facts, Finding, refuse
 from knative_stack.checks.objects.removals import removals_line
-from knative_stack.kube.bookkeeping import INVENTORY
+from knative_stack.knative.serving.names import INVENTORY
 from knative_stack.kube.objects import Listing, ObjectRef
 
 

@@ -7,7 +7,7 @@ from knative_stack.changes import Action
 from knative_stack.checks.findings import Facts, Finding, some, warn
 from knative_stack.knative.serving.names import config_map
 from knative_stack.knative.serving.service_defaults import SERVICE_LINKS, keeps_its_revision, service_defaults
-from knative_stack.kube.objects import Obj, ObjectRef
+from knative_stack.kube.objects import Obj, ObjectRef, Objects
 from knative_stack.kube.paths import Path, get
 
 _DEFAULTS = (config_map("config-defaults"), config_map("config-features"))
@@ -55,6 +55,6 @@ def _gains_a_default(facts: Facts, ref: ObjectRef) -> bool:
     return any(value is not None for value in _filled_in(facts.live.services[ref], facts.desired.objects).values())
 
 
-def _filled_in(service: Obj, objects: dict[ObjectRef, Obj]) -> dict[Path, Any]:
+def _filled_in(service: Obj, objects: Objects) -> dict[Path, Any]:
     defaults = service_defaults(service, objects)
     return {path: value for path, value in defaults.items() if get(service, path) is None and path != SERVICE_LINKS}

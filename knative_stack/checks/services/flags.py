@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from knative_stack.changes import Action
 from knative_stack.checks.after import config_maps_after
 from knative_stack.checks.findings import Facts, Finding, refuse, some
+from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.knative.settings.reading import Settings
-from knative_stack.kube.objects import KNATIVE_SERVICE, ObjectRef
+from knative_stack.kube.objects import ObjectRef
 from knative_stack.transforms.features import FEATURES, SECURE_DEFAULTS, is_on, missing_flags
 
 

@@ -13,13 +13,14 @@ from typing import Any
 from knative_stack.changes import Action
 from knative_stack.checks.after import config_maps_after
 from knative_stack.checks.findings import Facts, Finding, refuse, some, warn
+from knative_stack.knative.part import has_rules, version_of
 from knative_stack.knative.serving.annotations import AUTOSCALER_CLASS, INITIAL_SCALE, MAX_SCALE, METRIC, Annotation
-from knative_stack.knative.serving.names import WEBHOOK, config_map, has_rules, version_of
-from knative_stack.knative.serving.service_defaults import REVISION_NAME, TIMEOUT
-from knative_stack.knative.settings.reading import TABLE, Outcome, Settings
-from knative_stack.kube.objects import KNATIVE_SERVICE, WEBHOOK_KINDS, Obj, ObjectRef
+from knative_stack.knative.serving.names import KNATIVE_SERVICE, WEBHOOK, config_map
+from knative_stack.knative.serving.service_defaults import TIMEOUT
+from knative_stack.knative.serving.traffic import REVISION_NAME
+from knative_stack.knative.settings.reading import TABLE, Consequence, Settings
+from knative_stack.kube.objects import WEBHOOK_KINDS, Obj, ObjectRef, Objects
 from knative_stack.kube.paths import POD_METADATA, POD_SPEC, Path, get
-from knative_stack.transforms.transform import Objects
 
 # Not one of kubectl's managers, so that the gate does not take the repair for a hand edit.
 _REPAIR_MANAGER = "knative-stack-repair"
@@ -162,7 +163,7 @@ def _refuse_config_maps(facts: Facts, after: Objects) -> Iterator[Finding]:
 
 def _webhook_judges_config_maps(live: Objects) -> bool:
     registered = any(
-        ref.kind in WEBHOOK_KINDS and ref.name == "config.webhook.serving.knative.dev" and has_rules(obj)
+        ref.type in WEBHOOK_KINDS and ref.name == "config.webhook.serving.knative.dev" and has_rules(obj)
         for ref, obj in live.items()
     )
     return registered and bool(get(live.get(WEBHOOK), ("status", "availableReplicas")))
@@ -173,10 +174,10 @@ def _denied_keys(given: Settings) -> set[str]:
     denied = set()
     for key in given.data:
         setting = given.setting(key)
-        if setting and setting.if_wrong == Outcome.DENIED and given.fault(key):
+        if setting and setting.if_wrong == Consequence.DENIED and given.fault(key):
             denied.add(key)
     for rule in given.broken_rules():
-        if rule.if_wrong == Outcome.DENIED:
+        if rule.if_wrong == Consequence.DENIED:
             for key in rule.keys:
                 denied.update([key, *given.spellings(key)])
     return denied

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from knative_stack.checks.findings import Facts, Finding, note, some, warn
 from knative_stack.errors import count
-from knative_stack.knative.serving.names import VISIBILITY_LABEL
+from knative_stack.knative.serving.names import KNATIVE_SERVICE, VISIBILITY_LABEL
 from knative_stack.knative.serving.routing import domain_selectors
-from knative_stack.kube.objects import KNATIVE_SERVICE, labels
+from knative_stack.kube.objects import labels
 
 
 def note_restarts(facts: Facts) -> Iterator[Finding]:

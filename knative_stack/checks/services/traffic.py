@@ -8,17 +8,19 @@ from knative_stack.config import Stack
 from knative_stack.desired import Desired
 from knative_stack.errors import choose_from
 from knative_stack.forecast.outlook import is_deleted, is_forbidden
-from knative_stack.knative.serving.names import SERVICE_API_VERSION, SERVICE_LABEL
-from knative_stack.knative.serving.service_defaults import REVISION_NAME, keeps_its_revision, without_service_defaults
-from knative_stack.knative.serving.traffic import targets
-from knative_stack.kube.bookkeeping import is_template_redeclared
-from knative_stack.kube.defaults import normalized
+from knative_stack.kinds import normalized
+from knative_stack.knative.serving.names import (
+    CONFIGURATION,
+    KNATIVE_SERVICE,
+    REVISION,
+    SERVICE_API_VERSION,
+    SERVICE_LABEL,
+)
+from knative_stack.knative.serving.service_defaults import keeps_its_revision, without_service_defaults
+from knative_stack.knative.serving.traffic import REVISION_NAME, is_template_redeclared, targets
 from knative_stack.kube.display import short_path
-from knative_stack.kube.objects import KNATIVE_SERVICE, Listing, Obj, ObjectRef, condition, labels
+from knative_stack.kube.objects import Listing, Obj, ObjectRef, condition, labels
 from knative_stack.kube.paths import POD_METADATA, POD_SPEC, Path, get, put, within
-
-REVISION = ("serving.knative.dev", "Revision")
-CONFIGURATION = ("serving.knative.dev", "Configuration")
 
 _TEMPLATE: Path = ("spec", "template")
 

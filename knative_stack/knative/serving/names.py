@@ -1,15 +1,17 @@
-"""The names that Knative's releases fix."""
+"""The names that Serving's releases fix."""
 
-import re
-from functools import cache
-
-from knative_stack.kube.objects import CONFIG_MAP, DEPLOYMENT, Obj, ObjectRef
-from knative_stack.kube.paths import get
+from knative_stack.kube.objects import CONFIG_MAP, DEPLOYMENT, ObjectRef
 
 SERVING_NAMESPACE = "knative-serving"
-SERVICE_API_VERSION = "serving.knative.dev/v1"
 
-VERSION_LABEL = "app.kubernetes.io/version"
+KNATIVE_SERVICE = ("serving.knative.dev", "Service")
+SERVICE_API_VERSION = "serving.knative.dev/v1"
+DOMAIN_MAPPING = ("serving.knative.dev", "DomainMapping")
+DOMAIN_MAPPING_API_VERSION = "serving.knative.dev/v1beta1"
+DOMAIN_CLAIM = ("networking.internal.knative.dev", "ClusterDomainClaim")
+DOMAIN_CLAIM_API_VERSION = "networking.internal.knative.dev/v1alpha1"
+REVISION = ("serving.knative.dev", "Revision")
+CONFIGURATION = ("serving.knative.dev", "Configuration")
 SERVICE_LABEL = "serving.knative.dev/service"
 REVISION_LABEL = "serving.knative.dev/revision"
 VISIBILITY_LABEL = "networking.knative.dev/visibility"
@@ -19,6 +21,7 @@ MIN_VERSION_VARIABLE = "KUBERNETES_MIN_VERSION"
 QUEUE_IMAGE_KEY = "queue-sidecar-image"
 USER_CONTAINER = "user-container"
 
+ACTIVATOR = ObjectRef(*DEPLOYMENT, SERVING_NAMESPACE, "activator")
 CONTROLLER = ObjectRef(*DEPLOYMENT, SERVING_NAMESPACE, "controller")
 WEBHOOK = ObjectRef(*DEPLOYMENT, SERVING_NAMESPACE, "webhook")
 QUEUE_IMAGE = ObjectRef("caching.internal.knative.dev", "Image", SERVING_NAMESPACE, "queue-proxy")
@@ -29,22 +32,6 @@ def config_map(name: str) -> ObjectRef:
     return ObjectRef(*CONFIG_MAP, SERVING_NAMESPACE, name)
 
 
-def version_of(obj: Obj | None) -> str | None:
-    """The release that an object's label names, such as `v1.22.0`, or None if it names none."""
-    version = get(obj, ("metadata", "labels", VERSION_LABEL))
-    return f"v{version}" if re.fullmatch(r"\d+\.\d+\.\d+", str(version)) else None
-
-
-def has_rules(configuration: Obj) -> bool:
-    """Whether a running webhook has registered itself. Upstream's skeleton has rules too, but no certificate."""
-    return all(hook.get("rules") and hook["clientConfig"].get("caBundle") for hook in configuration["webhooks"])
-
-
-def example_settings(obj: Obj | None) -> dict[str, str]:
-    """The keys that a ConfigMap's `_example` documents, each with the first word of its value."""
-    return _example_settings(get(obj, ("data", "_example")) or "")
-
-
-@cache
-def _example_settings(example: str) -> dict[str, str]:
-    return dict(re.findall(r"^([\w.-]+): *\"?([^\s\"]*)", example, re.MULTILINE))
+# The stack's own two. Clusters store them, so these names cannot change.
+RECEIPT = config_map("knative-stack-receipt")
+INVENTORY = config_map("knative-stack-inventory")

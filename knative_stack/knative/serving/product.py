@@ -1,11 +1,9 @@
 """The parts that Knative Serving publishes: its CRDs, its core, and two add-ons."""
 
 from knative_stack.knative.part import Part, StartupSetting, Webhook
-from knative_stack.knative.serving.names import CONTROLLER, SERVING_NAMESPACE, WEBHOOK, config_map
-from knative_stack.kube.objects import CRD, DEPLOYMENT, SECRET, ObjectRef
-from knative_stack.kube.status import JOB
+from knative_stack.knative.serving.names import ACTIVATOR, CONTROLLER, SERVING_NAMESPACE, WEBHOOK, config_map
+from knative_stack.kube.objects import CRD, DEPLOYMENT, JOB, SECRET, ObjectRef
 
-ACTIVATOR = ObjectRef(*DEPLOYMENT, SERVING_NAMESPACE, "activator")
 AUTOSCALER = ObjectRef(*DEPLOYMENT, SERVING_NAMESPACE, "autoscaler")
 HPA_AUTOSCALER = ObjectRef(*DEPLOYMENT, SERVING_NAMESPACE, "autoscaler-hpa")
 

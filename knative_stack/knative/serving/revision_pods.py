@@ -5,7 +5,7 @@ from fractions import Fraction
 
 from knative_stack.knative.serving.annotations import MIN_SCALE, SIDECAR_PERCENTAGE, sidecar_resource
 from knative_stack.knative.settings.reading import Settings
-from knative_stack.kube.objects import Obj, ObjectRef
+from knative_stack.kube.objects import Obj, Objects
 from knative_stack.kube.paths import POD_METADATA, POD_SPEC, get
 from knative_stack.kube.quantity import value_of
 from knative_stack.kube.scheduling import Amounts, amounts, pod_requests
@@ -17,13 +17,13 @@ _DEFAULT_MEMORY = value_of("400Mi")
 _SHARE_BOUNDS = {"cpu": (value_of("25m"), value_of("100m")), "memory": (value_of("50Mi"), value_of("200Mi"))}
 
 
-def fewest_pods(service: Obj, config_maps: dict[ObjectRef, Obj]) -> int:
+def fewest_pods(service: Obj, config_maps: Objects) -> int:
     """Return how many pods of the Service's newest revision run while no request comes."""
     scaler, own = Settings.of(config_maps, "config-autoscaler"), MIN_SCALE.read(get(service, POD_METADATA))
     return max(int(scaler["min-scale"] if own is None else own), 0 if scaler["enable-scale-to-zero"] else 1)
 
 
-def revision_requests(service: Obj, config_maps: dict[ObjectRef, Obj]) -> Amounts:
+def revision_requests(service: Obj, config_maps: Objects) -> Amounts:
     """Return what one pod requests, with the queue-proxy and the defaults of `config-defaults`."""
     defaults, spec = Settings.of(config_maps, "config-defaults"), get(service, POD_SPEC) or {}
     containers = [_requests(container, defaults) for container in spec.get("containers") or []]
@@ -43,9 +43,7 @@ def _requests(container: Obj, defaults: Settings) -> dict[str, Fraction]:
     return merged
 
 
-def _sidecar_requests(
-    metadata: Obj | None, serving: dict[str, Fraction], config_maps: dict[ObjectRef, Obj]
-) -> dict[str, Fraction]:
+def _sidecar_requests(metadata: Obj | None, serving: dict[str, Fraction], config_maps: Objects) -> dict[str, Fraction]:
     """Return the queue-proxy's requests. Each source overrides those before it."""
     configured = Settings.of(config_maps, "config-deployment")
     requests = _given({name: configured[f"queue-sidecar-{name}-limit"] for name in _RESOURCES})

@@ -3,16 +3,11 @@
 import re
 from collections.abc import Mapping
 
-from knative_stack.knative.serving.names import VISIBILITY_LABEL
+from knative_stack.knative.serving.names import KNATIVE_SERVICE, VISIBILITY_LABEL
 from knative_stack.knative.serving.traffic import tags
 from knative_stack.knative.settings.reading import Settings
-from knative_stack.kube.objects import KNATIVE_SERVICE, SECRET, Obj, ObjectRef, labels
+from knative_stack.kube.objects import SECRET, Obj, ObjectRef, Objects, labels
 from knative_stack.kube.paths import get
-
-DOMAIN_MAPPING = ("serving.knative.dev", "DomainMapping")
-DOMAIN_MAPPING_API_VERSION = "serving.knative.dev/v1beta1"
-DOMAIN_CLAIM = ("networking.internal.knative.dev", "ClusterDomainClaim")
-DOMAIN_CLAIM_API_VERSION = "networking.internal.knative.dev/v1alpha1"
 
 
 def mapped_service(mapping: Obj) -> ObjectRef | None:
@@ -30,7 +25,7 @@ def mapped_certificate(mapping: Obj) -> ObjectRef | None:
     return ObjectRef(*SECRET, ObjectRef.of(mapping).namespace, str(name)) if name else None
 
 
-def public_hosts(service: Obj, config_maps: dict[ObjectRef, Obj]) -> list[str]:
+def public_hosts(service: Obj, config_maps: Objects) -> list[str]:
     """The hosts of a Service and of its tags, by the keys of config-domain and config-network.
 
     There are none for a cluster-local Service, or if a template uses more of Go's language than plain fields.
@@ -45,7 +40,7 @@ def public_hosts(service: Obj, config_maps: dict[ObjectRef, Obj]) -> list[str]:
     return [host for host in hosts if "{{" not in host]
 
 
-def domain_selectors(config_maps: dict[ObjectRef, Obj]) -> dict[str, Obj]:
+def domain_selectors(config_maps: Objects) -> dict[str, Obj]:
     """Each domain of config-domain, in the order of the alphabet, with the labels that a Service needs for it."""
     domains = Settings.of(config_maps, "config-domain")
     return {domain: get(domains[domain], ("selector",)) or {} for domain in sorted(domains.data)}

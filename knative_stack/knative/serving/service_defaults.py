@@ -2,10 +2,11 @@
 
 from typing import Any
 
+from knative_stack.knative.serving.traffic import REVISION_NAME
 from knative_stack.knative.settings.reading import Settings
-from knative_stack.kube.derived import derived_defaults
-from knative_stack.kube.objects import Obj, ObjectRef
-from knative_stack.kube.paths import POD_SPEC, Path, containers, get, put
+from knative_stack.kube.derived import Defaults, below
+from knative_stack.kube.objects import Obj, Objects
+from knative_stack.kube.paths import POD_SPEC, Path, by_item, containers, get, put
 from knative_stack.kube.quantity import canonical, is_quantity
 
 TIMEOUT: Path = (*POD_SPEC, "timeoutSeconds")
@@ -13,13 +14,12 @@ IDLE_TIMEOUT: Path = (*POD_SPEC, "idleTimeoutSeconds")
 RESPONSE_START_TIMEOUT: Path = (*POD_SPEC, "responseStartTimeoutSeconds")
 # Knative fills this one in when it creates the Service, and never later.
 SERVICE_LINKS: Path = (*POD_SPEC, "enableServiceLinks")
-REVISION_NAME: Path = ("spec", "template", "metadata", "name")
 
 _RESOURCES = ("cpu", "memory", "ephemeral-storage")
 _FIRST_UNPRIVILEGED_PORT = 1024
 
 
-def service_defaults(service: Obj, objects: dict[ObjectRef, Obj]) -> dict[Path, Any]:
+def service_defaults(service: Obj, objects: Objects) -> dict[Path, Any]:
     """Each field that the webhook can fill in, with the value that it gives if the Service has none; or None.
 
     `objects` has Knative's ConfigMaps.
@@ -35,15 +35,15 @@ def service_defaults(service: Obj, objects: dict[ObjectRef, Obj]) -> dict[Path, 
     return defaults
 
 
-def without_service_defaults(service: Obj, objects: dict[ObjectRef, Obj]) -> Obj:
+def without_service_defaults(service: Obj, objects: Objects) -> Obj:
     """The Service without the values that the webhook would fill in again."""
-    for path, default in (service_defaults(service, objects) | derived_defaults(service)).items():
+    for path, default in (service_defaults(service, objects) | derived_in_service(service)).items():
         if get(service, path) == default:
             service = put(service, path, None)
     return service
 
 
-def left_by_write_back(live: Obj, objects: dict[ObjectRef, Obj]) -> dict[Path, Any]:
+def left_by_write_back(live: Obj, objects: Objects) -> dict[Path, Any]:
     """The defaults that an update leaves although the new Service would not get them.
 
     Pulumi starts an update by writing the live object back, so the webhook also judges these by the old timeout.
@@ -101,3 +101,29 @@ def _security_defaults(service: Obj, container: Obj, level: str) -> Obj:
         "runAsNonRoot": True if level == "enabled" and "runAsNonRoot" not in pod else None,
     }
     return defaults if level in ("enabled", "allowrootbounded") else dict.fromkeys(defaults)
+
+
+def derived_in_service(service: Obj) -> Defaults:
+    """The defaults of the containers that follow from their other fields."""
+    pod = get(service, POD_SPEC) or {}
+    writable = {v.get("name") for v in pod.get("volumes") or [] if "emptyDir" in v or "persistentVolumeClaim" in v}
+    containers = by_item("containers", pod.get("containers")) or {}
+    defaults: Defaults = {}
+    for item, container in containers.items():
+        own = below(("readinessProbe",), _of_readiness_probe(container, is_alone=len(containers) == 1))
+        for mount_item, mount in (by_item("volumeMounts", container.get("volumeMounts")) or {}).items():
+            own["volumeMounts", mount_item, "readOnly"] = None if mount.get("name") in writable else True
+        defaults |= below((*POD_SPEC, "containers", item), own)
+    return defaults
+
+
+def _of_readiness_probe(container: Obj, *, is_alone: bool) -> Defaults:
+    serves, probe = is_alone or bool(container.get("ports")), container.get("readinessProbe")
+    has_period = bool(get(probe, ("periodSeconds",)))
+    has_handler = any(get(probe, (handler,)) is not None for handler in ("exec", "grpc", "httpGet", "tcpSocket"))
+    return {
+        ("successThreshold",): 1 if serves or probe is not None else None,
+        ("failureThreshold",): 3 if has_period else None,
+        ("timeoutSeconds",): 1 if has_period else None,
+        ("tcpSocket",): {"port": 0} if serves and not has_handler else None,
+    }

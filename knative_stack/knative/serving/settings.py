@@ -24,7 +24,7 @@ from knative_stack.knative.settings.forms import (
     is_whole,
     one_of,
 )
-from knative_stack.knative.settings.model import Minor, Outcome, Rule, Setting, Table
+from knative_stack.knative.settings.model import Consequence, Minor, Rule, Setting, Table
 
 _HOSTS = "{{.Name}}.{{.Namespace}}.{{.Domain}}"
 _LEAST_TARGET = 0.01
@@ -54,7 +54,7 @@ def _or_disabled(form: Form) -> Form:
 
 
 def _flag(key: str, default: str = "disabled", since: Minor | None = None, until: Minor | None = None) -> Setting:
-    return Setting(key, _FLAG, default, since=since, until=until, if_wrong=Outcome.IGNORED)
+    return Setting(key, _FLAG, default, since=since, until=until, if_wrong=Consequence.IGNORED)
 
 
 def _as_share(percentage: float) -> float:
@@ -267,7 +267,7 @@ _LEADER_ELECTION = (
         ("lease-duration", "renew-deadline", "retry-period"),
         lambda lease, renew, retry: lease > renew > retry * _JITTER > 0,
         "the lease to outlast the deadline, and the deadline 1.2 times a retry period that is above 0s",
-        Outcome.EXITS,
+        Consequence.EXITS,
     ),
 )
 
@@ -285,7 +285,7 @@ _NETWORK = (
         since=(1, 19),
     ),
     Setting("enable-mesh-pod-addressability", BOOLEAN, "false"),
-    Setting("external-domain-tls", _SWITCH, "disabled", old=("auto-tls", "autoTLS"), if_wrong=Outcome.IGNORED),
+    Setting("external-domain-tls", _SWITCH, "disabled", old=("auto-tls", "autoTLS"), if_wrong=Consequence.IGNORED),
     Setting(
         "http-protocol", one_of("enabled", "redirected", "disabled", parse=str.lower).or_empty(), old=("httpProtocol",)
     ),
@@ -296,7 +296,7 @@ _NETWORK = (
         "mesh-compatibility-mode",
         one_of("auto", "enabled", "disabled", parse=str.lower),
         "auto",
-        if_wrong=Outcome.FALLS_BACK,
+        if_wrong=Consequence.FALLS_BACK,
     ),
     Setting("namespace-wildcard-cert-selector", documents.LABEL_SELECTOR),
     Setting("rollout-duration", INT64.where(lambda n: n >= 0, "a number of seconds"), old=("rolloutDuration",)),
@@ -329,10 +329,10 @@ _OBSERVABILITY = (
         "metrics.backend-destination",
         one_of("prometheus", "opencensus", "none", parse=str.lower),
         until=(1, 18),
-        if_wrong=Outcome.FALLS_BACK,
+        if_wrong=Consequence.FALLS_BACK,
     ),
     Setting("metrics.opencensus-address", TEXT, until=(1, 18)),
-    Setting("metrics.opencensus-require-tls", BOOLEAN.or_empty(), until=(1, 18), if_wrong=Outcome.FALLS_BACK),
+    Setting("metrics.opencensus-require-tls", BOOLEAN.or_empty(), until=(1, 18), if_wrong=Consequence.FALLS_BACK),
     Setting("metrics.reporting-period-seconds", INT64.or_empty(), until=(1, 18)),
     Setting("metrics.request-metrics-backend-destination", TEXT, until=(1, 18)),
     Setting("metrics.request-metrics-reporting-period-seconds", INT64, until=(1, 18)),
@@ -368,7 +368,7 @@ SERVING: Table = {
     "config-leader-election": _LEADER_ELECTION,
     "config-logging": (
         Setting("loglevel.*", _LOG_LEVEL.or_empty()),
-        Setting("zap-logger-config", documents.JSON_OBJECT, if_wrong=Outcome.FALLS_BACK),
+        Setting("zap-logger-config", documents.JSON_OBJECT, if_wrong=Consequence.FALLS_BACK),
     ),
     "config-network": (*_NETWORK, *usability.NETWORK),
     "config-observability": _OBSERVABILITY,

@@ -1,6 +1,8 @@
 """How a Knative Service splits its traffic among revisions."""
 
-from knative_stack.kube.objects import Obj
+from knative_stack.knative.serving.names import KNATIVE_SERVICE
+from knative_stack.kube.bookkeeping import TEMPLATE
+from knative_stack.kube.objects import Obj, ObjectRef, annotations, digest
 from knative_stack.kube.paths import POD_METADATA, Path, get
 
 TRAFFIC: Path = ("spec", "traffic")
@@ -53,3 +55,16 @@ def describe_traffic_change(old: Obj | None, new: Obj) -> str:
         if old_revision != new_revision:
             phrases.append(f"tag {tag} {old_revision} → {new_revision}")
     return ", ".join(phrases)
+
+
+def template_mark(wanted: Obj) -> dict[str, str]:
+    """The annotation by which a later change of a named revision's template is known. Other objects get none."""
+    template = get(wanted, ("spec", "template"))
+    is_named = ObjectRef.of(wanted).type == KNATIVE_SERVICE and get(template, ("metadata", "name"))
+    return {TEMPLATE: digest(template)[:16]} if is_named else {}
+
+
+def is_template_redeclared(live: Obj, wanted: Obj) -> bool | None:
+    """Whether a named revision's template is declared otherwise than when we wrote it, or None if no mark tells."""
+    written = annotations(live).get(TEMPLATE)
+    return None if written is None else written != template_mark(wanted).get(TEMPLATE)

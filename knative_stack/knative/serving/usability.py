@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 
 from knative_stack.knative.settings.documents import is_host_name
-from knative_stack.knative.settings.model import Minor, Outcome, Rule
+from knative_stack.knative.settings.model import Consequence, Minor, Rule
 from knative_stack.knative.settings.templates import try_out
 
 _HOST = "a template that gives a host name, of lower-case letters, digits, - and ."
@@ -13,7 +13,7 @@ _CONTAINER = "a template that gives a container's name, of lower-case letters, d
 
 def _each(key: str, holds: Callable[..., object], expected: str, since: Minor | None = None) -> Rule:
     """A rule for one key's value, if it is given."""
-    return Rule((key,), lambda value: value is None or holds(value), expected, Outcome.UNUSABLE, since=since)
+    return Rule((key,), lambda value: value is None or holds(value), expected, Consequence.UNUSABLE, since=since)
 
 
 def _gives_host(template: str) -> bool:
@@ -34,7 +34,7 @@ def _resources(prefix: str) -> Iterator[Rule]:
             keys,
             lambda request, limit: request is None or limit is None or request <= limit or limit < 0,
             "the request to be at most the limit",
-            Outcome.UNUSABLE,
+            Consequence.UNUSABLE,
         )
 
 

@@ -10,7 +10,7 @@ from knative_stack.knative.settings.forms import Form
 Minor = tuple[int, int]
 
 
-class Outcome(Enum):
+class Consequence(Enum):
     """What Knative does about a wrong value. Each member's value is the sentence that tells the user."""
 
     DENIED = "Knative's webhook would deny it, and where no webhook judges it, a process would exit at every start."
@@ -43,7 +43,7 @@ class Setting(Versioned):
     old: tuple[str, ...] = ()
     # Knative reads this key only while that one is not empty.
     only_with: str | None = None
-    if_wrong: Outcome = Outcome.DENIED
+    if_wrong: Consequence = Consequence.DENIED
 
     def covers(self, key: str) -> bool:
         if self.key.endswith("*"):
@@ -58,7 +58,7 @@ class Rule(Versioned):
     keys: tuple[str, ...]
     holds: Callable[..., object]
     expected: str
-    if_wrong: Outcome = Outcome.DENIED
+    if_wrong: Consequence = Consequence.DENIED
 
 
 Table = dict[str, tuple[Setting | Rule, ...]]

@@ -7,11 +7,11 @@ from typing import Any
 from knative_stack.knative.ingress.kourier.settings import KOURIER
 from knative_stack.knative.serving.names import SERVING_NAMESPACE, config_map
 from knative_stack.knative.serving.settings import SERVING
-from knative_stack.knative.settings.model import Minor, Outcome, Rule, Setting
-from knative_stack.kube.objects import Obj, ObjectRef
+from knative_stack.knative.settings.model import Consequence, Minor, Rule, Setting
+from knative_stack.kube.objects import ObjectRef, Objects
 from knative_stack.kube.paths import get
 
-__all__ = ["TABLE", "Outcome", "Rule", "Setting", "Settings"]
+__all__ = ["TABLE", "Consequence", "Rule", "Setting", "Settings"]
 
 TABLE = SERVING | KOURIER
 # The newest release whose parsers the tables follow.
@@ -28,7 +28,7 @@ class Settings:
         self.known, self.rules = _rows(name, self.minor)
 
     @classmethod
-    def of(cls, objects: dict[ObjectRef, Obj], name: str, version: str | None = None) -> "Settings":
+    def of(cls, objects: Objects, name: str, version: str | None = None) -> "Settings":
         """Those of the ConfigMap of this name among `objects`. If there is none, every key has its default."""
         return cls(name, get(objects.get(config_map(name)), ("data",)) or {}, version)
 

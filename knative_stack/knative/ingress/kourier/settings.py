@@ -15,7 +15,7 @@ from knative_stack.knative.settings.forms import (
     Form,
     one_of,
 )
-from knative_stack.knative.settings.model import Outcome, Rule, Setting, Table
+from knative_stack.knative.settings.model import Consequence, Rule, Setting, Table
 
 _LAST_PORT = 65535
 _HOST_AND_PORT = r"(?:\[[^\]/\s]*\]|[^\[\]:/\s]*):([0-9]{1,9})"
@@ -84,8 +84,8 @@ _WHOLE_SECRET_NAME = Rule(
     ("certs-secret-name", "certs-secret-namespace"),
     lambda name, namespace: bool(name) == bool(namespace),
     "both or neither",
-    Outcome.FALLS_BACK,
+    Consequence.FALLS_BACK,
     since=(1, 19),
 )
 
-KOURIER: Table = {"config-kourier": (*(replace(row, if_wrong=Outcome.EXITS) for row in _ROWS), _WHOLE_SECRET_NAME)}
+KOURIER: Table = {"config-kourier": (*(replace(row, if_wrong=Consequence.EXITS) for row in _ROWS), _WHOLE_SECRET_NAME)}

@@ -1,0 +1,81 @@
+"""The rules of Serving's kinds."""
+
+from knative_stack.knative.serving.annotations import Annotation
+from knative_stack.knative.serving.names import DOMAIN_CLAIM, DOMAIN_MAPPING, KNATIVE_SERVICE, SERVING_NAMESPACE
+from knative_stack.knative.serving.service_defaults import derived_in_service
+from knative_stack.knative.settings import forms
+from knative_stack.kube.defaults import DefaultsTable, each_of
+from knative_stack.kube.kind import Kind
+from knative_stack.kube.objects import Obj, ObjectRef, condition
+from knative_stack.kube.paths import POD_SPEC, get
+from knative_stack.kube.shapes import BOOLEAN, CONTAINER, METADATA, POD_SHAPE, TEXT, WHOLE, Required
+from knative_stack.kube.status import NotReady, explain, has_condition, is_observed
+
+_CERTIFICATE = ("networking.internal.knative.dev", "Certificate")
+# Every release has this Certificate, and nothing issues it unless system-internal-tls is on.
+DORMANT_CERTIFICATE = ObjectRef(*_CERTIFICATE, SERVING_NAMESPACE, "routing-serving-certs")
+_NO_TLS = Annotation(("networking.knative.dev/disable-external-domain-tls",), forms.BOOLEAN)
+
+_REVISION = POD_SHAPE | {
+    "containers": Required([CONTAINER]),
+    "containerConcurrency": WHOLE,
+    "timeoutSeconds": WHOLE,
+    "responseStartTimeoutSeconds": WHOLE,
+    "idleTimeoutSeconds": WHOLE,
+}
+_SERVICE_SPEC = {
+    "template": Required({"metadata": METADATA, "spec": Required(_REVISION)}),
+    "traffic": [{"revisionName": TEXT, "latestRevision": BOOLEAN, "percent": WHOLE, "tag": TEXT}],
+}
+_MAPPED = {"name": Required(TEXT), "namespace": TEXT, "kind": TEXT}
+# Knative fills in few of Kubernetes' defaults. service_defaults.py has those that depend on anything.
+_SERVICE_DEFAULTS: DefaultsTable = {
+    **each_of(("spec",), traffic=[{"percent": 100}]),
+    **each_of(("traffic",), percent=0, latestRevision=lambda target: "revisionName" not in target),
+    **each_of(("tcpSocket", "httpGet"), port=0),
+    **each_of(("ports",), protocol="TCP", containerPort=0),
+    **each_of(("resourceFieldRef",), divisor="0"),
+    **each_of(("volumeMounts", "persistentVolumeClaim"), readOnly=False),
+    **each_of(("readinessProbe",), successThreshold=1),
+}
+
+
+def knative_readiness(obj: Obj) -> NotReady | None:
+    """Knative's own verdict. A Service can be Ready on its last revision while its newest has failed."""
+    if not is_observed(obj) or not condition(obj, "Ready"):
+        return NotReady("Knative's controller has not looked at it yet")
+    names = ["Ready"]
+    if ObjectRef.of(obj).type == KNATIVE_SERVICE:
+        names += ["ConfigurationsReady", "RoutesReady"]
+    unmet = [condition(obj, name) for name in names if not has_condition(obj, name, "True")]
+    if not unmet:
+        return None
+    reasons = dict.fromkeys(explain(state) for state in unmet if explain(state))
+    failed = has_condition(obj, "Ready", "False") or has_condition(obj, "ConfigurationsReady", "False")
+    return NotReady(" ".join(reasons) or "Knative gives no reason yet", failed)
+
+
+def awaits_certificate(obj: Obj) -> bool:
+    """Until the certificate is there, Knative serves the host over plain HTTP and calls that Ready."""
+    ref, url = ObjectRef.of(obj), get(obj, ("status", "url")) or ""
+    if ref.type not in (KNATIVE_SERVICE, DOMAIN_MAPPING) or _NO_TLS.read(obj["metadata"]):
+        return False
+    is_cluster_local = ref.type == KNATIVE_SERVICE and url == get(obj, ("status", "address", "url"))
+    return url.startswith("http://") and not is_cluster_local
+
+
+SERVING_KINDS = {
+    KNATIVE_SERVICE: Kind(
+        pod=POD_SPEC,
+        fields="spec",
+        shape={"spec": Required(_SERVICE_SPEC)},
+        defaults=_SERVICE_DEFAULTS,
+        derived=derived_in_service,
+        readiness=knative_readiness,
+    ),
+    DOMAIN_MAPPING: Kind(
+        shape={"spec": Required({"ref": Required(_MAPPED), "tls": {"secretName": TEXT}})}, readiness=knative_readiness
+    ),
+    DOMAIN_CLAIM: Kind(shape={"spec": Required({"namespace": Required(TEXT)})}),
+    _CERTIFICATE: Kind(readiness=knative_readiness, makes_secret=("spec", "secretName")),
+}

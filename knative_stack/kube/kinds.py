@@ -1,0 +1,306 @@
+"""The rules of Kubernetes' own kinds, and of a few that many clusters have. Other kinds need none."""
+
+from typing import Any
+
+from knative_stack.kube import status
+from knative_stack.kube.defaults import each_of
+from knative_stack.kube.derived import derived_in_core_service, derived_in_pod, derived_in_policy, derived_in_workload
+from knative_stack.kube.kind import Kind
+from knative_stack.kube.objects import (
+    CLAIM,
+    CONFIG_MAP,
+    CRD,
+    DAEMON_SET,
+    DEPLOYMENT,
+    HPA,
+    JOB,
+    NAMESPACE,
+    PDB,
+    POD,
+    PRIORITY_CLASS,
+    RUNTIME_CLASS,
+    SECRET,
+    SERVICE,
+    SERVICE_ACCOUNT,
+    STATEFUL_SET,
+    VOLUME,
+    WEBHOOK_KINDS,
+    Obj,
+)
+from knative_stack.kube.paths import POD_SPEC, Path
+from knative_stack.kube.quantity import is_quantity, value_of
+from knative_stack.kube.shapes import (
+    ANY_KEY,
+    COUNT_OR_PERCENT,
+    POD_SHAPE,
+    SELECTOR,
+    TEXT,
+    TOLERATION,
+    WHOLE,
+    WORKLOAD,
+    Required,
+)
+
+_RBAC = "rbac.authorization.k8s.io"
+_CRON_POD: Path = ("spec", "jobTemplate", *POD_SPEC)
+_VOLUME_SOURCES = (
+    "awsElasticBlockStore azureDisk azureFile cephfs cinder csi fc flexVolume flocker gcePersistentDisk glusterfs "
+    "hostPath iscsi local nfs photonPersistentDisk portworxVolume quobyte rbd scaleIO storageos vsphereVolume"
+)
+_HPA_SPEC = {
+    "scaleTargetRef": Required({"kind": TEXT, "name": Required(TEXT)}),
+    "minReplicas": WHOLE,
+    "maxReplicas": Required(WHOLE),
+    "metrics": [{"resource": {"name": TEXT, "target": {"averageUtilization": WHOLE}}}],
+}
+_CRD_SPEC = {
+    "group": Required(TEXT),
+    "scope": Required(TEXT),
+    "names": Required({"kind": Required(TEXT)}),
+    "versions": Required([{"name": Required(TEXT), "schema": {"openAPIV3Schema": {}}}]),
+}
+_SERVICE_SPEC = {"type": TEXT, "selector": {ANY_KEY: TEXT}, "ports": [{"port": Required(WHOLE), "nodePort": WHOLE}]}
+_STRATEGY = {"type": TEXT, "rollingUpdate": {"maxSurge": COUNT_OR_PERCENT, "maxUnavailable": COUNT_OR_PERCENT}}
+_JOB_DEFAULTS = each_of(
+    ("spec",),
+    backoffLimit=6,
+    completionMode="NonIndexed",
+    completions=1,
+    manualSelector=False,
+    parallelism=1,
+    podReplacementPolicy=lambda spec: "Failed" if spec.get("podFailurePolicy") else "TerminatingOrFailed",
+    suspend=False,
+)
+_CPU_AT_80_PERCENT = [
+    {"type": "Resource", "resource": {"name": "cpu", "target": {"type": "Utilization", "averageUtilization": 80}}}
+]
+_SCALE_DOWN = [{"type": "Percent", "value": 100, "periodSeconds": 15}]
+_SCALE_UP = [{"type": "Pods", "value": 4, "periodSeconds": 15}, *_SCALE_DOWN]
+_WEBHOOKS = Kind(fields="webhooks", shape={"webhooks": [{"name": Required(TEXT), "clientConfig": Required({})}]})
+
+
+def _requests_of_limits(resources: Obj) -> Obj:
+    return _as_numbers(resources.get("limits"))
+
+
+def _default_limits(limit: Obj) -> Obj:
+    """Those of a LimitRange's entry that gives only bounds."""
+    return _as_numbers(limit.get("max"))
+
+
+def _default_requests(limit: Obj) -> Obj:
+    return _as_numbers(limit.get("min")) | _default_limits(limit) | _as_numbers(limit.get("default"))
+
+
+def _as_numbers(quantities: Any) -> Obj:
+    return {name: value_of(str(text)) for name, text in (quantities or {}).items() if is_quantity(text)}
+
+
+def _spec(names: str) -> list[Path]:
+    return [("spec", name) for name in names.split()]
+
+
+def _top(names: str) -> list[Path]:
+    return [(name,) for name in names.split()]
+
+
+KUBERNETES_KINDS: dict[tuple[str, str], Kind] = {
+    DEPLOYMENT: Kind(
+        pod=POD_SPEC,
+        shape={"spec": Required(WORKLOAD | {"strategy": _STRATEGY})},
+        defaults={
+            **each_of(
+                ("spec",),
+                minReadySeconds=0,
+                paused=False,
+                progressDeadlineSeconds=600,
+                replicas=1,
+                revisionHistoryLimit=10,
+            ),
+            **each_of(("strategy",), type="RollingUpdate"),
+            **each_of(("rollingUpdate",), maxSurge="25%", maxUnavailable="25%"),
+        },
+        derived=lambda obj: derived_in_workload(obj, "strategy", {"maxSurge": "25%", "maxUnavailable": "25%"}),
+        fixed=_spec("selector"),
+        readiness=status.deployment_readiness,
+    ),
+    STATEFUL_SET: Kind(
+        pod=POD_SPEC,
+        shape={"spec": Required(WORKLOAD)},
+        defaults={
+            **each_of(
+                ("spec",), minReadySeconds=0, podManagementPolicy="OrderedReady", replicas=1, revisionHistoryLimit=10
+            ),
+            **each_of(("updateStrategy",), type="RollingUpdate"),
+            **each_of(("rollingUpdate",), partition=0),
+            **each_of(("persistentVolumeClaimRetentionPolicy",), whenDeleted="Retain", whenScaled="Retain"),
+            **each_of(
+                ("volumeClaimTemplates",), apiVersion="v1", kind="PersistentVolumeClaim", status={"phase": "Pending"}
+            ),
+        },
+        derived=lambda obj: derived_in_workload(obj, "updateStrategy", {"partition": 0}),
+        fixed=_spec("podManagementPolicy revisionHistoryLimit selector serviceName volumeClaimTemplates"),
+        readiness=status.stateful_set_readiness,
+    ),
+    DAEMON_SET: Kind(
+        pod=POD_SPEC,
+        shape={"spec": Required(WORKLOAD)},
+        defaults={
+            **each_of(("spec",), minReadySeconds=0, revisionHistoryLimit=10),
+            **each_of(("updateStrategy",), type="RollingUpdate"),
+            **each_of(("rollingUpdate",), maxSurge=0, maxUnavailable=1),
+        },
+        derived=lambda obj: derived_in_workload(obj, "updateStrategy", {"maxSurge": 0, "maxUnavailable": 1}),
+        fixed=_spec("selector"),
+        readiness=status.daemon_set_readiness,
+    ),
+    ("apps", "ReplicaSet"): Kind(
+        pod=POD_SPEC,
+        shape={"spec": Required(WORKLOAD)},
+        defaults=each_of(("spec",), minReadySeconds=0, replicas=1),
+        derived=derived_in_pod,
+        fixed=_spec("selector"),
+    ),
+    JOB: Kind(
+        pod=POD_SPEC,
+        shape={"spec": Required(WORKLOAD)},
+        defaults=_JOB_DEFAULTS,
+        derived=derived_in_pod,
+        fixed=_spec(
+            "backoffLimitPerIndex completionMode completions managedBy manualSelector parallelism podFailurePolicy "
+            "selector successPolicy template"
+        ),
+        readiness=status.job_readiness,
+    ),
+    ("batch", "CronJob"): Kind(
+        pod=_CRON_POD,
+        shape={"spec": {"jobTemplate": {"spec": WORKLOAD}}},
+        defaults={
+            **each_of(("spec",), concurrencyPolicy="Allow", failedJobsHistoryLimit=1, successfulJobsHistoryLimit=3),
+            **each_of(("spec",), suspend=False),
+        },
+        derived=lambda obj: derived_in_pod(obj, _CRON_POD),
+    ),
+    POD: Kind(
+        pod=("spec",),
+        shape={"spec": POD_SHAPE},
+        defaults={
+            **each_of(("spec",), enableServiceLinks=True, preemptionPolicy="PreemptLowerPriority", priority=0),
+            **each_of(("spec",), serviceAccountName="default"),
+            **each_of(("resources",), requests=_requests_of_limits),
+        },
+    ),
+    HPA: Kind(
+        shape={"spec": Required(_HPA_SPEC)},
+        defaults={
+            **each_of(("spec",), minReplicas=1, metrics=_CPU_AT_80_PERCENT),
+            **each_of(("scaleUp",), policies=_SCALE_UP, selectPolicy="Max", stabilizationWindowSeconds=0),
+            **each_of(("scaleDown",), policies=_SCALE_DOWN, selectPolicy="Max"),
+        },
+    ),
+    PDB: Kind(
+        shape={"spec": {"selector": SELECTOR, "minAvailable": COUNT_OR_PERCENT, "maxUnavailable": COUNT_OR_PERCENT}}
+    ),
+    CLAIM: Kind(
+        fixed=_spec("accessModes dataSource dataSourceRef selector storageClassName volumeMode volumeName"),
+        holds_data=True,
+    ),
+    CONFIG_MAP: Kind(
+        fields="binaryData data immutable",
+        shape={"data": {ANY_KEY: TEXT}},
+        is_foundation=True,
+        built_in_names=("kube-root-ca.crt",),
+    ),
+    CRD: Kind(
+        shape={"spec": Required(_CRD_SPEC)},
+        defaults={
+            **each_of(("spec",), preserveUnknownFields=False),
+            **each_of(("conversion",), strategy="None"),
+            **each_of(
+                ("names",), listKind=lambda n: f"{n.get('kind')}List", singular=lambda n: str(n.get("kind")).lower()
+            ),
+        },
+    ),
+    NAMESPACE: Kind(
+        defaults={
+            ("labels", "kubernetes.io/metadata.name"): lambda labels: labels["kubernetes.io/metadata.name"],
+            ("spec", "finalizers"): ["kubernetes"],
+        }
+    ),
+    PRIORITY_CLASS: Kind(
+        fields="description globalDefault preemptionPolicy value",
+        defaults=each_of(("",), globalDefault=False, preemptionPolicy="PreemptLowerPriority"),
+        fixed=_top("preemptionPolicy value"),
+        is_foundation=True,
+        built_in_names=("system-cluster-critical", "system-node-critical"),
+    ),
+    RUNTIME_CLASS: Kind(
+        fields="handler overhead scheduling",
+        shape={"scheduling": {"nodeSelector": {ANY_KEY: TEXT}, "tolerations": [TOLERATION]}},
+        fixed=_top("handler"),
+        is_foundation=True,
+    ),
+    SECRET: Kind(
+        fields="data immutable type",
+        defaults=each_of(("",), type="Opaque"),
+        fixed=_top("type"),
+        holds_data=True,
+        is_foundation=True,
+    ),
+    SERVICE: Kind(
+        shape={"spec": _SERVICE_SPEC},
+        defaults={
+            **each_of(
+                ("spec",),
+                allocateLoadBalancerNodePorts=True,
+                externalTrafficPolicy="Cluster",
+                internalTrafficPolicy="Cluster",
+                ipFamilyPolicy="SingleStack",
+                publishNotReadyAddresses=False,
+                sessionAffinity="None",
+                type="ClusterIP",
+            ),
+            **each_of(("ports",), targetPort=lambda port: port.get("port")),
+            **each_of(("clientIP",), timeoutSeconds=10800),
+        },
+        derived=derived_in_core_service,
+        fixed=_spec("clusterIP loadBalancerClass"),
+        is_foundation=True,
+    ),
+    SERVICE_ACCOUNT: Kind(
+        fields="automountServiceAccountToken imagePullSecrets secrets", is_foundation=True, built_in_names=("default",)
+    ),
+    VOLUME: Kind(
+        defaults=each_of(("spec",), persistentVolumeReclaimPolicy="Retain"),
+        fixed=_spec(f"{_VOLUME_SOURCES} volumeMode"),
+        holds_data=True,
+    ),
+    ("", "Endpoints"): Kind(fields="subsets"),
+    ("", "LimitRange"): Kind(defaults=each_of(("limits",), default=_default_limits, defaultRequest=_default_requests)),
+    ("", "ResourceQuota"): Kind(fixed=_spec("scopes")),
+    ("admissionregistration.k8s.io", "ValidatingAdmissionPolicy"): Kind(
+        defaults=each_of(("spec",), failurePolicy="Fail")
+    ),
+    ("bitnami.com", "SealedSecret"): Kind(makes_secret=("spec", "template", "metadata", "name")),
+    ("cert-manager.io", "Certificate"): Kind(
+        readiness=status.certificate_readiness, makes_secret=("spec", "secretName")
+    ),
+    ("discovery.k8s.io", "EndpointSlice"): Kind(fields="addressType endpoints ports"),
+    ("external-secrets.io", "ExternalSecret"): Kind(makes_secret=("spec", "target", "name")),
+    ("networking.k8s.io", "IngressClass"): Kind(fixed=_spec("controller")),
+    ("networking.k8s.io", "NetworkPolicy"): Kind(
+        defaults={("spec", "policyTypes"): lambda spec: ["Ingress", "Egress"] if spec.get("egress") else ["Ingress"]},
+        derived=derived_in_policy,
+    ),
+    ("storage.k8s.io", "StorageClass"): Kind(
+        fields="allowVolumeExpansion allowedTopologies mountOptions parameters provisioner reclaimPolicy "
+        "volumeBindingMode",
+        defaults=each_of(("",), reclaimPolicy="Delete", volumeBindingMode="Immediate"),
+        fixed=_top("parameters provisioner reclaimPolicy volumeBindingMode"),
+    ),
+    (_RBAC, "ClusterRole"): Kind(fields="aggregationRule rules", is_foundation=True),
+    (_RBAC, "ClusterRoleBinding"): Kind(fields="roleRef subjects", fixed=_top("roleRef"), is_foundation=True),
+    (_RBAC, "Role"): Kind(fields="rules", is_foundation=True),
+    (_RBAC, "RoleBinding"): Kind(fields="roleRef subjects", fixed=_top("roleRef"), is_foundation=True),
+    **dict.fromkeys(WEBHOOK_KINDS, _WEBHOOKS),
+}
