@@ -15,7 +15,7 @@ from knative_stack.kube.objects import Obj, ObjectRef, annotations, whole_number
 
 # Gives the object as Pulumi should have it, or None to drop it, and sets its options.
 Shape = Callable[[Obj, pulumi.ResourceOptions], Obj | None]
-# By `Kind/namespace/name`.
+# By `ObjectRef.qualified`.
 Resources = dict[str, pulumi.CustomResource]
 
 _NOT_PRINTABLE_ASCII = re.compile(r"[^ -~]")
@@ -40,9 +40,9 @@ def load(
             # The parent in `opts` is the ConfigFile, so the URN is the one that it would give.
             group_version = shaped["apiVersion"] if ref.group else f"core/{shaped['apiVersion']}"
             token = f"kubernetes:{group_version}:{ref.kind}"
-            apart[str(ref)] = pulumi.CustomResource(token, f"{prefix}-{ref.key}", shaped, opts)
+            apart[ref.qualified] = pulumi.CustomResource(token, f"{prefix}-{ref.key}", shaped, opts)
         else:
-            kept[f"{shaped['apiVersion']}/{ref.kind}:{prefix}-{ref.key}"] = str(ref)
+            kept[f"{shaped['apiVersion']}/{ref.kind}:{prefix}-{ref.key}"] = ref.qualified
 
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "objects.yaml")

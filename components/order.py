@@ -79,12 +79,13 @@ class Order:
 
         facts = self._plan.facts
         confirmed = _after(dependencies, read_back)
-        if not facts.stack.config.gateway.probe or facts.stack.config.uninstall:
+        config, entrances = facts.stack.config, facts.desired.release.ingress.entrances
+        if not (config.gateway.probe and entrances) or config.uninstall:
             return confirmed
-        return _after_wait(confirmed, partial(probe_obstacle, self._plan.client, facts.desired.objects))
+        return _after_wait(confirmed, partial(probe_obstacle, self._plan.client, facts.desired.objects, entrances))
 
     def _of(self, refs: Iterable[ObjectRef]) -> Dependencies:
-        names = list(dict.fromkeys(map(str, refs)))
+        names = list(dict.fromkeys(ref.qualified for ref in refs))
         return self._resources.apply(lambda found: [found[name] for name in names])
 
     def _probes(self, step: Step) -> list[Obj]:

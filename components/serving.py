@@ -18,6 +18,7 @@ from knative_stack.gate import Plan
 from knative_stack.knative.serving.names import DOMAIN_MAPPING, INVENTORY, KNATIVE_SERVICE, SERVING_NAMESPACE
 from knative_stack.kube.bookkeeping import stamp
 from knative_stack.kube.objects import SECRET, Obj, ObjectRef, without_empty
+from knative_stack.kube.paths import get
 
 
 class KnativeServing(pulumi.ComponentResource):
@@ -50,8 +51,13 @@ class KnativeServing(pulumi.ComponentResource):
             "change": plan.receipt.change,
             "namespace": SERVING_NAMESPACE,
         }
-        for part in desired.parts if desired.objects else ():
-            self.outputs |= part.exports(desired.objects)
+        ingress = desired.release.ingress
+        if desired.objects:
+            self.outputs["ingressClass"] = ingress.class_name
+        if desired.objects and ingress.gateway:
+            ref = ingress.gateway.service
+            service_type = get(desired.objects.get(ref), ("spec", "type"))
+            self.outputs["gateway"] = {"namespace": ref.namespace, "service": ref.name, "type": service_type}
         self.outputs["urls"] = self.urls
         if any(ref.type == DOMAIN_MAPPING for ref in desired.objects):
             self.outputs["domains"] = self._urls(DOMAIN_MAPPING, lambda ref: ref.name)
@@ -68,7 +74,7 @@ class KnativeServing(pulumi.ComponentResource):
             manifest = Ledger(inventory=plan.inventory).inventory_manifest()
             options = pulumi.ResourceOptions(depends_on=self.order.before[INVENTORY], hooks=hooks)
             inventory = self._config_map(f"{name}-inventory", pulumi.Output.from_input(manifest), options)
-            resources.append(pulumi.Output.from_input({str(INVENTORY): inventory}))
+            resources.append(pulumi.Output.from_input({INVENTORY.qualified: inventory}))
         return pulumi.Output.all(*resources).apply(_joined)
 
     def _urls(self, kind: tuple[str, str], key: Callable[[ObjectRef], str]) -> pulumi.Output[dict[str, str]]:

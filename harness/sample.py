@@ -7,7 +7,8 @@ Its images do not exist.
 import hashlib
 from pathlib import Path
 
-from knative_stack.knative.catalog import Part, select_parts
+from knative_stack.knative.catalog import select_parts
+from knative_stack.knative.part import Part
 from knative_stack.kube.objects import Obj, to_yaml
 from knative_stack.releases.lock import GITHUB, asset_url
 

@@ -54,6 +54,7 @@ def entries_of(plan: Plan) -> dict[ObjectRef, Entry]:
             else (),
             pinned=facts.changes.pinned.get(ref, ()),
             assumed=change.assumed if change else (),
+            target=facts.changes.target(ref),
         )
     return entries
 
@@ -204,8 +205,8 @@ def confirm(plan: Plan) -> dict[str, list[str]]:
             problems += surprises(facts.changes.objects[ref], wanted, facts.live.objects.get(ref), after.get(ref))
     if problems:
         raise StackError("\n".join(f"Not as reported: {sentence}" for sentence in problems))
-    forms = plan.receipt.stored_forms | {str(ref): stored_forms(written[ref], obj) for ref, obj in after.items()}
-    return {name: fingerprints for name, fingerprints in forms.items() if fingerprints}
+    forms = {facts.changes.target(ref): stored_forms(written[ref], obj) for ref, obj in after.items()}
+    return {name: fingerprints for name, fingerprints in (plan.receipt.stored_forms | forms).items() if fingerprints}
 
 
 def _again_on_conflict(action: Callable[[], None]) -> None:

@@ -97,3 +97,9 @@ def count(number: int, noun: str) -> str:
 def printable(text: str) -> str:
     """Return the text with an escape for whatever a terminal would obey rather than show."""
     return _UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
+def some(items: Iterable[object], most: int = 6) -> str:
+    """The first few, and how many more there are: `a, b and 3 more`."""
+    names = [str(item) for item in items]
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

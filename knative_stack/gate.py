@@ -16,9 +16,11 @@ from knative_stack.config import Stack
 from knative_stack.desired import Desired, load_desired
 from knative_stack.knative.part import version_of
 from knative_stack.knative.serving.names import RECEIPT
+from knative_stack.knative.serving.product import SERVING
 from knative_stack.kube.bookkeeping import STACK_LABEL
 from knative_stack.kube.objects import Listing, ObjectRef, digest, labels
-from knative_stack.releases import Release, Store, load_installed_release
+from knative_stack.releases import Release, Store
+from knative_stack.releases.release import installed_options, load_release
 from knative_stack.report import Report, report_of
 
 # `capture` cannot work these sections of the config out from the objects, so the receipt keeps them.
@@ -97,13 +99,17 @@ def _without_declarations(desired: Desired, live: Snapshot, stack: str) -> Desir
 
 def _earlier_releases(desired: Desired, live: Snapshot, store: Store) -> list[Release]:
     """The other locked releases that live objects come from. Their values are upstream's, and no hand edits."""
-    versions = {live.receipt.adopted_from} if live.receipt else set()
-    for ref, shipped in desired.release.objects.items():
-        installed = version_of(live.objects.get(ref))
-        if installed != version_of(shipped):
-            versions.add(installed)
-    versions.discard(desired.release.version)
-    return [load_installed_release(v, store, live.objects) for v in store.lock.versions if v in versions]
+    earlier = []
+    for release in desired.release.by_product:
+        own = store.of(release.product)
+        versions = {live.receipt.adopted_from} if live.receipt and release.product is SERVING else set()
+        for ref, shipped in release.objects.items():
+            installed = version_of(live.objects.get(ref))
+            if installed != version_of(shipped):
+                versions.add(installed)
+        locked = [version for version in own.lock.versions if version in versions - {release.version}]
+        earlier += [load_release(version, own, installed_options(version, own, live.objects)) for version in locked]
+    return earlier
 
 
 def _leftovers(client: Client, desired: Desired, live: Snapshot, earlier: list[Release]) -> list[ObjectRef]:
@@ -146,7 +152,7 @@ def _next_receipt(facts: Facts, decision: Decision) -> Receipt:
 def _known_stored_forms(facts: Facts) -> dict[str, list[str]]:
     """The last receipt's, of the objects that are still declared. `up` adds those of the objects that it writes."""
     last = facts.live.receipt.stored_forms if facts.live.receipt else {}
-    return {str(ref): last[str(ref)] for ref in facts.desired.objects if str(ref) in last}
+    return {name: last[name] for name in map(facts.changes.target, facts.desired.objects) if name in last}
 
 
 def _adopted_from(facts: Facts, installed: str | None) -> str | None:

@@ -1,14 +1,12 @@
 """The order of one `up`, as a list of named steps. Each step is written once the one before it is done."""
 
 from dataclasses import dataclass
-from enum import IntEnum, auto
 
 from knative_stack.changes import Action
 from knative_stack.checks import Facts
 from knative_stack.checks.services.flags import users_losing_flags
 from knative_stack.desired.stages import Stage
-from knative_stack.knative.catalog import Webhook
-from knative_stack.knative.part import has_rules
+from knative_stack.knative.part import Webhook, has_rules
 from knative_stack.knative.serving.names import INVENTORY, KNATIVE_SERVICE, config_map
 from knative_stack.kube.objects import (
     CONFIG_MAP,
@@ -28,47 +26,25 @@ _FLAGS = config_map(FEATURES)
 _SERVICE_SETTINGS = (config_map("config-autoscaler"), config_map("config-defaults"), _FLAGS)
 
 
-class StepName(IntEnum):
-    """In the order in which they run."""
-
-    CRDS = auto()
-    NAMESPACES = auto()
-    # Before any object that it lists can exist.
-    INVENTORY = auto()
-    FOUNDATION = auto()
-    SETTINGS = auto()
-    WORKLOADS = auto()
-    WEBHOOKS = auto()
-    # While their webhook is down, settings cannot be written until the workloads have mended it.
-    SETTINGS_AFTER_REPAIR = auto()
-    EXTRAS = auto()
-    # Extra objects that a webhook of the release judges, such as DomainMappings.
-    JUDGED_EXTRAS = auto()
-    SERVICES = auto()
-    # A feature flag can be turned off only after the Services that used it have been updated.
-    FLAGS_AFTER_SERVICES = auto()
-    JOBS = auto()
-
-
 @dataclass(frozen=True)
 class Step:
-    name: StepName
+    name: Stage
     refs: list[ObjectRef]
 
     @property
     def needs_rollouts(self) -> bool:
         """Whether the Deployments of the earlier steps must have rolled out first."""
-        return self.name > StepName.WEBHOOKS
+        return self.name > Stage.WEBHOOKS
 
     @property
     def needs_webhooks(self) -> bool:
         """Whether the release's webhooks must be answering first."""
-        return self.needs_rollouts and self.name != StepName.EXTRAS
+        return self.needs_rollouts and self.name != Stage.EXTRAS
 
 
 def plan_steps(facts: Facts, *, with_inventory: bool) -> list[Step]:
     """The steps that have any objects, in order. Every desired object is in exactly one."""
-    refs_by_step: dict[StepName, list[ObjectRef]] = {StepName.INVENTORY: [INVENTORY]} if with_inventory else {}
+    refs_by_step: dict[Stage, list[ObjectRef]] = {Stage.INVENTORY: [INVENTORY]} if with_inventory else {}
     for ref in facts.desired.objects:
         refs_by_step.setdefault(_step_of(facts, ref), []).append(ref)
     return [Step(name, refs) for name, refs in sorted(refs_by_step.items())]
@@ -102,15 +78,15 @@ def _pod_needs_new_object(facts: Facts, service: ObjectRef) -> bool:
     return any(facts.changes.action(ref) == Action.CREATE for ref in needed)
 
 
-def _step_of(facts: Facts, ref: ObjectRef) -> StepName:
+def _step_of(facts: Facts, ref: ObjectRef) -> Stage:
     stage = facts.desired.stage(ref)
     if ref == _FLAGS and users_losing_flags(facts):
-        return StepName.FLAGS_AFTER_SERVICES
+        return Stage.FLAGS_AFTER_SERVICES
     if stage in (Stage.FOUNDATION, Stage.SETTINGS) and _webhooks_for(facts, ref):
-        return StepName.SETTINGS_AFTER_REPAIR if _awaits_repair(facts, ref) else StepName.SETTINGS
+        return Stage.SETTINGS_AFTER_REPAIR if _awaits_repair(facts, ref) else Stage.SETTINGS
     if stage == Stage.EXTRAS and _webhooks_for(facts, ref):
-        return StepName.JUDGED_EXTRAS
-    return StepName[stage.name]
+        return Stage.JUDGED_EXTRAS
+    return stage
 
 
 def _webhooks_for(facts: Facts, ref: ObjectRef) -> list[Webhook]:

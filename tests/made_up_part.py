@@ -5,7 +5,8 @@ It has a namespace and a webhook of its own, and a Deployment and a ConfigMap th
 
 from pathlib import Path
 
-from knative_stack.knative.catalog import Part, StartupSetting, Webhook
+from knative_stack.knative.part import Part, StartupSetting, Webhook
+from knative_stack.knative.serving.product import SERVING
 from knative_stack.kube.objects import CONFIG_MAP, DEPLOYMENT, ObjectRef
 from knative_stack.releases import Store
 from knative_stack.releases.lock import GITHUB, asset_url
@@ -26,6 +27,9 @@ LANTERN = Part(
     runtime_fields={SETTINGS: (("data", "leader"),)},
     startup_settings=(StartupSetting(SETTINGS, ("colour",), (CONTROLLER,)),),
 )
+
+# To which a test adds it.
+PARTS = SERVING.parts
 
 FILE = """\
 apiVersion: v1
@@ -65,7 +69,7 @@ webhooks:
 
 def write_mirror(mirror: Path, store: Store, version: str) -> None:
     """Fill a mirror with the version's locked files, and with this part's."""
-    contents = {file.url: store.fetch(file)[1] for file in store.lock.files(version, store.lock.addons(version))}
+    contents = {file.url: store.fetch(file)[1] for file in store.lock.files(version, store.lock.options(version))}
     contents[asset_url(LANTERN, version)] = FILE.replace("VERSION", version.removeprefix("v")).encode()
     for url, content in contents.items():
         path = mirror / url.removeprefix(GITHUB)

@@ -9,7 +9,7 @@ from knative_stack.kinds import top_level_fields
 from knative_stack.knative.catalog import addon_remedy, runtime_fields
 from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.kube.bookkeeping import PREFIXES
-from knative_stack.kube.objects import Obj, ObjectRef, Objects, whole_numbers
+from knative_stack.kube.objects import Obj, ObjectRef, Objects, targets_of, whole_numbers
 from knative_stack.kube.paths import LIST_KEYS, Fields, Item, Path, by_item, get, overlap, show
 from knative_stack.kube.quantity import canonical_quantities
 from knative_stack.transforms.transform import Declared, Transform
@@ -29,10 +29,11 @@ class _PatchError(Exception):
 
 def apply_patches(patches: list[Patch], objects: Objects, causes: Mapping[ObjectRef, Key]) -> Declared:
     """One transform for each patch. `causes` has the key that adds each object which is not upstream's."""
-    by_label = {str(ref): ref for ref in objects}
+    by_label = {target: ref for ref, target in targets_of(objects).items()}
+    qualified = {ref.qualified: ref for ref in objects}
     for index, patch in enumerate(patches):
         cause: Key = ("patches", index)
-        ref = by_label.get(patch.target)
+        ref = by_label.get(patch.target) or qualified.get(patch.target)
         if not ref:
             yield Problem((*cause, "target"), _no_such_target(patch.target, list(by_label)))
             continue
@@ -47,7 +48,7 @@ def apply_patches(patches: list[Patch], objects: Objects, causes: Mapping[Object
 
 def _no_such_target(target: str, labels: list[str]) -> str:
     kind = target.partition("/")[0].lower()
-    of_that_kind = [label for label in labels if label.lower().startswith(f"{kind}/")]
+    of_that_kind = [label for label in labels if label.lower().startswith((f"{kind}/", f"{kind}."))]
     remedy = addon_remedy(target) or choose_from(target, of_that_kind or labels, "It has")
     return f"the stack has no {target}.{remedy}"
 

@@ -1,10 +1,10 @@
 """Restart the Deployments that read a setting only when they start."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from knative_stack.config import StackConfig
 from knative_stack.errors import Key
-from knative_stack.knative.catalog import StartupSetting, select_parts
+from knative_stack.knative.part import StartupSetting
 from knative_stack.knative.serving.names import config_map
 from knative_stack.knative.settings.reading import Settings
 from knative_stack.kube.objects import Obj, ObjectRef, Objects, digest
@@ -20,14 +20,18 @@ _TLS_KEY = "external-domain-tls"
 _DIGEST_LENGTH = 12
 
 
-def restart_on_change(config: StackConfig, objects: Objects) -> Declared:
+def restart_on_change(
+    config: StackConfig,
+    startup_settings: list[StartupSetting],
+    objects: Objects,
+    version_for: Callable[[ObjectRef], str],
+) -> Declared:
     """Annotates each reader's pod template with a digest of what it reads at start, so that a change rolls it.
 
     `restartOnChange` asks for this. `tls.clusterIssuer` has it for its own key, which does nothing without a restart.
     """
-    startup_settings = [setting for part in select_parts(config.addons) for setting in part.startup_settings]
     for (source, deployment), settings in readers(startup_settings).items():
-        values = values_at_start(settings, objects.get(source), config.version)
+        values = values_at_start(settings, objects.get(source), version_for(source))
         cause: Key
         if config.restart_on_change and values:
             cause = ("restartOnChange",)

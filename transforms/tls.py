@@ -2,12 +2,11 @@
 
 from knative_stack.config import StackConfig
 from knative_stack.errors import Key, Problem, found
-from knative_stack.knative.ingress.kourier import INGRESS_CONTROLLER, INGRESS_SETTINGS
+from knative_stack.knative.ingress.model import Ingress
 from knative_stack.knative.serving.names import config_map
-from knative_stack.knative.settings.reading import Settings
 from knative_stack.kube.certificates import CERTIFICATE_KEY
 from knative_stack.kube.objects import SECRET, ObjectRef, Objects, digest, to_yaml
-from knative_stack.kube.paths import Item, Path, container, get
+from knative_stack.kube.paths import Path, get
 from knative_stack.transforms.transform import Declared, Transform
 
 NETWORK = config_map("config-network")
@@ -17,25 +16,19 @@ SCHEME: Path = ("data", "default-external-scheme")
 HTTP_PROTOCOL: Path = ("data", "http-protocol")
 EXTERNAL_TLS: Path = ("data", "external-domain-tls")
 ISSUER: Path = ("data", "issuerRef")
-# Where the shared certificate's namespace and name go: in config-kourier, or in an old Kourier's environment.
-SECRET_KEYS: tuple[Path, Path] = (("data", "certs-secret-namespace"), ("data", "certs-secret-name"))
-SECRET_VARIABLES: tuple[Path, Path] = (
-    (*container("controller"), "env", Item("name", "CERTS_SECRET_NAMESPACE"), "value"),
-    (*container("controller"), "env", Item("name", "CERTS_SECRET_NAME"), "value"),
-)
 CERTIFICATE_MARK: Path = ("metadata", "annotations", "knative-stack-certificate")
 
 _CERT_MANAGER_CLASS = "cert-manager.certificate.networking.knative.dev"
 
 
-def serve_https(config: StackConfig, objects: Objects, version: str) -> Declared:
+def serve_https(config: StackConfig, ingress: Ingress, objects: Objects) -> Declared:
     """The settings that `tls` stands for."""
     if not config.tls:
         return
     if config.tls.secret:
-        yield from _one_certificate(shared_certificate(config.tls.secret), objects, version)
+        yield from _one_certificate(shared_certificate(config.tls.secret), ingress, objects, config.version)
     if config.tls.cluster_issuer:
-        yield from _issued_certificates(config.tls.cluster_issuer, config, objects, version)
+        yield from _issued_certificates(config.tls.cluster_issuer, config, objects)
     if config.tls.redirect:
         yield Transform(("tls", "redirect"), NETWORK, {HTTP_PROTOCOL: "Redirected"})
 
@@ -46,34 +39,29 @@ def shared_certificate(key: str) -> ObjectRef:
     return ObjectRef(*SECRET, namespace, name)
 
 
-def has_secret_keys(version: str | None) -> bool:
-    """Whether that release's Kourier takes the certificate from config-kourier, and not only from its environment."""
-    return Settings(INGRESS_SETTINGS.name, {}, version).setting("certs-secret-name") is not None
-
-
 def issuer_setting(name: str) -> str:
     """The text of config-certmanager's `issuerRef` for a ClusterIssuer."""
     return to_yaml({"kind": "ClusterIssuer", "name": name})
 
 
-def _one_certificate(secret: ObjectRef, objects: Objects, version: str) -> Declared:
+def _one_certificate(secret: ObjectRef, ingress: Ingress, objects: Objects, version: str) -> Declared:
     cause: Key = ("tls", "secret")
-    if has_secret_keys(version):
-        target, (namespace, name) = INGRESS_SETTINGS, SECRET_KEYS
-    else:
-        target, (namespace, name) = INGRESS_CONTROLLER, SECRET_VARIABLES
-    yield Transform(cause, target, {namespace: secret.namespace, name: secret.name})
+    if not (fields := next(iter(ingress.certificate_fields_in(version)), None)):
+        yield Problem(cause, f"{ingress.title} takes no certificate from the stack. Use tls.clusterIssuer.")
+        return
+    yield Transform(cause, fields.holder, {fields.namespace: secret.namespace, fields.name: secret.name})
     yield Transform(cause, NETWORK, {SCHEME: "https"})
-    # Kourier does not watch this Secret. It reads it again at any change of config-kourier, which is written after the
-    # Secret. The digest is of the public certificate, or under `secrets` of its stand-in, and never of the key.
-    if certificate := get(objects.get(secret), ("data", CERTIFICATE_KEY)):
-        yield Transform(cause, INGRESS_SETTINGS, {CERTIFICATE_MARK: digest(certificate)[:16]})
+    # The ingress does not watch this Secret, and its ConfigMap is written after the Secret. The digest is of the
+    # public certificate, or under `secrets` of its stand-in, and never of the key.
+    if ingress.config_map and (certificate := get(objects.get(secret), ("data", CERTIFICATE_KEY))):
+        yield Transform(cause, ingress.config_map, {CERTIFICATE_MARK: digest(certificate)[:16]})
 
 
-def _issued_certificates(issuer: str, config: StackConfig, objects: Objects, version: str) -> Declared:
+def _issued_certificates(issuer: str, config: StackConfig, objects: Objects) -> Declared:
     cause: Key = ("tls", "clusterIssuer")
     if CERT_MANAGER not in objects:
-        yield Problem(cause, f"{version} has no {CERT_MANAGER.name}, so it cannot use cert-manager. Use tls.secret.")
+        message = f"{config.version} has no {CERT_MANAGER.name}, so it cannot use cert-manager. Use tls.secret."
+        yield Problem(cause, message)
         return
     certificate_class = config.config_maps.get(NETWORK.name, {}).get("certificate-class", _CERT_MANAGER_CLASS)
     if certificate_class != _CERT_MANAGER_CLASS:

@@ -1,7 +1,7 @@
 """What a transform is: plain data that says which fields of one object get which values, and why."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from knative_stack.errors import Key, Problem
@@ -70,6 +70,15 @@ def declare_each(cause: Key, target: ObjectRef, mapping: Path, values: Mapping[s
     """One transform for each key, so that the mapping's other keys stay."""
     for key, value in values.items():
         yield Transform((*cause, key), target, {(*mapping, key): value})
+
+
+def under(section: Key, declared: Declared) -> Declared:
+    """The same transforms and problems, for settings that lie in this section of the config."""
+    for item in declared:
+        if isinstance(item, Problem):
+            yield replace(item, key=(*section, *item.key))
+        else:
+            yield replace(item, cause=(*section, *item.cause))
 
 
 def run(obj: Obj, transforms: Iterable[Transform]) -> Obj | None:

@@ -8,14 +8,15 @@ from knative_stack.changes.deviations import covers
 from knative_stack.changes.summary import FieldChange, ObjectSummary
 from knative_stack.kube.bookkeeping import STACK_LABEL
 from knative_stack.kube.display import masked, short_path
-from knative_stack.kube.objects import Obj, ObjectRef, labels
+from knative_stack.kube.objects import Obj, ObjectRef, labels, targets_of
 from knative_stack.kube.ownership import ownership
 from knative_stack.kube.paths import Path, get, leaves
 
 
 def begun(records: Iterable[Record], live: Mapping[ObjectRef, Obj]) -> list[str]:
     """Return the ids of those records, all of uncompleted changes, of which the stack has written some part."""
-    ours = {str(ref): obj for ref, obj in live.items() if STACK_LABEL in labels(obj)}
+    marked = targets_of(ref for ref, obj in live.items() if STACK_LABEL in labels(obj))
+    ours = {target: live[ref] for ref, text in marked.items() for target in (text, ref.qualified)}
     return [
         record.change.id
         for record in records

@@ -1,6 +1,6 @@
 """How the config differs from that of the last completed change, as the receipt remembers it, and who may sign that."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from knative_stack.approval.scopes import GATE_SETTINGS, Need, need, repository_of, step_needs
@@ -77,11 +77,18 @@ def redeclaration(last: Baseline, now: Baseline, desired: Desired, live: Mapping
     return Redeclaration(last, now, list(as_before), rest_differs=last.rest != _rest(desired, as_before))
 
 
-def needs_of(change: Change, config: Redeclaration, desired: Desired, live: Collection[ObjectRef]) -> list[Need]:
+def needs_of(
+    change: Change,
+    config: Redeclaration,
+    desired: Desired,
+    live: Collection[ObjectRef],
+    target: Callable[[ObjectRef], str],
+) -> list[Need]:
     """Return what each part of the change needs. `live` are the cluster's Knative Services, whoever deployed them."""
     workloads = app_workloads(desired)
     services = {ref for ref in (*live, *workloads) if ref.type == KNATIVE_SERVICE}
-    needs = step_needs(change, set(map(str, workloads)), set(map(str, config.refs)), restores=not config.rest_differs)
+    apps, redeclared = set(map(target, workloads)), set(map(target, config.refs))
+    needs = step_needs(change, apps, redeclared, restores=not config.rest_differs)
     for ref, (last, now) in config.services.items():
         needs += _service_needs(ref, last, now, services)
     needs += [need(f"{ref} is given another image", Scope.IMAGE) for ref in config.retagged]

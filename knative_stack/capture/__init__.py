@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from knative_stack.capture import gateway
-from knative_stack.capture.domains import ROUTING_LOOKUPS, capture_domain_objects, capture_routing
+from knative_stack.capture.domains import ROUTING_LOOKUPS, capture_domain_objects, capture_routing, installed_ingress
 from knative_stack.capture.draft import Draft
 from knative_stack.capture.gaps import Gap, Gaps, as_patch
 from knative_stack.capture.services import capture_services
@@ -18,15 +18,18 @@ from knative_stack.cluster.ledger import Receipt
 from knative_stack.cluster.snapshot import Snapshot, api_versions, look_up, read_snapshot
 from knative_stack.config.load import stack_file_text
 from knative_stack.errors import StackError, count, found
-from knative_stack.knative.catalog import PARTS, landmarks_of_addons
+from knative_stack.knative.catalog import PRODUCTS, addon_names, option_of, parts_of, select_parts
+from knative_stack.knative.ingress import INGRESSES
 from knative_stack.knative.part import version_of
 from knative_stack.knative.serving.names import CONTROLLER
+from knative_stack.knative.serving.product import SERVING
 from knative_stack.kube.bookkeeping import PREFIXES, STACK_LABEL
 from knative_stack.kube.display import masked, short_path
-from knative_stack.kube.objects import SECRET, Obj, labels, without_empty
+from knative_stack.kube.objects import SECRET, Listing, Obj, Objects, labels, without_empty
 from knative_stack.kube.paths import POD_METADATA, get
 from knative_stack.kube.paths import Path as FieldPath
-from knative_stack.releases import Store, load_installed_release
+from knative_stack.releases import Release, Store
+from knative_stack.releases.release import installed_options, load_release
 
 
 def capture(client: Client, store: Store, folder: Path) -> str:
@@ -38,9 +41,15 @@ def capture(client: Client, store: Store, folder: Path) -> str:
         raise StackError(
             f'Context "{client.context}" has no Knative to capture: {CONTROLLER} {lack}. Check the context.'
         )
-    landmarks, _ = look_up(client, landmarks_of_addons(version))
-    release = load_installed_release(version, store, landmarks)
-    live = read_snapshot(client, labels(controller).get(STACK_LABEL, ""), api_versions(release.objects))
+    landmarks: Objects = {}
+    wanted: Listing = {}
+    for product in PRODUCTS:
+        if installed := version_of(client.get("apps/v1", product.controller)):
+            optional = [part for part in parts_of(product) if option_of(part)]
+            own, listing = store.of(product), {p.landmark_in(installed): p.landmark_api_version for p in optional}
+            landmarks |= look_up(client, listing)[0]
+            wanted |= api_versions(load_release(installed, own, installed_options(installed, own, landmarks)).objects)
+    live = read_snapshot(client, labels(controller).get(STACK_LABEL, ""), wanted)
     live.others, live.forbidden = look_up(client, ROUTING_LOOKUPS)
     live.others |= landmarks
     return describe(version, live, store, folder)
@@ -48,21 +57,26 @@ def capture(client: Client, store: Store, folder: Path) -> str:
 
 def describe(version: str, live: Snapshot, store: Store, folder: Path) -> str:
     """The text of a stack file for this snapshot. Its first lines are comments on what it does not express."""
-    installed = load_installed_release(version, store, live.objects)
-    for part in installed.parts:
-        if not part.addon and part.landmark not in live.objects:
+    ingress = installed_ingress(live.objects)
+    for part in select_parts([ingress.name]):
+        if part.landmark not in live.objects:
             raise StackError(
                 f'Context "{live.context}" has no {part.landmark}. This stack runs Knative with {part.title} only.'
             )
     live.objects |= capture_domain_objects(live)
     draft = Draft(store, live, folder)
-    draft.add({"cluster": {"context": live.context, "uid": live.uid}, "version": version})
+    chosen = {} if ingress is INGRESSES[0] else {"ingress": ingress.name}
+    draft.add({"cluster": {"context": live.context, "uid": live.uid}, "version": version} | chosen)
+    for product in PRODUCTS[1:]:
+        if installed := version_of(live.objects.get(product.controller)):
+            draft.add({product.name: {"version": installed}})
     recorded = live.receipt.config if live.receipt else {}
     draft.add(without_empty(recorded | capture_services(live, folder) | capture_routing(live)))
-    # An add-on that a file under `manifests` declares stays there.
-    addons = [part.addon for part in installed.parts if part.landmark_in(version) not in draft.desired.objects]
-    draft.add({"addons": [addon for addon in addons if addon]})
-    draft.add(capture_settings(draft.gaps(), draft.desired.release.objects, live.objects))
+    for release in draft.desired.release.by_product:
+        if addons := _addons(draft, release):
+            name = release.product.name
+            draft.add({name: draft.values[name] | {"addons": addons}} if name in draft.values else {"addons": addons})
+    draft.add(capture_settings(draft.gaps(), draft.desired.release, live.objects, draft.values))
     draft.drop_wrong_guesses()
     if any(_is_restart_mark(gap.path) and value for gap, value in draft.gaps().items()):
         draft.add({"restartOnChange": True})
@@ -72,6 +86,13 @@ def describe(version: str, live: Snapshot, store: Store, folder: Path) -> str:
     if live.receipt and live.receipt.approvers is not None:
         draft.add({"approval": _approval(live.receipt)})
     return stack_file_text(without_empty(draft.in_order()), notes)
+
+
+def _addons(draft: Draft, release: Release) -> list[str]:
+    """The product's add-ons that the cluster has. One that a file under `manifests` declares stays there."""
+    undeclared = draft.live.objects.keys() - draft.desired.objects.keys()
+    installed = installed_options(release.version, draft.store.of(release.product), undeclared)
+    return [name for name in installed if name in addon_names(release.product)]
 
 
 def _approval(receipt: Receipt) -> Obj:
@@ -95,7 +116,7 @@ def _is_patchable(draft: Draft, gap: Gap, value: object) -> bool:
 
 
 def _open_gaps(draft: Draft) -> Gaps:
-    return {gap: value for gap, value in draft.gaps().items() if not gateway.is_not_for_a_patch(gap, value)}
+    return {gap: value for gap, value in draft.gaps().items() if not gateway.is_not_for_a_patch(draft, gap, value)}
 
 
 def _unexpressed(draft: Draft) -> Iterator[str]:
@@ -111,14 +132,14 @@ def _unexpressed(draft: Draft) -> Iterator[str]:
 
 def _remarks(draft: Draft) -> Iterator[str]:
     live, release = draft.live, draft.desired.release
-    for part in PARTS:
+    for part in parts_of(SERVING):
         landmark = part.landmark_in(release.version)
         running, locked = version_of(live.objects.get(landmark)), version_of(release.objects.get(landmark))
         if part in release.parts and running and running != locked:
             yield f"{landmark} is {running}, and the lock has {part.title} {locked}. The difference is written out."
-        elif part not in release.parts and landmark in draft.desired.objects:
+        elif part.addon and part not in release.parts and landmark in draft.desired.objects:
             yield f"{landmark} comes from manifests. `addons: [{part.addon}]` can take the place of its file."
-        elif part not in release.parts and landmark in live.others:
+        elif part.addon and part not in release.parts and landmark in live.others:
             yield (
                 f"Not captured: {landmark} is the add-on {part.addon}, which the lock lacks. "
                 f"Run `knative-stack releases lock {release.version}`, and capture again."

@@ -1,15 +1,18 @@
-"""`tls` and `domains`, from a live install."""
+"""The ingress, `tls` and `domains`, from a live install."""
 
 from knative_stack.cluster.snapshot import Snapshot
-from knative_stack.knative.ingress.kourier import INGRESS_CONTROLLER, INGRESS_SETTINGS
+from knative_stack.knative.ingress import INGRESSES, ingress_among
+from knative_stack.knative.ingress.model import Ingress
 from knative_stack.knative.part import version_of
 from knative_stack.knative.serving.names import (
+    CONTROLLER,
     DOMAIN_CLAIM,
     DOMAIN_CLAIM_API_VERSION,
     DOMAIN_MAPPING,
     DOMAIN_MAPPING_API_VERSION,
 )
 from knative_stack.knative.serving.routing import mapped_certificate, mapped_service
+from knative_stack.knative.settings.reading import Settings
 from knative_stack.kube.objects import Listing, Obj, ObjectRef, Objects, without_empty
 from knative_stack.kube.ownership import manager_names
 from knative_stack.kube.paths import get
@@ -22,6 +25,12 @@ ROUTING_LOOKUPS: Listing = {
 }
 # The field managers of a mapping that a person made. `controller` is Knative's, which adds a finalizer.
 _BY_HAND = ("controller", "kn")
+
+
+def installed_ingress(live: Objects) -> Ingress:
+    """The ingress whose class Knative is set to, or the default if that is none of ours."""
+    class_name = Settings.of(live, "config-network")["ingress-class"]
+    return ingress_among([ingress.name for ingress in INGRESSES if ingress.class_name == class_name])
 
 
 def capture_routing(live: Snapshot) -> Obj:
@@ -49,12 +58,11 @@ def _tls(live: Objects) -> Obj | None:
     issuer = issuer_text.rpartition("name: ")[2].strip()
     if get(network, tls.EXTERNAL_TLS) == "Enabled" and issuer_text == tls.issuer_setting(issuer):
         return {"clusterIssuer": issuer, **redirect}
-    if tls.has_secret_keys(version_of(live.get(INGRESS_CONTROLLER))):
-        namespace, name = (get(live.get(INGRESS_SETTINGS), path) for path in tls.SECRET_KEYS)
-    else:
-        namespace, name = (get(live.get(INGRESS_CONTROLLER), path) for path in tls.SECRET_VARIABLES)
-    if namespace and name and get(network, tls.SCHEME) == "https":
-        return {"secret": f"{namespace}/{name}", **redirect}
+    version = version_of(live.get(CONTROLLER))
+    for fields in installed_ingress(live).certificate_fields_in(version)[:1] if version else ():
+        namespace, name = (get(live.get(fields.holder), path) for path in (fields.namespace, fields.name))
+        if namespace and name and get(network, tls.SCHEME) == "https":
+            return {"secret": f"{namespace}/{name}", **redirect}
     return None
 
 

@@ -5,12 +5,14 @@ from typing import Any
 
 from knative_stack.capture.gaps import Gaps, find_gaps
 from knative_stack.cluster.snapshot import Snapshot
-from knative_stack.config import Stack, StackConfig, validate
+from knative_stack.config import Stack, validate
 from knative_stack.desired import Desired, build
+from knative_stack.desired.pipeline import release_of
 from knative_stack.errors import ConfigError, Key, Problem, dotted
-from knative_stack.kube.objects import Obj, ObjectRef
+from knative_stack.knative.catalog import PRODUCTS
+from knative_stack.kube.objects import Obj, ObjectRef, targets_of
 from knative_stack.kube.paths import by_item
-from knative_stack.releases import Release, Store, load_release
+from knative_stack.releases import Release, Store
 
 # Sections that are guessed from a few fields. A guess may set other fields wrongly, and then makes way for a patch.
 _GUESSED = ("gateway", "kubernetesMinVersion", "registry", "tls", "workloads")
@@ -25,6 +27,7 @@ _VERBS = ("is ", "has ", "needs ", "repeats ", "contradicts ")
 class Draft:
     """The config so far in `values`, and the objects that it gives in `desired`."""
 
+    stack: Stack
     desired: Desired
 
     def __init__(self, store: Store, live: Snapshot, folder: Path) -> None:
@@ -32,7 +35,7 @@ class Draft:
         self.values: Obj = {}
         # A comment for each thing that was dropped and has no other form.
         self.left_out: list[str] = []
-        self._releases: dict[tuple[str, ...], Release] = {}
+        self._releases: dict[str, Release] = {}
 
     def gaps(self) -> Gaps:
         """Where the live objects are not as the draft has them."""
@@ -43,16 +46,16 @@ class Draft:
         self.values |= sections
         while True:
             try:
-                config = validate(self.values)
-                self.desired = build(Stack("captured", config, self.folder), self._release(config))
+                self.stack = Stack("captured", validate(self.values), self.folder)
+                self.desired = build(self.stack, self._release())
                 return
             except ConfigError as error:
                 problem = error.problems[0]
                 # Only a manifest's problems have no key.
                 key = problem.key or ("manifests",)
-                if key[0] in _ESSENTIAL or key[0] not in self.values:
+                if key[0] not in self.values or _section(key) in _ESSENTIAL:
                     raise
-                if key[0] not in _RETRIED:
+                if _section(key) not in _RETRIED:
                     self.left_out.append(self._comment_on(key, problem))
                 self._drop(key)
 
@@ -65,7 +68,8 @@ class Draft:
     def add_patches(self, patches: list[tuple[ObjectRef, Obj]]) -> None:
         """Add the patches, merged into one for each object."""
         # They are tried singly first, so that a refused one takes no other with it.
-        self.add({"patches": [{"target": str(ref), "patch": patch} for ref, patch in patches]})
+        targets = targets_of(self.desired.sources)
+        self.add({"patches": [{"target": targets[ref], "patch": patch} for ref, patch in patches]})
         by_target: dict[str, Obj] = {}
         for entry in self.values.get("patches", []):
             by_target[entry["target"]] = _merged(by_target.get(entry["target"]), entry["patch"])
@@ -73,18 +77,19 @@ class Draft:
 
     def in_order(self) -> Obj:
         """The sections, in the order of the reference."""
-        return {key: self.values[key] for key in StackConfig.key_names() if key in self.values}
+        return {key: self.values[key] for key in self.stack.config.key_names() if key in self.values}
 
-    def _release(self, config: StackConfig) -> Release:
-        addons = tuple(config.addons)
-        if addons not in self._releases:
-            self._releases[addons] = load_release(config.version, self.store, addons)
-        return self._releases[addons]
+    def _release(self) -> Release:
+        config = self.stack.config
+        choice = repr([config.options, [(each.version, each.addons) for each in config.products.values()]])
+        if choice not in self._releases:
+            self._releases[choice] = release_of(self.stack, self.store)
+        return self._releases[choice]
 
     def _wrong_guess(self) -> Key | None:
         for ref, path in self.gaps():
             for transform in self.desired.transforms.get(ref, []):
-                if path and transform.cause[0] in _GUESSED and transform.touches(path):
+                if path and _section(transform.cause) in _GUESSED and transform.touches(path):
                     return transform.cause
         return None
 
@@ -101,12 +106,13 @@ class Draft:
         )
 
     def _drop(self, key: Key) -> None:
-        self.values = _without(self.values, _existing(self.values, self._whole(key)))
+        whole = key[:2] if key[0] == "patches" else key  # A patch goes with its target, or not at all.
+        self.values = _without(self.values, _existing(self.values, whole))
 
-    @staticmethod
-    def _whole(key: Key) -> Key:
-        """A patch goes with its target, or not at all."""
-        return key[:2] if key[0] == "patches" else key
+
+def _section(key: Key) -> str | int:
+    """The section that the key is in, whether at the top level or within a product's."""
+    return key[1] if key[1:] and any(key[0] == product.name for product in PRODUCTS) else key[0]
 
 
 def _children(value: Any) -> dict[Any, Any]:

@@ -1,4 +1,4 @@
-"""The settings under `gateway`, from a live Kourier."""
+"""The settings under `gateway`, from a live ingress."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,54 +6,45 @@ from typing import Any
 from knative_stack.capture.draft import Draft
 from knative_stack.capture.gaps import Gap, Gaps, values_below
 from knative_stack.cluster.pods import pods_of, running_digests
-from knative_stack.knative.ingress.kourier import (
-    GATEWAY,
-    GATEWAY_CONTAINER,
-    GATEWAY_IMAGE,
-    GATEWAY_SERVICE,
-    INGRESS_SETTINGS,
-)
+from knative_stack.knative.ingress.model import Gateway
 from knative_stack.kube.objects import Obj, Objects, without_empty
 from knative_stack.kube.paths import get
 from knative_stack.transforms.gateway import ADDRESS, NODE_PORTS, SERVICE_TYPE
-from knative_stack.transforms.registry import Mention, mirrored
 from knative_stack.transforms.tls import CERTIFICATE_MARK
 
 
-def guess_gateway(gaps: Gaps, live: Objects, registry: Obj) -> Obj:
+def guess_gateway(gateway: Gateway, gaps: Gaps, live: Objects, registry: Obj) -> Obj:
     """The section `gateway`. `registry` is the guess for that section, whose overrides may have the image."""
-    image = get(live[GATEWAY], GATEWAY_IMAGE)
-    is_pinned_here = "@" in str(image) and GATEWAY.name not in registry.get("overrides", {})
-    node_ports = {name: gaps.get(Gap(GATEWAY_SERVICE, path)) for name, path in NODE_PORTS.items()}
+    image = get(live[gateway.deployment], gateway.image)
+    is_pinned_here = "@" in str(image) and gateway.deployment.name not in registry.get("overrides", {})
+    node_ports = {name: gaps.get(Gap(gateway.service, path)) for name, path in NODE_PORTS.items()}
     return without_empty(
         {
-            "serviceType": gaps.get(Gap(GATEWAY_SERVICE, SERVICE_TYPE)),
+            "serviceType": gaps.get(Gap(gateway.service, SERVICE_TYPE)),
             "image": image if is_pinned_here else None,
             "nodePorts": without_empty(node_ports),
-            "loadBalancerIP": gaps.get(Gap(GATEWAY_SERVICE, ADDRESS)),
-            "annotations": values_below(gaps, GATEWAY_SERVICE, ("metadata", "annotations")),
+            "loadBalancerIP": gaps.get(Gap(gateway.service, ADDRESS)),
+            "annotations": values_below(gaps, gateway.service, ("metadata", "annotations")),
         }
     )
 
 
-def has_own_setting(mention: Mention, image: str, mirror: str | None) -> bool:
-    """Whether `gateway.image` can give this image. It cannot if the mirror would rewrite it."""
-    return mention.ref == GATEWAY and (not mirror or mirrored(image, mirror) == image)
-
-
-def is_not_for_a_patch(gap: Gap, value: Any) -> bool:
+def is_not_for_a_patch(draft: Draft, gap: Gap, value: Any) -> bool:
     """Whether this is a moving tag, which `pin_running_image` deals with, or a mark that `tls` works out itself."""
-    is_moving_tag = gap == Gap(GATEWAY, GATEWAY_IMAGE) and "@" not in str(value)
-    return is_moving_tag or gap == Gap(INGRESS_SETTINGS, CERTIFICATE_MARK)
+    gateway = draft.desired.release.ingress.gateway
+    is_moving_tag = gateway is not None and gap == Gap(gateway.deployment, gateway.image) and "@" not in str(value)
+    return is_moving_tag or gap.path == CERTIFICATE_MARK
 
 
 def pin_running_image(draft: Draft) -> Iterator[str]:
     """If the gateway has a moving tag, pin the digest that its pods run. Gives the comments that say what was done."""
-    deployment = draft.live.objects[GATEWAY]
-    image = get(deployment, GATEWAY_IMAGE)
+    if not (gateway := draft.desired.release.ingress.gateway):
+        return
+    deployment = draft.live.objects[gateway.deployment]
+    image = get(deployment, gateway.image)
     if "@" in str(image):
         return
-    digests = running_digests(pods_of(deployment, draft.live.pods), GATEWAY_CONTAINER)
+    digests = running_digests(pods_of(deployment, draft.live.pods), gateway.container)
     if len(digests) != 1:
         yield f"Not expressed: the gateway runs the moving tag {image}. Set gateway.image, with a digest."
         yield f"  Its pods report {' and '.join(sorted(digests)) or 'no digest'}."

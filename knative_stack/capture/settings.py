@@ -4,12 +4,14 @@ from collections import Counter
 from typing import NamedTuple
 
 from knative_stack.capture.gaps import Gap, Gaps, values_below, without_defaults
-from knative_stack.capture.gateway import guess_gateway, has_own_setting
+from knative_stack.capture.gateway import guess_gateway
 from knative_stack.config.containers import env_as_written
+from knative_stack.knative.ingress.model import Gateway
 from knative_stack.knative.serving.names import CONTROLLER, MIN_VERSION_VARIABLE
 from knative_stack.kube.objects import CONFIG_MAP, Obj, ObjectRef, Objects, without_empty
 from knative_stack.kube.paths import POD_METADATA, POD_SPEC, Item, containers, get, overlap, within
 from knative_stack.kube.runtime import REPLICAS, autoscalers
+from knative_stack.releases import Release
 from knative_stack.transforms.names import config_names
 from knative_stack.transforms.registry import (
     CA_VARIABLE,
@@ -31,11 +33,11 @@ class _Image(NamedTuple):
     running: str
 
 
-def capture_settings(gaps: Gaps, upstream: Objects, live: Objects) -> Obj:
-    """The sections of a config that describe the release's own objects."""
-    present = {name: ref for name, ref in deployments(upstream).items() if ref in live}
-    refs = list(present.values())
-    registry = _images(upstream, live) | _credentials(gaps, refs, live)
+def capture_settings(gaps: Gaps, release: Release, live: Objects, config: Obj) -> Obj:
+    """The sections of a config that describe the release's own objects. `config` has each product's section so far."""
+    upstream, gateway = release.objects, release.ingress.gateway
+    refs = [ref for ref in deployments(upstream).values() if ref in live]
+    registry = _images(upstream, live, gateway) | _credentials(gaps, refs, live)
     minimum = _minimum_kubernetes(gaps, refs, upstream)
     # Other sections set these variables, after the workload's own.
     set_later = []
@@ -43,17 +45,16 @@ def capture_settings(gaps: Gaps, upstream: Objects, live: Objects) -> Obj:
         set_later.append(MIN_VERSION_VARIABLE)
     if "ca" in registry:
         set_later.append(CA_VARIABLE)
-    workloads = {name: _workload(gaps, ref, upstream, live, set_later) for name, ref in present.items()}
-    config_maps = {name: _keys(gaps, ref) for name, ref in config_names(upstream, CONFIG_MAP).items()}
-    return without_empty(
-        {
-            "kubernetesMinVersion": minimum,
-            "gateway": guess_gateway(gaps, live, registry),
-            "workloads": without_empty(workloads),
-            "configMaps": without_empty(config_maps),
-            "registry": registry,
-        }
-    )
+    sections: Obj = {"kubernetesMinVersion": minimum, "registry": registry}
+    sections["gateway"] = guess_gateway(gateway, gaps, live, registry) if gateway else None
+    for own in release.by_product:
+        present = {name: ref for name, ref in deployments(own.objects).items() if ref in live}
+        workloads = {name: _workload(gaps, ref, upstream, live, set_later) for name, ref in present.items()}
+        config_maps = {name: _keys(gaps, ref) for name, ref in config_names(own.objects, CONFIG_MAP).items()}
+        guess = without_empty({"workloads": without_empty(workloads), "configMaps": without_empty(config_maps)})
+        name = own.product.name
+        sections |= {name: config[name] | guess} if name in config else guess
+    return without_empty(sections)
 
 
 def _minimum_kubernetes(gaps: Gaps, refs: list[ObjectRef], upstream: Objects) -> str | None:
@@ -72,7 +73,7 @@ def _keys(gaps: Gaps, ref: ObjectRef) -> Obj:
     return {key: value for key, value in changed.items() if Mention(ref, ("data", key)) not in QUEUE_MENTIONS}
 
 
-def _images(upstream: Objects, live: Objects) -> Obj:
+def _images(upstream: Objects, live: Objects, gateway: Gateway | None) -> Obj:
     """`registry.mirror` and `registry.overrides`."""
     images = {}
     for name, mentions in override_targets(upstream).items():
@@ -85,7 +86,10 @@ def _images(upstream: Objects, live: Objects) -> Obj:
     overrides = {}
     for name, image in images.items():
         expected = mirrored(image.shipped, mirror) if mirror else image.shipped
-        if image.running != expected and not has_own_setting(image.mention, image.running, mirror):
+        # `gateway.image` can give the proxy's, unless the mirror would rewrite it.
+        is_gateway = gateway is not None and image.mention.ref == gateway.deployment
+        has_own_setting = is_gateway and (not mirror or mirrored(image.running, mirror) == image.running)
+        if image.running != expected and not has_own_setting:
             overrides[name] = image.running
     return without_empty({"mirror": mirror, "overrides": overrides})
 

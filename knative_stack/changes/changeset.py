@@ -15,14 +15,13 @@ from knative_stack.cluster.snapshot import Snapshot
 from knative_stack.config import Stack
 from knative_stack.config.stack import Discard
 from knative_stack.desired import Desired
-from knative_stack.forecast.restarts import changes_template, restarts_every_revision, restarts_later
 from knative_stack.kinds import normalized
 from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.kube.bookkeeping import RETAINED, STACK_LABEL
 from knative_stack.kube.display import short_path
-from knative_stack.kube.objects import CRD, DEPLOYMENT, HPA, Listing, Obj, ObjectRef, Objects, labels
+from knative_stack.kube.objects import CRD, DEPLOYMENT, HPA, Listing, Obj, ObjectRef, Objects, labels, targets_of
 from knative_stack.kube.ownership import ownership
-from knative_stack.kube.paths import Path, get, show, within
+from knative_stack.kube.paths import Path, changes_template, get, show, within
 from knative_stack.kube.runtime import REPLICAS
 from knative_stack.releases import Release
 
@@ -78,6 +77,22 @@ class ChangeSet:
     pinned: dict[ObjectRef, list[Path]] = field(default_factory=dict)
     # The objects that are as declared, and in which Pulumi would see a difference all the same.
     settled: set[ObjectRef] = field(default_factory=set)
+    # What the report and the config call each declared or live object.
+    targets: dict[ObjectRef, str] = field(default_factory=dict)
+
+    def target(self, ref: ObjectRef) -> str:
+        return self.targets.get(ref) or str(ref)
+
+    def wish(self, stack: Stack, ref: ObjectRef) -> str | None:
+        """What `removals` says of the object. A target may name the kind's group also where it need not."""
+        return stack.config.removals.get(self.target(ref)) or stack.config.removals.get(ref.qualified)
+
+    def discards(self, entry: Discard, ref: ObjectRef, path: Path) -> bool:
+        """Whether the entry names this field or one around it, in any of the ways that the gate writes a path."""
+        if entry.target not in (self.target(ref), ref.qualified):
+            return False
+        outer_paths = [path[:end] for end in range(1, len(path) + 1)]
+        return any(entry.path in (show(outer), show(outer, quote=False), short_path(outer)) for outer in outer_paths)
 
     def action(self, ref: ObjectRef) -> Action | None:
         return self.objects[ref].action if ref in self.objects else None
@@ -89,19 +104,11 @@ class ChangeSet:
         """Whether `up` creates or deletes the object, or changes a field of it. Adopting it as it is does not count."""
         return self.action(ref) in (Action.CREATE, Action.DELETE) or bool(self.fields(ref))
 
-    def restarting_settings(self, *, later: bool = False) -> list[str]:
-        """The changed settings that restart the pods of every Knative Service, at once or `later`."""
-        keys = []
-        for ref, change in self.objects.items():
-            if change.action != Action.CREATE and restarts_later(ref) == later:
-                keys += [str(f.path[-1]) for f in change.fields if restarts_every_revision(ref, f.path)]
-        return keys
-
 
 def compare(desired: Desired, live: Snapshot, stack: Stack, earlier: Sequence[Release] = ()) -> ChangeSet:
     """What `up` will do. `earlier` are the other releases that live objects come from."""
-    changes = ChangeSet()
-    surroundings = _surroundings(desired, live, stack, earlier)
+    changes = ChangeSet(targets=targets_of(desired.objects | live.objects))
+    surroundings = _surroundings(changes, desired, live, stack, earlier)
     for ref in sorted(live.objects.keys() - desired.objects.keys()):
         _add_dropped_object(changes, live.objects[ref], stack, desired.release, live.others)
     for ref, wanted in desired.objects.items():
@@ -124,30 +131,25 @@ def lookups(desired: Desired, live: Snapshot) -> Listing:
     return wanted
 
 
-def _surroundings(desired: Desired, live: Snapshot, stack: Stack, earlier: Sequence[Release]) -> Surroundings:
+def _surroundings(
+    changes: ChangeSet, desired: Desired, live: Snapshot, stack: Stack, earlier: Sequence[Release]
+) -> Surroundings:
+    forms = live.receipt.stored_forms if live.receipt else {}
     return Surroundings(
         live={ref: obj for ref, obj in live.others.items() if ref.type == HPA} | live.objects,
         desired=desired.objects,
         stack=stack.label,
         releases=[release.objects for release in (desired.release, *earlier)],
         receipted=frozenset(live.ledger.objects_of(stack.label)),
-        stored_forms=live.receipt.stored_forms if live.receipt else {},
-        is_discarded=lambda ref, path: any(names(entry, ref, path) for entry in stack.config.discard),
+        stored_forms={ref: forms[name] for ref, name in changes.targets.items() if name in forms},
+        is_discarded=lambda ref, path: any(changes.discards(entry, ref, path) for entry in stack.config.discard),
     )
-
-
-def names(entry: Discard, ref: ObjectRef, path: Path) -> bool:
-    """Whether the entry names this field or one around it, in any of the ways that the gate writes a path."""
-    if entry.target != str(ref):
-        return False
-    outer_paths = [path[:end] for end in range(1, len(path) + 1)]
-    return any(entry.path in (show(outer), show(outer, quote=False), short_path(outer)) for outer in outer_paths)
 
 
 def _add_dropped_object(changes: ChangeSet, live: Obj, stack: Stack, release: Release, others: Objects) -> None:
     """An object that was the stack's is deleted, unless it is kept, is of a retained kind or has another owner now."""
     ref, is_labelled = ObjectRef.of(live), STACK_LABEL in labels(live)
-    wish = stack.config.removals.get(str(ref))
+    wish = changes.wish(stack, ref)
     if wish is None and stack.config.uninstall and ref.type in RETAINED:
         # A namespace, or a CRD of the user's, may hold what the stack knows nothing of.
         wish = "delete" if ref.type == CRD and ref in release.objects else "keep"

@@ -48,7 +48,7 @@ class Surroundings:
     # What the receipt lists. Pulumi's state has these too, even if someone has made them anew since.
     receipted: frozenset[ObjectRef] = frozenset()
     # From the receipt: the fingerprints of the declared values that the cluster was seen to store in another form.
-    stored_forms: Mapping[str, Collection[str]] = field(default_factory=dict)
+    stored_forms: Mapping[ObjectRef, Collection[str]] = field(default_factory=dict)
     # Whether `discard` names the field.
     is_discarded: Callable[[ObjectRef, Path], bool] = lambda _ref, _path: False
 
@@ -127,7 +127,7 @@ class Comparison:
             return False
         # A zero value that is missing was either never stored, or has been removed by hand. These tell which.
         nobody_removed_it = deviation.owner.ours or is_fixed(self._live, self._wanted, deviation.path)
-        was_seen = deviation.fingerprint in self._around.stored_forms.get(str(self.ref), ())
+        was_seen = deviation.fingerprint in self._around.stored_forms.get(self.ref, ())
         return was_seen or (nobody_removed_it and not self.is_redeclared)
 
     def _is_folded(self, deviation: Deviation) -> bool:

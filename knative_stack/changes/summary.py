@@ -199,7 +199,7 @@ def summarise(
                 field = field.model_copy(update={"in_words": words})
             fields.append(field)
         summary = ObjectSummary(
-            object=str(ref),
+            object=changes.target(ref),
             action=change.action,
             upstream=ref in desired.release.objects,
             restarts=change.restarts,

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from knative_stack.checks.findings import Check, Facts, Finding, Level, note, warn
+from knative_stack.checks.findings import Check, Finding, Level, note, warn
 from knative_stack.checks.install import addons, health, restarts, stopped, upgrade
-from knative_stack.checks.network import domains, gateway, ingress, tls
+from knative_stack.checks.network import domains, ingress, tls
 from knative_stack.checks.nodes import capacity, placement
 from knative_stack.checks.objects import hand_edits, identity, kinds, owners, references, removals, secrets
 from knative_stack.checks.services import defaults, flags, limits, notes, traffic
@@ -12,6 +12,7 @@ from knative_stack.cluster.snapshot import Snapshot
 from knative_stack.config import Stack
 from knative_stack.desired import Desired
 from knative_stack.desired.settings import Note
+from knative_stack.forecast.facts import Facts
 from knative_stack.kube.objects import Listing
 
 __all__ = ["Facts", "Finding", "Level", "lookups", "run_checks"]
@@ -31,13 +32,7 @@ _ROUNDS: tuple[_Round, ...] = (
     {"objects": (kinds.check_fields,)},
     {
         "config": (_repeat_advice,),
-        "upgrade": (
-            upgrade.check_step,
-            upgrade.warn_of_unknown_release,
-            upgrade.check_kubernetes,
-            upgrade.check_stored_versions,
-            upgrade.list_leftovers,
-        ),
+        "upgrade": (upgrade.check_releases, upgrade.check_stored_versions, upgrade.list_leftovers),
         "support": (upgrade.note_end_of_support,),
         "addons": (addons.check_addons,),
         "objects": (kinds.check_kinds, kinds.check_replacements),
@@ -45,8 +40,8 @@ _ROUNDS: tuple[_Round, ...] = (
         "references": (references.check_references,),
         "hand-edits": (hand_edits.check_hand_edits, hand_edits.check_adoption_removes_nothing, stopped.check_stopped),
         "health": (health.check_health,),
-        "ingress": (ingress.check_ingress,),
-        "gateway": (gateway.check_gateway,),
+        "ingress": (ingress.check_ingress, ingress.check_needs),
+        "gateway": (ingress.check_gateway,),
         "restarts": (restarts.check_restarts,),
         "services": (flags.check_flags, limits.check_limits, notes.note_restarts, notes.note_domain),
         "defaults": (defaults.warn_of_new_defaults,),
@@ -65,7 +60,7 @@ _LOOKUPS = (addons.lookups, references.lookups, traffic.lookups, tls.lookups, do
 
 def lookups(stack: Stack, desired: Desired, live: Snapshot) -> Listing:
     """The objects of others that the checks need to see. An empty name stands for every object of the kind."""
-    wanted = removals.lookups(stack, desired, live)
+    wanted = removals.lookups(stack, desired, live) | desired.release.ingress.needs
     for lookup in () if stack.config.uninstall else _LOOKUPS:
         wanted |= lookup(stack, desired)
     return wanted

@@ -7,6 +7,8 @@ import click
 
 from knative_stack.cli.shared import open_stack, open_store, progress, say, stack_names
 from knative_stack.errors import StackError, choose_from
+from knative_stack.knative.catalog import parts_of
+from knative_stack.knative.serving.product import SERVING
 
 
 def _known_addons(context: click.Context, option: click.Parameter, names: tuple[str, ...]) -> tuple[str, ...]:
@@ -65,39 +67,45 @@ def pull(version: str | None, every: bool, vendor: bool, addons: tuple[str, ...]
         versions = [version]
     else:
         versions = [open_stack(name).config.version for name in stack_names()]
-    in_use = _addons_in_use()
+    in_use = _options_in_use()
     for each in dict.fromkeys(versions):
-        locked_and_used = [addon for addon in store.lock.addons(each) if addon in in_use]
-        store.pull(each, vendor=vendor, addons=[*addons, *locked_and_used])
+        locked_and_used = [addon for addon in store.lock.options(each) if addon in in_use]
+        store.pull(each, vendor=vendor, options=[*addons, *locked_and_used])
         say(f"{each} is verified, and in vendor/." if vendor else f"{each} is verified.")
     if every and vendor:
         for path in store.prune_vendor():
             progress(f"Removed {path}, which the lock does not list.")
 
 
-def _addons_in_use() -> set[str]:
-    """The add-ons of this folder's stacks. A stack that cannot be read must not keep a release from being pulled."""
+def _options_in_use() -> set[str]:
+    """The options of this folder's stacks. A stack that cannot be read must not keep a release from being pulled."""
     from knative_stack.config import find_stacks
 
     addons: set[str] = set()
     for name in find_stacks(Path.cwd()):
         with contextlib.suppress(StackError):
-            addons.update(open_stack(name).config.addons)
+            addons.update(open_stack(name).config.options)
     return addons
 
 
 @releases.command()
 @click.argument("version")
-@click.option("--kourier", metavar="VERSION", help="Kourier's version, if it is not Serving's.")
-def lock(version: str, kourier: str | None) -> None:
+def lock(version: str, **own_versions: str | None) -> None:
     """Add a release to the project's releases.lock.json, or add the add-ons that its entry lacks."""
     from knative_stack.config.stack import with_v
-    from knative_stack.knative.ingress.kourier import KOURIER
     from knative_stack.releases.add import lock_release
 
     store, version = open_store(), with_v(version)
-    added = lock_release(store, version, {KOURIER.name: with_v(kourier)} if kourier else {})
+    given = {name.replace("_", "-"): with_v(own) for name, own in own_versions.items() if own}
+    added = lock_release(store, version, given)
     say(f"{version} is locked in {store.lock.path.name}. Commit it." if added else f"{version} is locked already.")
+
+
+lock.params += [
+    click.Option([f"--{part.name}"], metavar="VERSION", help=f"{part.title}'s version, if it is not Serving's.")
+    for part in parts_of(SERVING)
+    if part.has_own_version
+]
 
 
 @releases.command()

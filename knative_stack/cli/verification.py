@@ -103,7 +103,11 @@ def verify(stack: Stack, store: Store, *, probe: bool = False, strict: bool = Fa
     problems = list(health_problems(facts, _causes(plan, censor), censor.status))
     # A refused stack may be looking at the wrong cluster.
     sends_probe = (probe or stack.config.gateway.probe) and not plan.report.having(Level.REFUSE)
-    result = send_probe(plan.client, facts.desired.objects) if sends_probe else None
+    ingress = facts.desired.release.ingress
+    if probe and not ingress.entrances:
+        raise StackError(f"The probe cannot reach {ingress.title}. Leave out --probe.")
+    entrances = ingress.entrances if sends_probe else None
+    result = send_probe(plan.client, facts.desired.objects, entrances) if entrances else None
     return Verification(plan.report, len(facts.desired.objects), problems, result, strict)
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
-from knative_stack.knative.catalog import all_namespaces
+from knative_stack.knative.catalog import all_parts
 from knative_stack.kube.objects import Obj, ObjectRef, condition, labels
 from knative_stack.kube.paths import get
 from knative_stack.kube.scheduling import Amounts, pod_requests, selects
@@ -37,7 +37,7 @@ class Pod:
             pod_requests(pod["spec"]),
             "deletionTimestamp" in metadata,
             scheduled.get("message", "") if scheduled.get("status") == "False" else "",
-            pod if metadata["namespace"] in all_namespaces() else None,
+            pod if any(metadata["namespace"] in part.namespaces for part in all_parts()) else None,
             tuple(v["persistentVolumeClaim"]["claimName"] for v in volumes if "persistentVolumeClaim" in v),
         )
 

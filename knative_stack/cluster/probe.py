@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 
 from knative_stack.cluster.client import CONNECTIONS, ApiError, Client, Response, UnreachableError
 from knative_stack.errors import printable
-from knative_stack.knative.ingress.kourier import GATEWAY_SERVICE, INTERNAL_GATEWAY_SERVICE
+from knative_stack.knative.ingress.model import Entrances
 from knative_stack.knative.serving.names import DOMAIN_MAPPING, KNATIVE_SERVICE, SERVICE_API_VERSION
 from knative_stack.kube.objects import Obj, ObjectRef, Objects
 from knative_stack.kube.paths import get
@@ -41,20 +41,21 @@ class _Host(NamedTuple):
     owner: ObjectRef
     gateway: ObjectRef
     host: str
+    is_public: bool = True
 
 
 class _NoAnswerError(Exception):
     """The API server got no answer from the gateway."""
 
 
-def probe(client: Client, declared: Objects) -> ProbeResult:
+def probe(client: Client, declared: Objects, entrances: Entrances) -> ProbeResult:
     """Ask whether the gateway answers at all, and then for every host of the declared Services and domains."""
-    silent = [_gateway_failure(client, gateway) for gateway in (GATEWAY_SERVICE, INTERNAL_GATEWAY_SERVICE)]
+    silent = [_gateway_failure(client, gateway) for gateway in entrances]
     if any(silent):
         return ProbeResult([], [failure for failure in silent if failure])
     targets, failures = [], []
     for ref, live in _declared_routes(client, declared).items():
-        found = _targets(ref, live)
+        found = _targets(ref, live, entrances)
         targets += found
         if not found:
             failures.append(f"{ref} has no address to probe yet.")
@@ -84,17 +85,17 @@ def _is_answered_by_knative(ref: ObjectRef, obj: Obj) -> bool:
     return ref.type == KNATIVE_SERVICE
 
 
-def _targets(ref: ObjectRef, live: Obj | None) -> list[_Host]:
+def _targets(ref: ObjectRef, live: Obj | None, entrances: Entrances) -> list[_Host]:
     """A Service has a cluster-local host, and a public one too unless it is cluster-local. A domain is public."""
     host = urlsplit(get(live, ("status", "url")) or "").hostname
     if not host:
         return []
     if ref.type == DOMAIN_MAPPING:
-        return [_Host(ref, GATEWAY_SERVICE, host)]
+        return [_Host(ref, entrances.public, host)]
     local_host = urlsplit(get(live, ("status", "address", "url")) or "").hostname
-    targets = [_Host(ref, GATEWAY_SERVICE, host)] if host != local_host else []
+    targets = [_Host(ref, entrances.public, host)] if host != local_host else []
     if local_host:
-        targets.append(_Host(ref, INTERNAL_GATEWAY_SERVICE, local_host))
+        targets.append(_Host(ref, entrances.local, local_host, is_public=False))
     return targets
 
 
@@ -116,7 +117,7 @@ def _host_failure(client: Client, target: _Host) -> str | None:
         return None
     # A redirect to HTTPS shows that the gateway has the route. The Service's cluster-local host, which is never
     # redirected, shows the rest of the way.
-    if response.status == HTTPStatus.MOVED_PERMANENTLY and target.gateway == GATEWAY_SERVICE:
+    if response.status == HTTPStatus.MOVED_PERMANENTLY and target.is_public:
         return None
     if response.status == HTTPStatus.NOT_FOUND:
         return (

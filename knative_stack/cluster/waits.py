@@ -16,6 +16,7 @@ from knative_stack.cluster.probe import probe
 from knative_stack.cluster.secrecy import Censor
 from knative_stack.errors import StackError, count, found
 from knative_stack.kinds import has_readiness, not_ready
+from knative_stack.knative.ingress.model import Entrances
 from knative_stack.knative.part import has_rules
 from knative_stack.knative.serving.names import DOMAIN_MAPPING, KNATIVE_SERVICE, SERVICE_API_VERSION
 from knative_stack.kube.objects import JOB, Listing, Obj, ObjectRef, Objects
@@ -137,9 +138,9 @@ def webhook_obstacle(client: Client, configurations: Collection[Obj], probes: Co
     return None
 
 
-def probe_obstacle(client: Client, declared: Objects) -> Obstacle:
+def probe_obstacle(client: Client, declared: Objects, entrances: Entrances) -> Obstacle:
     """The declared hosts that the gateway does not route. It is asked once all is ready, so a failure is final."""
-    failures = probe(client, declared).failures
+    failures = probe(client, declared, entrances).failures
     return NotReady(_first_lines(failures[:_EXPLAINED], len(failures)), final=True) if failures else None
 
 

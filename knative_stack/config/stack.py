@@ -30,7 +30,9 @@ from knative_stack.config.values import (
 )
 from knative_stack.config.workloads import WorkloadConfig
 from knative_stack.errors import choose_from
-from knative_stack.knative.catalog import addon_names
+from knative_stack.knative.catalog import PRODUCTS, addon_names
+from knative_stack.knative.ingress import INGRESSES, ingress_among
+from knative_stack.knative.part import Product
 
 
 def with_v(text: str) -> str:
@@ -41,6 +43,12 @@ def with_v(text: str) -> str:
 def _addon(name: str) -> str:
     if name not in addon_names():
         raise ValueError(f"expected the name of an add-on.{choose_from(name, addon_names())}")
+    return name
+
+
+def _ingress(name: str) -> str:
+    if name not in (names := [ingress.name for ingress in INGRESSES]):
+        raise ValueError(f"expected the name of an ingress.{choose_from(name, names)}")
     return name
 
 
@@ -61,10 +69,15 @@ def _address(text: str) -> str:
 
 Version = Annotated[Text, matching(r"v?\d+\.\d+\.\d+", "an exact version such as v1.22.0", 20), AfterValidator(with_v)]
 Addon = Annotated[str, AfterValidator(_addon), WithJsonSchema({"enum": addon_names()})]
-Target = Annotated[str, matching(r"\w+(/[^/\s]+){1,2}", "Kind/namespace/name, or Kind/name without a namespace", 400)]
+IngressName = Annotated[str, AfterValidator(_ingress), WithJsonSchema({"enum": [each.name for each in INGRESSES]})]
+Target = Annotated[
+    str, matching(r"\w[-.\w]*(/[^/\s]+){1,2}", "Kind/namespace/name, or Kind/name without a namespace", 400)
+]
 RemovalWish = Annotated[Literal["delete", "keep"], one_of("delete", "keep")]
 NodePort = Annotated[Whole, Field(ge=1, le=65535)]
 SettingText = Annotated[Text, BeforeValidator(_setting)]
+Workloads = Annotated[dict[str, WorkloadConfig], Sorted]
+ConfigMaps = Annotated[dict[str, Annotated[dict[DataKey, SettingText], Sorted]], Sorted]
 
 
 class ClusterConfig(Model):
@@ -149,6 +162,15 @@ class CapacityConfig(Model):
     """A pod of this size must still fit on some node."""
 
 
+class ProductConfig(Model):
+    """The section of a product other than Serving. Its keys mean what they do at the top level."""
+
+    version: Version
+    addons: Annotated[list[str], BeforeValidator(listed)] = []
+    workloads: Workloads = {}
+    config_maps: ConfigMaps = {}
+
+
 class StackConfig(Model):
     cluster: ClusterConfig
     """Which cluster this stack is for."""
@@ -158,13 +180,13 @@ class StackConfig(Model):
     """Further parts of the release: `hpa`, the HPA autoscaler, and `storageMigration`, a Job for each version."""
     kubernetes_min_version: Version | None = None
     """Run on a Kubernetes older than the release supports, down to this version."""
-    ingress: Annotated[Literal["kourier"], one_of("kourier")] | None = None
+    ingress: IngressName | None = None
     """The ingress. Unset, it is Kourier too, but the gate then refuses to take the routes from another."""
     gateway: GatewayConfig = Field(default_factory=GatewayConfig.model_construct)
     """Kourier's Envoy and its Service."""
-    workloads: Annotated[dict[str, WorkloadConfig], Sorted] = {}
+    workloads: Workloads = {}
     """By Deployment name; `default` is for all of them."""
-    config_maps: Annotated[dict[str, Annotated[dict[DataKey, SettingText], Sorted]], Sorted] = {}
+    config_maps: ConfigMaps = {}
     """Keys by ConfigMap name, judged as the release's own parsers judge them."""
     restart_on_change: bool = False
     """Whether `up` restarts a Deployment when a setting that it reads only at start changes."""
@@ -194,3 +216,13 @@ class StackConfig(Model):
     """Who signs changes."""
     capacity: CapacityConfig = Field(default_factory=CapacityConfig.model_construct)
     """Room that must stay free."""
+
+    @property
+    def options(self) -> list[str]:
+        """The names that select Serving's parts."""
+        return [*self.addons, ingress_among([self.ingress]).name]
+
+    @property
+    def products(self) -> dict[Product, ProductConfig]:
+        """The section of each product besides Serving that the stack has."""
+        return {product: section for product in PRODUCTS if (section := getattr(self, product.name, None))}

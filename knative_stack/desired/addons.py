@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from knative_stack.desired.result import Desired
 from knative_stack.errors import Advice, found
-from knative_stack.knative.catalog import PARTS, Part
+from knative_stack.knative.part import Part
 from knative_stack.knative.serving.names import KNATIVE_SERVICE, config_map
+from knative_stack.knative.serving.product import SERVING
 from knative_stack.kube.objects import Obj
 from knative_stack.kube.paths import POD_METADATA, Path, get
 
@@ -17,7 +18,7 @@ _OWN_CLASS: Path = (*POD_METADATA, "annotations", "autoscaling.knative.dev/class
 def missing_addons(desired: Desired) -> list[Part]:
     """The add-ons that the stack has neither under `addons` nor, as a file of its own, under `manifests`."""
     version = desired.release.version
-    return [part for part in PARTS if part.addon and part.landmark_in(version) not in desired.objects]
+    return [part for part in SERVING.parts if part.addon and part.landmark_in(version) not in desired.objects]
 
 
 def asks_for(service: Obj, part: Part) -> bool:
@@ -44,7 +45,7 @@ def advise_on_autoscaler_classes(desired: Desired) -> Iterator[Advice]:
 def advise_on_unknown_default_class(desired: Desired) -> Iterator[Advice]:
     """Advice for a default class that no part has, such as `hpa`. Knative takes any text there."""
     written = get(desired.objects.get(_AUTOSCALER_SETTINGS), _DEFAULT_CLASS)
-    known = [part.autoscaler_class for part in PARTS if part.autoscaler_class]
+    known = [part.autoscaler_class for part in SERVING.parts if part.autoscaler_class]
     if written is not None and str(written).strip() not in known:
         yield Advice(
             desired.cause(_AUTOSCALER_SETTINGS, _DEFAULT_CLASS),

@@ -7,7 +7,8 @@ config declares, and those that follow from the result, such as the feature flag
 from collections.abc import Iterable, Iterator
 
 from knative_stack.config.load import Stack
-from knative_stack.config.stack import StackConfig
+from knative_stack.config.stack import ProductConfig, StackConfig
+from knative_stack.config.workloads import WorkloadConfig
 from knative_stack.desired import enforce
 from knative_stack.desired.domains import domain_objects
 from knative_stack.desired.manifests import read_manifests
@@ -15,8 +16,9 @@ from knative_stack.desired.result import Desired
 from knative_stack.desired.secrets import secret_objects
 from knative_stack.desired.services import service_object, service_problems
 from knative_stack.desired.soundness import soundness_problems
-from knative_stack.errors import Advice, ConfigError, Key, Problem, StackError, dotted
+from knative_stack.errors import Advice, ConfigError, Key, Problem, StackError, choose_from, dotted
 from knative_stack.kinds import shape_mistakes
+from knative_stack.knative.catalog import addon_names
 from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.knative.settings.reading import Settings
 from knative_stack.kube.objects import Obj, ObjectRef, Objects
@@ -32,9 +34,7 @@ from knative_stack.transforms.restarts import restart_on_change
 from knative_stack.transforms.runtime_fields import undeclare_runtime_fields
 from knative_stack.transforms.scale import budget_of, new_budget
 from knative_stack.transforms.tls import serve_https
-from knative_stack.transforms.transform import Claims, Declared, Transform, run
-
-__all__ = ["Desired", "build", "load_desired"]
+from knative_stack.transforms.transform import Claims, Declared, Transform, run, under
 
 # An object that the config adds, after the key that adds it.
 Addition = tuple[Key, Obj]
@@ -45,18 +45,33 @@ def load_desired(stack: Stack, store: Store, scope_of: ScopeOf = without_cluster
 
     `scope_of` says whether a kind has namespaces, where neither Kubernetes nor one of the stack's CRDs defines it.
     """
+    return build(stack, release_of(stack, store), scope_of)
+
+
+def release_of(stack: Stack, store: Store) -> Release:
+    """Upstream's objects for each of the stack's products. Raises a ConfigError if one cannot be had."""
+
+    def load(at: Key, own: Store, version: str, addons: list[str], options: list[str]) -> Release:
+        try:
+            if unknown := set(addons) - set(known := addon_names(own.lock.product)):
+                raise StackError(f"there is no add-on {min(unknown)}.{choose_from(min(unknown), known)}")
+            return load_release(version, own, options)
+        except StackError as error:
+            key: Key = ()
+            if version not in own.lock.versions:
+                key = (*at, "version")
+            elif not set(addons) <= set(own.lock.options(version)):
+                key = (*at, "addons")
+            # A release that cannot be had must not hide the config's own mistakes.
+            raise ConfigError(stack.locate([*stack.problems, Problem(key, str(error))])) from None
+
     config = stack.config
-    try:
-        release = load_release(config.version, store, config.addons)
-    except StackError as error:
-        key: Key = ()
-        if config.version not in store.lock.versions:
-            key = ("version",)
-        elif not set(config.addons) <= set(store.lock.addons(config.version)):
-            key = ("addons",)
-        # A release that cannot be had must not hide the config's own mistakes.
-        raise ConfigError(stack.locate([*stack.problems, Problem(key, str(error))])) from None
-    return build(stack, release, scope_of)
+    release = load((), store, config.version, config.addons, config.options)
+    for product, section in config.products.items():
+        release = release.join(
+            load((product.name,), store.of(product), section.version, section.addons, section.addons)
+        )
+    return release
 
 
 def build(stack: Stack, release: Release, scope_of: ScopeOf = without_cluster) -> Desired:
@@ -66,14 +81,16 @@ def build(stack: Stack, release: Release, scope_of: ScopeOf = without_cluster) -
     desired.objects = {ref: desired.sources[ref] for ref in sorted(desired.sources, key=desired.stage)}
 
     problems += _apply(desired, _declared(config, desired), exclusive=True)
-    problems += gateway.image_problems(desired.objects, desired.claims)
+    problems += gateway.image_problems(release.ingress.gateway, desired.objects, desired.claims)
 
     problems += _apply(desired, _place_services(config, desired))
     problems += _apply(desired, _finish_jobs(desired))
     problems += _apply(desired, turn_on_flags(desired.objects, release.version, desired.causes))
     from_upstream = {ref: obj for ref, obj in desired.objects.items() if ref in release.objects}
     problems += _apply(desired, registry.use_mirror(config.registry, from_upstream))
-    problems += _apply(desired, restart_on_change(config, desired.objects))
+    problems += _apply(
+        desired, restart_on_change(config, desired.startup_settings, desired.objects, release.version_for)
+    )
 
     problems += soundness_problems(desired)
     mistakes = [problem for problem in problems if not isinstance(problem, Advice)]
@@ -85,7 +102,8 @@ def build(stack: Stack, release: Release, scope_of: ScopeOf = without_cluster) -
 
 def _additions(stack: Stack, release: Release, scope_of: ScopeOf) -> Iterator[Addition | Problem]:
     config = stack.config
-    yield from _new_budgets(config, release.objects)
+    for at, section, own in _sections(config, release):
+        yield from (((*at, *key), budget) for key, budget in _new_budgets(section.workloads, own.objects))
     for obj in enforce.enforcers(config.placement):
         yield enforce.CAUSE, obj
     for key, service in config.services.items():
@@ -99,9 +117,16 @@ def _additions(stack: Stack, release: Release, scope_of: ScopeOf) -> Iterator[Ad
     yield from read_manifests(config.manifests, stack.folder, defaults, release.objects.values(), scope_of)
 
 
-def _new_budgets(config: StackConfig, upstream: Objects) -> Iterator[Addition]:
+def _sections(config: StackConfig, release: Release) -> Iterator[tuple[Key, StackConfig | ProductConfig, Release]]:
+    """For each product: where its settings are in the config, those settings, and its own release."""
+    for own in release.by_product:
+        section = config.products.get(own.product)
+        yield ((own.product.name,), section, own) if section else ((), config, own)
+
+
+def _new_budgets(configs: dict[str, WorkloadConfig], upstream: Objects) -> Iterator[Addition]:
     """A disruption budget for each Deployment that should have one, and that upstream gives none."""
-    asking = [key for key, workload in config.workloads.items() if workload.disruption_budget]
+    asking = [key for key, workload in configs.items() if workload.disruption_budget]
     for name, ref in workloads.deployments(upstream).items():
         key = name if name in asking else workloads.DEFAULT
         if key in asking and not budget_of(ref, upstream):
@@ -110,21 +135,21 @@ def _new_budgets(config: StackConfig, upstream: Objects) -> Iterator[Addition]:
 
 def _declared(config: StackConfig, desired: Desired) -> Declared:
     release = desired.release
-    upstream, version = release.objects, release.version
-    new_budgets = {ref: desired.sources[ref] for ref, cause in desired.causes.items() if cause[0] == "workloads"}
+    upstream, ingress = release.objects, release.ingress
     yield from undeclare_runtime_fields(upstream)
     for ref in desired.jobs:
         yield keep_job(_cause_of_job(desired, ref), ref)
-    yield from configmaps.set_ingress_class(release.ingress_class)
-    yield from configmaps.set_keys(config.config_maps, upstream, version, release.ingress_class)
-    yield from gateway.shape_service(config.gateway)
-    yield from gateway.pin_image(config.gateway, upstream)
-    yield from workloads.configure_workloads(config.workloads, upstream | new_budgets, version)
+    yield from configmaps.set_ingress_class(ingress.class_name)
+    yield from gateway.configure_gateway(config.gateway, ingress, upstream)
+    for at, section, own in _sections(config, release):
+        budgets = {ref: desired.sources[ref] for ref, key in desired.causes.items() if key[-1] == "disruptionBudget"}
+        yield from under(at, configmaps.set_keys(section.config_maps, own.objects, own.version, ingress.class_name))
+        yield from under(at, workloads.configure_workloads(section.workloads, own.objects | budgets, own.version))
     yield from workloads.lower_minimum_kubernetes(config.kubernetes_min_version, upstream)
     yield from registry.override_images(config.registry, upstream)
     yield from registry.add_pull_secrets(config.registry, upstream)
     yield from registry.trust_ca(config.registry, upstream)
-    yield from serve_https(config, desired.sources, version)
+    yield from serve_https(config, ingress, desired.sources)
     yield from enforce.enforce_placement(config.placement)
     yield from apply_patches(config.patches, desired.sources, desired.causes)
     if config.approval.approvers and "required" not in config.approval.model_fields_set:
@@ -151,20 +176,17 @@ def _place_services(config: StackConfig, desired: Desired) -> Declared:
 def _add(desired: Desired, additions: Iterable[Addition | Problem]) -> list[Problem]:
     """Put the objects among the sources, and return the problems. A malformed object or a second copy is left out."""
     problems = []
-    # By label, which has no API group: patches and reports could not tell two objects with one label apart.
-    taken = {str(ref): ref for ref in desired.sources}
     for addition in additions:
         if isinstance(addition, Problem):
             problems.append(addition)
             continue
         cause, obj = addition
         ref = ObjectRef.of(obj)
-        if str(ref) in taken:
-            problems.append(Problem(cause, _second_copy(desired, taken[str(ref)])))
+        if ref in desired.sources:
+            problems.append(Problem(cause, _second_copy(desired, ref)))
         elif mistakes := shape_mistakes(obj):
             problems += [_malformed(cause, ref, mistake) for mistake in mistakes.values()]
         else:
-            taken[str(ref)] = ref
             desired.sources[ref] = obj
             desired.causes[ref] = cause
     return problems
@@ -195,6 +217,9 @@ def _apply(desired: Desired, declared: Iterable[Transform | Problem], *, exclusi
             problems.append(item)
         elif exclusive and (conflict := _conflict(item, desired.claims[item.target])):
             problems.append(conflict)
+        elif item.target not in desired.sources:
+            problems.append(Problem(item.cause, f"needs {item.target}, which {desired.release.version} does not have."))
+        # One that a patch leaves out has its advice already.
         elif item.target in desired.objects:
             desired.claims[item.target].add(item)
             by_target.setdefault(item.target, []).append(item)

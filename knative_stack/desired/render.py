@@ -12,7 +12,9 @@ from knative_stack.kube.objects import ObjectRef, to_yaml
 # How a later render knows its own files.
 _MARK = b"# Written by knative-stack render, which replaces or removes this file."
 _KUSTOMIZATION = "kustomization.yaml"
-_FILE_OF_STAGE = {stage: f"{stage.value}-{stage.name.lower()}.yaml" for stage in Stage}
+# Users' pipelines name these files, so neither the names nor their numbers can change.
+_FILES = ("crds", "namespaces", "foundation", "settings", "workloads", "webhooks", "extras", "services", "jobs")
+_FILE_OF_STAGE = {Stage[name.upper()]: f"{number}-{name}.yaml" for number, name in enumerate(_FILES, 1)}
 
 
 def render(desired: Desired, refs: Iterable[ObjectRef] | None = None) -> str:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from knative_stack.desired.stages import Stage, stage_of
 from knative_stack.errors import Key, Problem
-from knative_stack.knative.catalog import Part, StartupSetting, Webhook
+from knative_stack.knative.part import Part, StartupSetting, Webhook
 from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.kube.objects import ObjectRef, Objects, digest
 from knative_stack.kube.paths import Path

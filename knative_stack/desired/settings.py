@@ -7,10 +7,12 @@ from functools import cache
 import yaml
 
 from knative_stack.errors import Advice, Key, Problem, found, nearest
+from knative_stack.knative.catalog import settings_tables
 from knative_stack.knative.serving.names import KNATIVE_SERVICE, config_map
 from knative_stack.knative.serving.routing import domain_selectors, public_hosts
 from knative_stack.knative.settings.documents import is_host_name
-from knative_stack.knative.settings.reading import TABLE, Consequence, Rule, Setting, Settings
+from knative_stack.knative.settings.model import Consequence, Rule, Setting
+from knative_stack.knative.settings.reading import Settings
 from knative_stack.kube.objects import CONFIG_MAP, Obj, ObjectRef, Objects
 from knative_stack.kube.paths import Path, get
 from knative_stack.releases import Release
@@ -34,11 +36,11 @@ def settings_problems(
         upstream = release.objects.get(ref)
         if ref.type != CONFIG_MAP or upstream is None or obj is upstream:
             continue
-        data = obj.get("data") or {}
-        given = Settings.at(ref, data, release.version)
+        data, version = obj.get("data") or {}, release.version_for(ref)
+        given = Settings.at(ref, data, version)
         for key, value in data.items():
             if value != get(upstream, ("data", key)):
-                yield from _key_problems(cause_of(ref, ("data", key)), key, value, given, upstream, release.version)
+                yield from _key_problems(cause_of(ref, ("data", key)), key, value, given, upstream, version)
         for rule in given.broken_rules():
             causes = [cause_of(ref, ("data", name)) for key in rule.keys for name in given.spellings(key) or [key]]
             yield _problem(next(filter(None, causes), ("configMaps", ref.name)), _broken(rule, given), rule.if_wrong)
@@ -99,7 +101,7 @@ def _key_problems(
 
 
 def _is_yaml_file(key: str, upstream: Obj) -> bool:
-    """Whether the key is a YAML file that the release ships for a pod to mount, such as Envoy's bootstrap."""
+    """Whether the key is a YAML file that the release ships for a pod to mount, such as a proxy's bootstrap."""
     return key.endswith(".yaml") and get(upstream, ("data", key)) is not None
 
 
@@ -131,7 +133,7 @@ def _unread_key(cause: Key, key: str, given: Settings, upstream: Obj, version: s
 
 def _releases_that_read(name: str, key: str) -> str | None:
     """Such as "from 1.19 on", for a key that only some releases have."""
-    for row in TABLE.get(name, ()):
+    for row in settings_tables().get(name, ()):
         if isinstance(row, Setting) and row.covers(key):
             if row.since:
                 return "from {}.{} on".format(*row.since)

@@ -1,6 +1,6 @@
 """The order in which objects are applied."""
 
-from enum import IntEnum
+from enum import IntEnum, auto
 
 from knative_stack.kinds import kind_of
 from knative_stack.knative.serving.names import KNATIVE_SERVICE
@@ -9,22 +9,30 @@ from knative_stack.releases import Release
 
 
 class Stage(IntEnum):
-    """The number and the name are those of a file that `render --out` writes, so neither can change."""
+    """In the order in which they run. `stage_of` goes by the config alone, and only the planner uses the rest."""
 
-    CRDS = 1
-    NAMESPACES = 2
+    CRDS = auto()
+    NAMESPACES = auto()
+    # Before any object that it lists can exist.
+    INVENTORY = auto()
     # Accounts, roles, Services and whatever else a workload needs before it starts.
-    FOUNDATION = 3
+    FOUNDATION = auto()
     # What a webhook of the release has a say in, and what its pods read when they start.
-    SETTINGS = 4
-    WORKLOADS = 5
+    SETTINGS = auto()
+    WORKLOADS = auto()
     # These fail closed, so they come after the webhook's Deployment.
-    WEBHOOKS = 6
+    WEBHOOKS = auto()
+    # While their webhook is down, settings cannot be written until the workloads have mended it.
+    SETTINGS_AFTER_REPAIR = auto()
     # What the config adds, but for foundations and Knative Services.
-    EXTRAS = 7
-    SERVICES = 8
+    EXTRAS = auto()
+    # Extra objects that a webhook of the release judges, such as DomainMappings.
+    JUDGED_EXTRAS = auto()
+    SERVICES = auto()
+    # A feature flag can be turned off only after the Services that used it have been updated.
+    FLAGS_AFTER_SERVICES = auto()
     # The release's Jobs. They need every rollout to be over, and the webhooks to answer.
-    JOBS = 9
+    JOBS = auto()
 
 
 _STAGE_OF_TYPE = {CRD: Stage.CRDS, NAMESPACE: Stage.NAMESPACES, KNATIVE_SERVICE: Stage.SERVICES}

@@ -9,12 +9,9 @@ from typing import NamedTuple
 from knative_stack.changes import Action, ObjectChange
 from knative_stack.changes.deviations import Deviation
 from knative_stack.changes.summary import Change, Impact, Notice
-from knative_stack.checks import Facts
-from knative_stack.checks.findings import some
-from knative_stack.checks.services.defaults import reached_by_new_defaults
-from knative_stack.errors import count
-from knative_stack.forecast.restarts import changes_template, restarts_every_revision
-from knative_stack.forecast.rollouts import play
+from knative_stack.errors import count, some
+from knative_stack.forecast.facts import Facts
+from knative_stack.forecast.restarts import restarts_every_revision
 from knative_stack.knative.serving.names import (
     ACTIVATOR,
     CONFIGURATION,
@@ -28,7 +25,7 @@ from knative_stack.knative.serving.names import (
 from knative_stack.knative.serving.traffic import LATEST, REVISION_NAME, TRAFFIC, describe_traffic_change, shares, tags
 from knative_stack.knative.settings.reading import Settings
 from knative_stack.kube.objects import DEPLOYMENT, HPA, NAMESPACE, PDB, SERVICE, Obj, ObjectRef
-from knative_stack.kube.paths import Path, get, put, within
+from knative_stack.kube.paths import Path, changes_template, get, put, within
 from knative_stack.transforms.tls import EXTERNAL_TLS, HTTP_PROTOCOL, NETWORK, SCHEME
 
 _MAPPED_APP = ("spec", "ref", "name")
@@ -195,12 +192,12 @@ def _domains(facts: Facts) -> Iterator[Effect]:
 
 
 def _restarts(facts: Facts) -> Iterator[Effect]:
-    at_once, later = facts.changes.restarting_settings(), facts.changes.restarting_settings(later=True)
+    at_once, later = facts.restarting
     if (at_once or later) and facts.live.services:
         running = sum(len(pods) for pods in facts.live.service_pods.values())
         when = "" if at_once else " within ten hours"
         yield Effect(Notice.POSSIBLE, f"Restarts every app{when} ({_copies(running)}). Slow requests may be cut off.")
-    if reached := reached_by_new_defaults(facts):
+    if reached := facts.given_new_defaults:
         apps = some((f"the app {ref.key}" for ref in reached), _FEW)
         yield Effect(Notice.POSSIBLE, f"Gives new default settings to {apps}, which can restart for them.")
 
@@ -251,8 +248,7 @@ def _addresses(facts: Facts) -> Iterator[Effect]:
 
 
 def _room(facts: Facts) -> Iterator[Effect]:
-    outcome = play(facts)
-    cpu, memory = outcome.growth("cpu"), outcome.growth("memory")
+    cpu, memory = facts.room.growth("cpu"), facts.room.growth("memory")
     taken = []
     if cpu > 0:
         unit = "of a CPU core" if cpu < 1000 else "CPU core" if cpu == 1000 else "CPU cores"
@@ -261,8 +257,8 @@ def _room(facts: Facts) -> Iterator[Effect]:
         taken.append(f"{memory / 2**20:.0f} MiB of memory")
     if taken:
         yield Effect(Notice.UNLIKELY, f"Takes more room on the cluster's machines: {' and '.join(taken)}.")
-    if outcome.stuck:
-        names = some((rollout.ref for rollout in outcome.stuck), _FEW)
+    if facts.room.stuck:
+        names = some((rollout.ref for rollout in facts.room.stuck), _FEW)
         yield Effect(Notice.POSSIBLE, f"There is no room to start {names}, so the change would stop half-way.")
 
 
@@ -292,7 +288,7 @@ def _not_judged(facts: Facts, summary: Change) -> Iterator[Effect]:
             is_expected = ref in facts.desired.release.objects or ref.type in _HARMLESS_WHEN_NEW
             is_judged = is_expected or _has_gone_missing(facts, ref)
         else:
-            fields = zip(change.fields, summaries[str(ref)].fields, strict=True)
+            fields = zip(change.fields, summaries[facts.changes.target(ref)].fields, strict=True)
             is_judged = all(shown.upstream or _is_accounted_for(facts, ref, field) for field, shown in fields)
         if not is_judged:
             refs.append(ref)
@@ -351,9 +347,9 @@ def _ends_a_scheme(field: Deviation) -> bool:
 
 
 def _carries_requests(facts: Facts, deployment: ObjectRef) -> bool:
-    """Return whether it is the activator, or the gateway by which an ingress is recognised."""
-    gateways = [part.landmark for part in facts.desired.parts if part.ingress_class]
-    return deployment == ACTIVATOR or deployment in gateways
+    """Return whether it is the activator, or the ingress's gateway."""
+    gateway = facts.desired.release.ingress.gateway
+    return deployment in (ACTIVATOR, gateway and gateway.deployment)
 
 
 def _has_gone_missing(facts: Facts, ref: ObjectRef) -> bool:

@@ -1,22 +1,48 @@
-"""What the cluster will hold once the change is made, of the stack's objects and of others'."""
+"""A change, and what the cluster will hold once it is made, of the stack's objects and of others'."""
+
+from dataclasses import dataclass
+from functools import cached_property
 
 from knative_stack.changes import Action
-from knative_stack.checks.findings import Facts
-from knative_stack.kube.objects import ObjectRef, Objects
+from knative_stack.changes.changeset import ChangeSet
+from knative_stack.cluster.snapshot import Snapshot
+from knative_stack.config import Stack
+from knative_stack.desired import Desired
+from knative_stack.kube.objects import CONFIG_MAP, ObjectRef, Objects
+from knative_stack.kube.paths import get
 
 
-def is_deleted(facts: Facts, ref: ObjectRef) -> bool:
-    """Whether this change deletes the object."""
-    return facts.changes.action(ref) == Action.DELETE
+@dataclass(frozen=True)
+class Outlook:
+    stack: Stack
+    desired: Desired
+    live: Snapshot
+    changes: ChangeSet
 
+    @cached_property
+    def config_maps_after(self) -> Objects:
+        """Each desired ConfigMap, with the live keys too that the change leaves alone, such as one set by hand."""
+        after = {}
+        for ref, wanted in self.desired.objects.items():
+            if ref.type == CONFIG_MAP:
+                changed = {field.path for field in self.changes.fields(ref)}
+                live = get(self.live.objects.get(ref), ("data",)) or {}
+                kept = {key: text for key, text in live.items() if ("data", key) not in changed}
+                after[ref] = wanted | {"data": kept | (wanted.get("data") or {})}
+        return after
 
-def is_forbidden(facts: Facts, ref: ObjectRef) -> bool:
-    """Whether the gate asked for the object, or for all of its kind, and was not allowed to see it."""
-    lookups = (ref, ref._replace(name=""), ref._replace(namespace="", name=""))
-    return any(lookup in facts.live.forbidden for lookup in lookups)
+    def objects_after(self, kind: tuple[str, str]) -> Objects:
+        """The objects of the kind that are declared, and those of others that the gate has seen and that stay."""
+        known = self.live.others | self.live.services | self.desired.objects
+        return {ref: obj for ref, obj in known.items() if ref.type == kind and not self.is_deleted(ref)}
 
+    def will_exist(self, ref: ObjectRef) -> bool:
+        return ref in self.desired.objects or (ref in self.live.others and ref not in self.changes.objects)
 
-def objects_after(facts: Facts, kind: tuple[str, str]) -> Objects:
-    """The objects of the kind that are declared, and those of others that the gate has seen and that stay."""
-    known = facts.live.others | facts.live.services | facts.desired.objects
-    return {ref: obj for ref, obj in known.items() if ref.type == kind and not is_deleted(facts, ref)}
+    def is_deleted(self, ref: ObjectRef) -> bool:
+        return self.changes.action(ref) == Action.DELETE
+
+    def is_forbidden(self, ref: ObjectRef) -> bool:
+        """Whether the gate asked for the object, or for all of its kind, and was not allowed to see it."""
+        lookups = (ref, ref._replace(name=""), ref._replace(namespace="", name=""))
+        return any(lookup in self.live.forbidden for lookup in lookups)

@@ -6,14 +6,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from knative_stack.changes import Action
-from knative_stack.checks.after import config_maps_after
-from knative_stack.checks.findings import Facts
 from knative_stack.cluster.pods import Pod, pods_of
-from knative_stack.forecast.restarts import changes_template
+from knative_stack.forecast.outlook import Outlook
 from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.knative.serving.revision_pods import fewest_pods, revision_requests
 from knative_stack.kube.objects import DEPLOYMENT, Obj, ObjectRef, Objects
-from knative_stack.kube.paths import POD_SPEC, get
+from knative_stack.kube.paths import POD_SPEC, changes_template, get
 from knative_stack.kube.runtime import REPLICAS, autoscalers
 from knative_stack.kube.scheduling import Amounts, Node, eligible, fits, pod_requests
 from knative_stack.transforms.scale import MAX_REPLICAS, MIN_REPLICAS
@@ -56,10 +54,10 @@ def requested(pods: list[Pod]) -> dict[str, Amounts]:
     return used
 
 
-def play(facts: Facts) -> Room:
+def play(facts: Outlook) -> Room:
     """Return what is requested before and after the change, and the rollouts that find no room."""
-    outcome = Room(requested(facts.live.pods), requested(facts.live.pods))
-    used, settings = outcome.after, config_maps_after(facts)
+    room = Room(requested(facts.live.pods), requested(facts.live.pods))
+    used, settings = room.after, facts.config_maps_after
     waiting = [*_rollouts(facts, settings), *_by_new_settings(facts, settings)]
     # One rollout may free the room that another waits for, so all are tried until none gets any further.
     advanced = True
@@ -69,12 +67,12 @@ def play(facts: Facts) -> Room:
             if _advance(rollout, used):
                 advanced = True
         waiting = [rollout for rollout in waiting if rollout.new]
-    outcome.stuck = [rollout for rollout in waiting if rollout.new and rollout.nodes]
+    room.stuck = [rollout for rollout in waiting if rollout.new and rollout.nodes]
     # Their pods are counted all the same, so that the figures show what the change asks for.
-    for rollout in outcome.stuck:
+    for rollout in room.stuck:
         while rollout.new:
             _replace(rollout, _preferred(rollout, rollout.nodes, used), used)
-    return outcome
+    return room
 
 
 def _advance(rollout: Rollout, used: dict[str, Amounts]) -> bool:
@@ -110,7 +108,7 @@ def _remove(rollout: Rollout, used: dict[str, Amounts]) -> None:
     used[pod.node or ""].subtract(pod.requests)
 
 
-def _rollouts(facts: Facts, settings: Objects) -> Iterator[Rollout]:
+def _rollouts(facts: Outlook, settings: Objects) -> Iterator[Rollout]:
     """Yield a rollout for each workload that the change alters, or whose HPA it alters."""
     desired, changes = facts.desired.objects, facts.changes
     scaled = autoscalers(desired)
@@ -139,13 +137,13 @@ def _rollouts(facts: Facts, settings: Objects) -> Iterator[Rollout]:
         yield Rollout(ref, running[staying:], number - staying, requests, eligible(spec, facts.live.nodes), surges)
 
 
-def _running_pods(facts: Facts, ref: ObjectRef) -> list[Pod]:
+def _running_pods(facts: Outlook, ref: ObjectRef) -> list[Pod]:
     if ref.type == KNATIVE_SERVICE:
         return list(facts.live.service_pods.get(ref.key, []))
     return pods_of(facts.live.objects[ref], facts.live.pods) if ref in facts.live.objects else []
 
 
-def _replaces_pods(facts: Facts, ref: ObjectRef) -> bool:
+def _replaces_pods(facts: Outlook, ref: ObjectRef) -> bool:
     """Return whether all the workload's pods are new afterwards."""
     change = facts.changes.objects.get(ref)
     if change and change.action in (Action.CREATE, Action.REPLACE):
@@ -153,7 +151,7 @@ def _replaces_pods(facts: Facts, ref: ObjectRef) -> bool:
     return changes_template(field.path for field in facts.changes.fields(ref))
 
 
-def _replicas(facts: Facts, ref: ObjectRef, wanted: Obj, hpa: Obj | None) -> int:
+def _replicas(facts: Outlook, ref: ObjectRef, wanted: Obj, hpa: Obj | None) -> int:
     """Return how many pods the Deployment has afterwards."""
     number = get(wanted, REPLICAS)
     if number is None:
@@ -176,12 +174,12 @@ def _surges(deployment: Obj, replicas: int) -> bool:
     return unavailable == 0
 
 
-def _by_new_settings(facts: Facts, settings: Objects) -> Iterator[Rollout]:
+def _by_new_settings(facts: Outlook, settings: Objects) -> Iterator[Rollout]:
     """Yield a rollout for each Service, whoever deployed it, to which the settings give more pods or other requests."""
     if not any(map(facts.changes.alters, settings)):
         return
     for ref, service in facts.live.services.items():
-        if _replaces_pods(facts, ref) or facts.changes.action(ref) == Action.DELETE:
+        if _replaces_pods(facts, ref) or facts.is_deleted(ref):
             continue
         running, requests = _running_pods(facts, ref), revision_requests(service, settings)
         old = running if requests != revision_requests(service, facts.live.objects) else []

@@ -1,11 +1,12 @@
 """What a part of the install states about itself."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
-from knative_stack.kube.objects import Obj, ObjectRef
+from knative_stack.knative.settings.model import Minor, Table
+from knative_stack.kube.objects import CONFIG_MAP, Obj, ObjectRef
 from knative_stack.kube.paths import Item, Path, get
 
 VERSION_LABEL = "app.kubernetes.io/version"
@@ -24,7 +25,7 @@ class Webhook:
     def judges(self, ref: ObjectRef) -> bool:
         """Whether writing this object needs the webhook to answer."""
         if ref.group == "":
-            return "" in self.groups and ref.kind == "ConfigMap" and ref.namespace == self.deployment.namespace
+            return "" in self.groups and ref.type == CONFIG_MAP and ref.namespace == self.deployment.namespace
         return ref.group in self.groups
 
     @property
@@ -53,11 +54,7 @@ class StartupSetting:
         return key != "_example" and any(fnmatchcase(key, pattern) for pattern in self.keys)
 
 
-def _no_exports(objects: Mapping[ObjectRef, Obj]) -> Obj:
-    return {}
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Part:
     """One release file, and what the rest of the program must know to install it.
 
@@ -77,24 +74,22 @@ class Part:
     landmark_api_version: str = "apps/v1"
     # The name under `addons` that selects the part. Without one, the part is always installed.
     addon: str | None = None
-    # Whether its releases are numbered apart from Serving's, so that `releases lock` can be given another number.
+    # Whether its releases are numbered apart from its product's, so that `releases lock` can be given another number.
     has_own_version: bool = False
-    # Whether it owns every CRD of the release, whichever file has it. Its own file then has nothing else.
+    # Whether it owns every CRD of its product, whichever file has it. Its own file then has nothing else.
     owns_crds: bool = False
     # Where its pods run.
     namespaces: tuple[str, ...] = ()
     webhooks: tuple[Webhook, ...] = ()
     # What its controllers write at run time, besides the fields of its webhooks. These are never declared.
     runtime_fields: Mapping[ObjectRef, tuple[Path, ...]] = field(default_factory=dict)
+    # The keys of its ConfigMaps. One outside Serving's namespace goes by `namespace/name`.
+    settings: Table = field(default_factory=dict)
     startup_settings: tuple[StartupSetting, ...] = ()
     # The `generateName` of each Job that runs once for each version, after the rollouts. Other Jobs never run.
     jobs: tuple[str, ...] = ()
-    # For an ingress: the class by which Knative hands it the routes.
-    ingress_class: str | None = None
     # For an autoscaler: the class by which a Service asks for it.
     autoscaler_class: str | None = None
-    # Gives the part's stack outputs, from the desired objects.
-    exports: Callable[[Mapping[ObjectRef, Obj]], Obj] = _no_exports
 
     @property
     def asset(self) -> str:
@@ -106,6 +101,22 @@ class Part:
         if self.landmark.name in self.jobs:
             return self.landmark._replace(name=job_name(self.landmark.name, version))
         return self.landmark
+
+
+@dataclass(frozen=True, eq=False)
+class Product:
+    """Parts that are released together. Each states its own settings, workloads and webhooks, and one owns the CRDs."""
+
+    # Its section of the config and of the lock, which have its version. Serving's are the top level of each.
+    name: str
+    title: str
+    # A cluster that has this Deployment has the product, in that namespace and at the version of its label.
+    controller: ObjectRef
+    parts: list[Part]
+    # From each minor version on, the oldest Kubernetes that it starts on.
+    minimum_kubernetes: Mapping[Minor, str]
+    # The newest release that this table and those of the settings follow.
+    newest_known: Minor
 
 
 def job_name(generate_name: str, version: str) -> str:

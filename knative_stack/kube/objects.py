@@ -4,6 +4,8 @@ import hashlib
 import json
 import re
 import shlex
+from collections import Counter
+from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
 
 import yaml
@@ -47,6 +49,11 @@ class ObjectRef(NamedTuple):
         """Of a kind that Kubernetes itself defines."""
         return "." not in self.group or self.group in _BUILT_IN_GROUPS
 
+    @property
+    def qualified(self) -> str:
+        """The label with the kind's group, as kubectl writes it: `Service.serving.knative.dev/shop/web`."""
+        return f"{self.kind}.{self.group}/{self.key}" if self.group else str(self)
+
     def kubectl(self, verb: str, context: str) -> str:
         """The start of a kubectl command on this object, quoted for a shell."""
         resource = f"{self.kind.lower()}.{self.group}".removesuffix(".")
@@ -79,6 +86,13 @@ SERVICE_ACCOUNT = ("", "ServiceAccount")
 STATEFUL_SET = ("apps", "StatefulSet")
 VOLUME = ("", "PersistentVolume")
 WEBHOOK_KINDS = [("admissionregistration.k8s.io", f"{each}WebhookConfiguration") for each in ("Mutating", "Validating")]
+
+
+def targets_of(refs: Iterable[ObjectRef]) -> dict[ObjectRef, str]:
+    """What reports and the config call each object: `Kind/namespace/name`, with the group if two would share that."""
+    short = {ref: str(ref) for ref in refs}
+    uses = Counter(short.values())
+    return {ref: text if uses[text] == 1 else ref.qualified for ref, text in short.items()}
 
 
 def labels(obj: Obj) -> dict[str, str]:

@@ -3,7 +3,7 @@
 import copy
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from knative_stack.kube.objects import Obj, canonical_json
@@ -214,3 +214,8 @@ def differences(old: Any, new: Any, path: Path = ()) -> Iterator[tuple[Path, Ord
     orders = [item.value for item in before if item in after], [item.value for item in after if item in before]
     if orders[0] != orders[1]:
         yield path, orders
+
+
+def changes_template(paths: Iterable[Path]) -> bool:
+    """Whether any of the paths is in a pod template, so that changing it replaces the pods."""
+    return any(within(path, ("spec", "template")) for path in paths)

@@ -51,6 +51,8 @@ class Entry:
     pinned: Sequence[Path] = ()
     # Pinned fields that must be as a new object would have them.
     assumed: Sequence[Path] = ()
+    # What the config calls the object.
+    target: str = ""
 
 
 @dataclass(frozen=True)
@@ -172,7 +174,7 @@ def _unlisted(ref: ObjectRef, entry: Entry, effects: list[Difference]) -> Stoppe
     if entry.listed == Listed.NOTHING:
         way_on = "Declare the values that it has, or remove by hand what should go. Then run `up` again."
     else:
-        discards = [{"target": str(ref), "path": show(effect.path, quote=False)} for effect in effects]
+        discards = [{"target": entry.target or str(ref), "path": show(effect.path, quote=False)} for effect in effects]
         way_on = f"To keep these values, declare them. To give them up: knative-stack:discard: {json.dumps(discards)}"
     start = f"Pulumi would update {ref} in ways that the report does not list. It was not touched."
     return StoppedError("\n".join([start, *lines, f"  {way_on}"]))

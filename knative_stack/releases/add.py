@@ -6,8 +6,8 @@ import yaml
 
 from knative_stack.errors import StackError
 from knative_stack.files import write_atomically
-from knative_stack.knative.catalog import PARTS, Part
-from knative_stack.knative.part import VERSION_LABEL
+from knative_stack.knative.catalog import parts_of, select_parts
+from knative_stack.knative.part import VERSION_LABEL, Part
 from knative_stack.kube.objects import CRD, ObjectRef, digest, labels
 from knative_stack.releases.download import MissingFileError, download
 from knative_stack.releases.lock import VERSION, LockedFile, asset_url
@@ -18,8 +18,8 @@ from knative_stack.releases.store import Store, sha256
 def lock_release(store: Store, version: str, own_versions: Mapping[str, str] | None = None) -> bool:
     """Download, inspect and lock the file of every part. Returns whether the lock gained anything.
 
-    `own_versions` gives, by part name, the version of a part that is not numbered like Serving.
-    An add-on whose file the source does not have is left out, and a later run adds it.
+    `own_versions` gives, by part name, the version of a part that is not numbered like its product.
+    An optional part whose file the source does not have is left out, and a later run adds it.
     """
     own_versions = own_versions or {}
     for given in (version, *own_versions.values()):
@@ -28,20 +28,21 @@ def lock_release(store: Store, version: str, own_versions: Mapping[str, str] | N
     locked = store.lock.entry(version)
     documents: dict[LockedFile, list[Document]] = {}
     contents: dict[LockedFile, bytes] = {}
-    for part in PARTS:
+    for part in parts_of(store.lock.product):
         tag = own_versions.get(part.name) or (locked[part.file].tag if part.file in locked else version)
         url = asset_url(part, tag)
         try:
             content = download(url, store.progress)
         except MissingFileError:
-            if not part.addon:
+            if part in select_parts((), store.lock.product):
                 raise
-            store.progress(f"The source has no {part.asset} for {tag}, so the add-on {part.addon} is skipped.")
+            what = f"the add-on {part.addon}" if part.addon else part.title
+            store.progress(f"The source has no {part.asset} for {tag}, so {what} is skipped.")
             continue
         parsed = _inspect(content, part, version, tag)
         file = LockedFile(version, part.file, url, sha256(content), digest([document.value for document in parsed]))
         documents[file], contents[file] = parsed, content
-    assemble(documents)  # Raises if the files contradict each other.
+    assemble(store.lock.product, documents)  # Raises if the files contradict each other.
     for file in contents:
         _refuse_changed_file(locked.get(file.name), file)
     added = [file for file in contents if file.name not in locked]

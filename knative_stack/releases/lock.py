@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -10,7 +10,9 @@ from typing import Any
 
 from knative_stack.errors import StackError
 from knative_stack.files import write_atomically
-from knative_stack.knative.catalog import PARTS, Part, select_parts
+from knative_stack.knative.catalog import all_parts, option_of, parts_of, select_parts
+from knative_stack.knative.part import Part, Product
+from knative_stack.knative.serving.product import SERVING
 
 FORMAT = 1
 PROJECT_LOCK = "releases.lock.json"
@@ -23,7 +25,7 @@ _SHA256 = re.compile(r"[0-9a-f]{64}")
 
 @dataclass(frozen=True)
 class LockedFile:
-    """One part's file, in one release of Serving."""
+    """One part's file, in one release of its product."""
 
     version: str
     # The part's `file`.
@@ -36,11 +38,11 @@ class LockedFile:
     @property
     def part(self) -> Part:
         """The part whose file this is."""
-        return next(part for part in PARTS if part.file == self.name)
+        return next(part for part in all_parts() if part.file == self.name)
 
     @property
     def tag(self) -> str:
-        """The file's own version, which for some parts need not be Serving's."""
+        """The file's own version, which for some parts need not be the product's."""
         return self.url.split("/")[-2].removeprefix("knative-")
 
 
@@ -62,17 +64,17 @@ def asset_url(part: Part, version: str) -> str:
 
 
 class Lock:
-    """The package's lock and the project's, read as one."""
+    """One product's releases in the package's lock and the project's, read as one."""
 
-    def __init__(self, project: Path) -> None:
-        self.path = project / PROJECT_LOCK
-        self.packaged = _read(_PACKAGED_LOCK)
-        self.own = _read(self.path) if self.path.exists() else {}
+    def __init__(self, project: Path, product: Product = SERVING) -> None:
+        self.path, self.product = project / PROJECT_LOCK, product
+        self.packaged = _read(_PACKAGED_LOCK, product)
+        self.own = _read(self.path, product) if self.path.exists() else {}
         for version in self.packaged.keys() & self.own.keys():
             if _contradict(self.packaged[version], self.own[version]):
                 raise StackError(
-                    f"{self.path} and knative-stack's own lock have different checksums for Serving {version}. "
-                    "Find out why, then remove the project's entry."
+                    f"{self.path} and knative-stack's own lock have different checksums for "
+                    f"{product.name.title()} {version}. Find out why, then remove the project's entry."
                 )
 
     @property
@@ -92,20 +94,20 @@ class Lock:
         day = json.loads(_PACKAGED_LOCK.read_bytes())["supportEnds"].get(f"{major}.{minor}")
         return date.fromisoformat(day) if day else None
 
-    def addons(self, version: str) -> list[str]:
-        """The add-ons that are locked for the version."""
+    def options(self, version: str) -> list[str]:
+        """The add-ons and the ingresses whose files are locked for the version."""
         entry = self.entry(version)
-        return [part.addon for part in PARTS if part.addon and part.file in entry]
+        return [option for part in parts_of(self.product) if part.file in entry and (option := option_of(part))]
 
-    def files(self, version: str, addons: Iterable[str] = ()) -> list[LockedFile]:
-        """The files of the parts that are always installed and of the named add-ons, in apply order."""
+    def files(self, version: str, options: Collection[str] = ()) -> list[LockedFile]:
+        """The files of the parts that are always installed and of the options, in apply order."""
         entry = self.entry(version)
         if not entry:
             raise StackError(
                 f"{version} is not a locked release. Locked: {', '.join(self.versions)}.\n"
                 f"  To add one: knative-stack releases lock VERSION"
             )
-        parts = select_parts(addons)
+        parts = select_parts(options, self.product)
         for part in parts:
             if part.file not in entry:
                 raise StackError(
@@ -120,12 +122,17 @@ class Lock:
         releases = {}
         for version in sorted(self.own, key=version_key):
             releases[version] = {name: _as_json(file) for name, file in self.own[version].items()}
-        write_atomically(self.path, json.dumps({"format": FORMAT, "releases": releases}, indent=2).encode() + b"\n")
+        lock = json.loads(self.path.read_bytes()) if self.path.exists() else {"format": FORMAT, "releases": {}}
+        write_atomically(self.path, json.dumps(lock | {_key_of(self.product): releases}, indent=2).encode() + b"\n")
+
+
+def _key_of(product: Product) -> str:
+    return "releases" if product is SERVING else product.name
 
 
 def _contradict(one: LockedFiles, other: LockedFiles) -> bool:
     """Whether two locks of one version differ in a file that the version alone decides."""
-    shared = [part.file for part in PARTS if not part.has_own_version and part.file in one and part.file in other]
+    shared = one.keys() & other.keys() & {part.file for part in all_parts() if not part.has_own_version}
     return any(one[name].sha256 != other[name].sha256 for name in shared)
 
 
@@ -133,20 +140,21 @@ def _as_json(file: LockedFile) -> dict[str, str]:
     return {"url": file.url, "sha256": file.sha256, "parsedSha256": file.parsed_sha256}
 
 
-def _read(path: Path) -> dict[str, LockedFiles]:
+def _read(path: Path, product: Product) -> dict[str, LockedFiles]:
     try:
         lock = json.loads(path.read_bytes())
         if lock["format"] != FORMAT:
             raise StackError(f"{path} has format {lock['format']}, and this knative-stack reads {FORMAT}. Upgrade it.")
-        return {version: _read_entry(version, files) for version, files in lock["releases"].items()}
+        releases = lock["releases"] if product is SERVING else lock.get(_key_of(product), {})
+        return {version: _read_entry(version, files, product) for version, files in releases.items()}
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         reason = f"{error} is missing" if isinstance(error, KeyError) else error
         raise StackError(f"{path} is not a release lock: {reason}. Restore it from version control.") from None
 
 
-def _read_entry(version: str, files: Any) -> LockedFiles:
+def _read_entry(version: str, files: Any, product: Product) -> LockedFiles:
     """An add-on's file may be absent. A file of a part that is not known here is kept, for a newer knative-stack."""
-    for part in select_parts():
+    for part in select_parts((), product):
         if part.file not in files:
             raise KeyError(part.file)
     entry = {}

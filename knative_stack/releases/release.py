@@ -3,7 +3,7 @@
 import contextlib
 import json
 import re
-from collections.abc import Container, Iterable
+from collections.abc import Collection, Container
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -11,24 +11,15 @@ import yaml
 
 from knative_stack.errors import StackError
 from knative_stack.files import write_atomically
-from knative_stack.knative.catalog import Part, Webhook
-from knative_stack.knative.part import job_name
+from knative_stack.knative.catalog import option_of
+from knative_stack.knative.ingress import INGRESSES, ingress_among
+from knative_stack.knative.ingress.model import Ingress
+from knative_stack.knative.part import Part, Product, Webhook, job_name
 from knative_stack.kube.objects import CRD, Obj, ObjectRef, Objects, canonical_json
 from knative_stack.kube.paths import get, put
 from knative_stack.releases.lock import LockedFile, version_key
 from knative_stack.releases.store import Store, sha256
 from knative_stack.releases.support import end_of_support
-
-# From each minor version of Serving on, the oldest Kubernetes that it starts on.
-_MINIMUM_KUBERNETES = {
-    (1, 15): "1.28",
-    (1, 17): "1.30",
-    (1, 18): "1.31",
-    (1, 19): "1.32",
-    (1, 21): "1.33",
-    (1, 22): "1.34",
-}
-NEWEST_KNOWN_MINOR = (1, 23)
 
 GENERATE_NAME = ("metadata", "generateName")
 
@@ -42,10 +33,12 @@ class Document(NamedTuple):
 
 @dataclass(frozen=True)
 class Release:
-    """Upstream's objects for the selected parts of one version."""
+    """Upstream's objects for the selected parts of one product's version, or of Serving's `joined` with others."""
 
+    product: Product
     version: str
     parts: list[Part]
+    ingress: Ingress = INGRESSES[0]
     objects: Objects = field(default_factory=dict)
     # The part that owns each object.
     owners: dict[ObjectRef, Part] = field(default_factory=dict)
@@ -57,11 +50,22 @@ class Release:
     unsupported: str | None = None
     # Whether the lock has the day on which that support ends.
     has_known_lifetime: bool = False
+    joined: tuple["Release", ...] = ()
 
     @property
-    def addons(self) -> list[str]:
-        """The names of the add-ons among the parts."""
-        return [part.addon for part in self.parts if part.addon]
+    def by_product(self) -> tuple["Release", ...]:
+        """The release of each product by itself, Serving's first."""
+        return self.joined or (self,)
+
+    def version_for(self, ref: ObjectRef) -> str:
+        """The version of the product that has the object."""
+        return next((each.version for each in self.joined if ref in each.objects), self.version)
+
+    def join(self, other: "Release") -> "Release":
+        """This release with another product's."""
+        fields = ("objects", "owners", "texts", "left_out")
+        both: Obj = {name: getattr(self, name) | getattr(other, name) for name in fields}
+        return replace(self, parts=self.parts + other.parts, joined=(*self.by_product, other), **both)
 
     @property
     def webhooks(self) -> list[Webhook]:
@@ -69,37 +73,33 @@ class Release:
         return [webhook for part in self.parts for webhook in part.webhooks]
 
     @property
-    def ingress_class(self) -> str:
-        """The class of the one part that is an ingress."""
-        return next(part.ingress_class for part in self.parts if part.ingress_class)
-
-    @property
     def minimum_kubernetes(self) -> str | None:
         """The oldest Kubernetes that the release starts on, or None for a release older than any that is known."""
         minor = version_key(self.version)[:2]
-        for since, oldest in reversed(_MINIMUM_KUBERNETES.items()):
+        for since, oldest in reversed(list(self.product.minimum_kubernetes.items())):
             if since <= minor:
                 return oldest
         return None
 
 
-def load_release(version: str, store: Store, addons: Iterable[str] = ()) -> Release:
-    """The parts of the version that are always installed, and the named add-ons."""
-    release = assemble({file: _documents(file, store) for file in store.lock.files(version, addons)})
-    is_known = store.lock.support_ends(version) is not None
-    return replace(release, unsupported=end_of_support(version, store.lock), has_known_lifetime=is_known)
+def load_release(version: str, store: Store, options: Collection[str] = ()) -> Release:
+    """The parts of the version that are always installed, and those of the options."""
+    release = assemble(
+        store.lock.product, {file: _documents(file, store) for file in store.lock.files(version, options)}
+    )
+    is_known, unsupported = store.lock.support_ends(version) is not None, end_of_support(version, store.lock)
+    return replace(release, ingress=ingress_among(options), unsupported=unsupported, has_known_lifetime=is_known)
 
 
-def load_installed_release(version: str, store: Store, live: Container[ObjectRef]) -> Release:
-    """The version with those of its locked add-ons that are among the `live` objects."""
-    files = store.lock.files(version, store.lock.addons(version))
-    installed = [file.part.addon for file in files if file.part.addon and file.part.landmark_in(version) in live]
-    return load_release(version, store, installed)
+def installed_options(version: str, store: Store, live: Container[ObjectRef]) -> list[str]:
+    """The version's locked add-ons and ingresses that are among the `live` objects."""
+    parts = [file.part for file in store.lock.files(version, store.lock.options(version))]
+    return [option for part in parts if (option := option_of(part)) and part.landmark_in(version) in live]
 
 
-def assemble(files: dict[LockedFile, list[Document]]) -> Release:
+def assemble(product: Product, files: dict[LockedFile, list[Document]]) -> Release:
     """The files' objects as one release. An object that two files have must be the same in both."""
-    release = Release(next(iter(files)).version, [file.part for file in files])
+    release = Release(product, next(iter(files)).version, [file.part for file in files])
     owner_of_crds = next(part for part in release.parts if part.owns_crds)
     first_seen: dict[ObjectRef, str] = {}
     for file, documents in files.items():

@@ -2,12 +2,14 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from knative_stack.errors import StackError
 from knative_stack.files import cache_folder, write_atomically
-from knative_stack.knative.catalog import PARTS
+from knative_stack.knative.catalog import parts_of
+from knative_stack.knative.part import Product
+from knative_stack.knative.serving.product import SERVING
 from knative_stack.releases.lock import VERSION, Lock, LockedFile
 
 
@@ -17,13 +19,19 @@ def sha256(content: bytes) -> str:
 
 
 class Store:
-    """Gives the locked files of one project, verified, and downloads those that it lacks."""
+    """Gives the locked files of one project and product, verified, and downloads those that it lacks."""
 
-    def __init__(self, project: Path, progress: Callable[[str], None] = lambda _: None) -> None:
-        self.lock = Lock(project)
+    def __init__(
+        self, project: Path, progress: Callable[[str], None] = lambda _: None, product: Product = SERVING
+    ) -> None:
+        self.lock = Lock(project, product)
         self.vendor = project.absolute() / "vendor"
         self.folder = Path(os.environ.get("KNATIVE_STACK_CACHE") or cache_folder() / "releases").expanduser().absolute()
         self.progress = progress
+
+    def of(self, product: Product) -> "Store":
+        """The same project's store of another product."""
+        return self if product is self.lock.product else Store(self.vendor.parent, self.progress, product)
 
     def stored(self, file: LockedFile) -> Path:
         """The file's place in the shared store."""
@@ -45,9 +53,9 @@ class Store:
                 return path, _verified(file, path.read_bytes(), str(path), f"To replace it: {repair}")
         return self.stored(file), self._download(file)
 
-    def pull(self, version: str, *, vendor: bool = False, addons: Iterable[str] = ()) -> None:
+    def pull(self, version: str, *, vendor: bool = False, options: Collection[str] = ()) -> None:
         """Put the release's files in the store, and with `vendor` in that folder too, in place of damaged ones."""
-        for file in self.lock.files(version, addons):
+        for file in self.lock.files(version, options):
             in_store, in_vendor = _read_intact(file, self.stored(file)), _read_intact(file, self.vendored(file))
             content = in_store or in_vendor or self._download(file)
             if not in_store:
@@ -61,7 +69,7 @@ class Store:
     def prune_vendor(self) -> list[Path]:
         """Remove the release files of versions that the lock no longer lists, and return their paths."""
         unlisted = []
-        for part in PARTS:
+        for part in parts_of(self.lock.product):
             for path in self.vendor.glob(f"*/{part.file}"):
                 version = path.parent.name
                 if VERSION.fullmatch(version) and version not in self.lock.versions:

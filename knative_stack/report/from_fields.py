@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from knative_stack.approval.checked import changes_pods, is_image, is_split, kind_named_in
 from knative_stack.changes import Action
 from knative_stack.changes.summary import Change, FieldChange, Impact, Notice, ObjectSummary
-from knative_stack.checks.findings import some
+from knative_stack.errors import some
 from knative_stack.forecast.impact import signers
 from knative_stack.kube.paths import POD_SPEC, leaves, show
 

@@ -11,10 +11,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import yaml
 
-from knative_stack.knative.catalog import PARTS
 from knative_stack.releases import Store, load_release, release_paths
 from tests import made_up_part
 from tests.e2e.observe import items, one, pods, state, until
+from tests.made_up_part import PARTS
 
 CRD = "services.serving.knative.dev"
 JOB = "storage-version-migration-serving-v1-22-0"
@@ -148,7 +148,7 @@ def test_a_made_up_part_locks_takes_the_mirror_installs_previews_empty_and_is_ca
     made_up_part.write_mirror(project.folder / "mirror", Store(project.folder), "v1.22.0")
     shutil.copy(made_up_part.__file__, project.folder)
     program = project.folder / "__main__.py"
-    addition = "import made_up_part\nmade_up_part.SERVING.parts.append(made_up_part.LANTERN)\n"
+    addition = "import made_up_part\nmade_up_part.PARTS.append(made_up_part.LANTERN)\n"
     program.write_text(addition + program.read_text())
     project.env["KNATIVE_STACK_CACHE"] = str(project.folder / "store")
     project.env["KNATIVE_STACK_MIRROR"] = str(project.folder / "mirror")

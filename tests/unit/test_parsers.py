@@ -9,7 +9,9 @@ from knative_stack.config.pulumi_files import Project
 from knative_stack.config.sources import read_written
 from knative_stack.config.yamlfile import YamlFile, as_kubectl_reads, as_pulumi_reads, parse_yaml
 from knative_stack.errors import ConfigError
-from knative_stack.knative.settings.reading import TABLE, Setting, Settings
+from knative_stack.knative.catalog import settings_tables
+from knative_stack.knative.settings.model import Setting
+from knative_stack.knative.settings.reading import Settings
 from knative_stack.kube.paths import Item, get, put, put_all
 from knative_stack.kube.quantity import canonical, is_quantity, value_of
 
@@ -88,7 +90,7 @@ def test_putting_many_fields_is_putting_each_and_leaves_the_original(values):
     assert given_object == original()
 
 
-ROWS = {row.form: (name, row) for name, rows in TABLE.items() for row in rows if isinstance(row, Setting)}
+ROWS = {row.form: (name, row) for name, rows in settings_tables().items() for row in rows if isinstance(row, Setting)}
 TEMPLATE = ["{{", "}}", "{{-", "-}}", ".Name", "if ", "end", "/*", "*/", '"', "`", "'", "(", ")"]
 DOCUMENT = ["{", "}", "[", "]", ":", ": ", ",", "&a ", "*a", "!!", "selector", "null", "[" * 100]
 VALUE = ["s", "ms", "h", "m", "Mi", "0x", "p", "inf", "nan", "true", "enabled", "/", "://", "@", "%"]

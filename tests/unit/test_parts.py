@@ -9,10 +9,9 @@ from harness import ROOT
 from knative_stack.capture import describe
 from knative_stack.desired import load_desired
 from knative_stack.desired.stages import Stage
-from knative_stack.knative.catalog import PARTS
 from knative_stack.releases import Store
 from tests import made_up_part
-from tests.made_up_part import CONFIGURATION, CONTROLLER, LANTERN, SETTINGS
+from tests.made_up_part import CONFIGURATION, CONTROLLER, LANTERN, PARTS, SETTINGS
 from tests.unit.cluster_model import cluster
 
 

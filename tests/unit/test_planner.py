@@ -3,10 +3,11 @@ import dataclasses
 import pytest
 import yaml
 
+from knative_stack.desired.stages import Stage
 from knative_stack.knative.serving.names import INVENTORY, KNATIVE_SERVICE, WEBHOOK, config_map
 from knative_stack.kube.objects import ObjectRef
 from knative_stack.kube.paths import put
-from knative_stack.planner import StepName, dry_run_would_mislead, plan_steps
+from knative_stack.planner import dry_run_would_mislead, plan_steps
 from tests.unit.cluster_model import cluster, facts
 
 WEB = ObjectRef(*KNATIVE_SERVICE, "default", "web")
@@ -34,10 +35,10 @@ def test_every_object_is_in_one_step_and_a_first_install_writes_the_settings_bef
     assert sorted(ref for step in steps for ref in step.refs) == sorted([*known.desired.objects, INVENTORY])
     names = "CRDS NAMESPACES INVENTORY FOUNDATION SETTINGS WORKLOADS WEBHOOKS SERVICES"
     assert [step.name.name for step in steps] == names.split()
-    assert [step.name for step in steps if step.needs_webhooks] == [StepName.SERVICES]
+    assert [step.name for step in steps if step.needs_webhooks] == [Stage.SERVICES]
 
 
-@pytest.mark.parametrize(("available", "name"), [(1, StepName.SETTINGS), (0, StepName.SETTINGS_AFTER_REPAIR)])
+@pytest.mark.parametrize(("available", "name"), [(1, Stage.SETTINGS), (0, Stage.SETTINGS_AFTER_REPAIR)])
 def test_with_the_webhook_down_the_settings_wait_for_it_and_have_no_dry_run(real, stack_of, release, available, name):
     live = cluster(stack_of(), release)
     live = with_webhook(live, facts(stack_of(), release, live).desired, available)
@@ -54,7 +55,7 @@ def test_a_flag_is_turned_on_before_the_services_and_off_after_them(stack_of, re
         assert dry_run_would_mislead(known, WEB)
         return steps_by_object(known)[config_map("config-features")].name
 
-    assert flags_step(PLAIN, TOLERANT) < StepName.SERVICES < flags_step(TOLERANT, PLAIN)
+    assert flags_step(PLAIN, TOLERANT) < Stage.SERVICES < flags_step(TOLERANT, PLAIN)
 
 
 def test_only_the_extras_that_knatives_webhook_judges_wait_for_it(real, stack_of, release, tmp_path):

@@ -5,6 +5,7 @@ import pytest
 from knative_stack.cluster.probe import probe
 from knative_stack.cluster.waits import is_temporary, probe_obstacle
 from knative_stack.errors import StackError
+from knative_stack.knative.ingress.kourier import KOURIER
 from knative_stack.kube.objects import ObjectRef
 from tests.unit.scripted_api import NO_ANSWER, domain_mapping, knative_service, scripted_api, status
 
@@ -42,14 +43,14 @@ def test_each_declared_host_is_asked_for_at_its_own_gateway(api):
     }
     desired = declared(api.objects)
     api.objects.append(knative_service("theirs"))
-    result = probe(api.client, desired)
+    result = probe(api.client, desired, KOURIER.entrances)
     assert (result.routed, result.failures) == ([host for _, host in api.routes], [])
-    assert probe_obstacle(api.client, desired) is None
+    assert probe_obstacle(api.client, desired, KOURIER.entrances) is None
 
 
 def test_a_domain_that_leads_to_users_code_is_left_alone(api):
     api.objects = [domain_mapping("plain.example.org", to="v1")]
-    assert probe(api.client, declared(api.objects)).failures == []
+    assert probe(api.client, declared(api.objects), KOURIER.entrances).failures == []
 
 
 @pytest.mark.parametrize(
@@ -65,7 +66,7 @@ def test_a_domain_that_leads_to_users_code_is_left_alone(api):
 )
 def test_a_host_that_is_not_routed_is_named_with_the_answer(api, answer, expected):
     api.routes[PUBLIC] = answer
-    reason, final = probe_obstacle(api.client, declared(api.objects))
+    reason, final = probe_obstacle(api.client, declared(api.objects), KOURIER.entrances)
     assert reason.startswith(
         "Service/default/web: the probe for web.default.example.com through Service/kourier-system/"
     )
@@ -75,20 +76,20 @@ def test_a_host_that_is_not_routed_is_named_with_the_answer(api, answer, expecte
 
 def test_a_redirect_to_https_counts_only_while_the_cluster_local_host_is_served(api):
     api.routes[PUBLIC] = (301, b"", {"Location": "https://127.0.0.1:9/"})
-    assert probe(api.client, declared(api.objects)).failures == []
+    assert probe(api.client, declared(api.objects), KOURIER.entrances).failures == []
     api.routes[LOCAL] = (503, b"no healthy upstream")
-    assert len(probe(api.client, declared(api.objects)).failures) == 1
+    assert len(probe(api.client, declared(api.objects), KOURIER.entrances).failures) == 1
 
 
 def test_a_stack_with_no_service_still_learns_whether_the_gateway_answers(api):
-    assert probe(api.client, declared([])).failures == []
+    assert probe(api.client, declared([]), KOURIER.entrances).failures == []
     api.otherwise = status(503, "no endpoints available")
-    first = probe(api.client, declared([])).failures[0]
+    first = probe(api.client, declared([]), KOURIER.entrances).failures[0]
     assert first == "Service/kourier-system/kourier does not answer the probe: no endpoints available"
 
 
 def test_a_service_with_no_address_is_not_passed_over(api):
-    assert probe(api.client, declared([knative_service("new")])).failures == [
+    assert probe(api.client, declared([knative_service("new")]), KOURIER.entrances).failures == [
         "Service/default/new has no address to probe yet."
     ]
 
@@ -97,6 +98,6 @@ def test_a_service_with_no_address_is_not_passed_over(api):
 def test_the_api_servers_refusal_is_an_error_and_not_the_gateways_failure(api, code, temporary):
     api.otherwise = status(code)
     with pytest.raises(StackError, match="The probe was not sent") as caught:
-        probe(api.client, declared([]))
+        probe(api.client, declared([]), KOURIER.entrances)
     assert is_temporary(caught.value) == temporary
     assert ("services/proxy" in str(caught.value)) == (code == 403)

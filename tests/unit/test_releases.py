@@ -8,7 +8,7 @@ import pytest
 
 from harness.sample import sample_workload, write_part, write_sample
 from knative_stack.errors import StackError
-from knative_stack.knative.serving.product import HPA
+from knative_stack.kube.objects import HPA
 from knative_stack.releases import Store, load_release, release_paths
 
 

@@ -7,7 +7,9 @@ from hypothesis import strategies as st
 
 from knative_stack.desired import build
 from knative_stack.desired.settings import Note
-from knative_stack.knative.settings.reading import TABLE, Setting, Settings
+from knative_stack.knative.catalog import settings_tables
+from knative_stack.knative.settings.model import Setting
+from knative_stack.knative.settings.reading import Settings
 from knative_stack.kube.objects import CONFIG_MAP
 from knative_stack.releases import Store, load_release
 
@@ -186,7 +188,7 @@ def test_every_example_of_every_locked_release_is_read_and_valid(real, version, 
     assert unread <= {"extauthz-pack-as-byte"}
 
 
-ROWS = [(name, row.key) for name, rows in TABLE.items() for row in rows if isinstance(row, Setting)]
+ROWS = [(name, row.key) for name, rows in settings_tables().items() for row in rows if isinstance(row, Setting)]
 PIECES = [
     "{{",
     "}}",

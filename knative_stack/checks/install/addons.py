@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 
 from knative_stack.changes import Action
-from knative_stack.checks.findings import Facts, Finding, note, some, warn
+from knative_stack.checks.findings import Finding, note, warn
 from knative_stack.config import Stack
 from knative_stack.desired import Desired
 from knative_stack.desired.addons import asks_for, missing_addons
-from knative_stack.knative.catalog import PARTS, Part
-from knative_stack.knative.part import version_of
+from knative_stack.errors import some
+from knative_stack.forecast.facts import Facts
+from knative_stack.knative.part import Part, version_of
+from knative_stack.knative.serving.product import SERVING
 from knative_stack.kube.objects import Listing, ObjectRef
 
 
@@ -25,7 +27,7 @@ def check_addons(facts: Facts) -> Iterator[Finding]:
             yield from _warn_if_left_behind(facts, part)
         elif part.landmark not in facts.live.forbidden or is_stacks_own:
             yield from _warn_of_services_without_autoscaler(facts, part)
-    for part in PARTS:
+    for part in SERVING.parts:
         yield from _point_out_copy_in_manifests(facts, part)
     for job in facts.desired.jobs:
         yield from _note_run(facts, job)

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from knative_stack.checks.findings import Facts, Finding, some, warn
+from knative_stack.checks.findings import Finding, warn
 from knative_stack.checks.install.stopped import stopped_deployments
 from knative_stack.checks.nodes.capacity import reserve_problem
 from knative_stack.cluster.pods import Pod, pods_of, running_digests
+from knative_stack.errors import some
+from knative_stack.forecast.facts import Facts
 from knative_stack.forecast.rollouts import requested
 from knative_stack.kinds import not_ready
 from knative_stack.knative.catalog import is_webhook_configuration
-from knative_stack.knative.ingress.kourier import GATEWAY, GATEWAY_CONTAINER, GATEWAY_IMAGE
+from knative_stack.knative.ingress.model import Gateway
 from knative_stack.knative.part import has_rules
 from knative_stack.kube.objects import CRD, DEPLOYMENT, SERVICE, Obj, ObjectRef, condition
 from knative_stack.kube.paths import POD_SPEC, containers, get
@@ -43,7 +45,7 @@ def health_problems(
             yield "\n".join([f"{ref}: {shown(problem, live)}", *causes.get(ref, ())])
         if ref.type == DEPLOYMENT:
             for pod in pods_of(live, facts.live.pods):
-                yield from (f"{ref}: {difference}" for difference in _pod_differences(ref, pod, wanted))
+                yield from (f"{ref}: {difference}" for difference in _pod_differences(facts, pod, wanted))
     for ref in facts.changes.retained:
         yield f"{ref}: it carries the stack's label, and is not declared"
     for ref in stopped_deployments(facts):
@@ -87,7 +89,7 @@ def _lacks_its_address(service: Obj) -> bool:
     return is_load_balancer and not addresses
 
 
-def _pod_differences(ref: ObjectRef, pod: Pod, deployment: Obj) -> Iterator[str]:
+def _pod_differences(facts: Facts, pod: Pod, deployment: Obj) -> Iterator[str]:
     """Where one of Knative's own pods is not what its Deployment declares, as after an admission webhook changed it."""
     if not pod.whole:
         return
@@ -98,16 +100,17 @@ def _pod_differences(ref: ObjectRef, pod: Pod, deployment: Obj) -> Iterator[str]
         for name, amount in wanted.items():
             if actual[name] != amount:
                 yield f"{pod} requests {show_amount(name, actual[name])} of {name}, not {show_amount(name, amount)}"
-    if ref == GATEWAY:
-        yield from _other_digests(pod, pod.whole, str(get(deployment, GATEWAY_IMAGE)))
+    gateway = facts.desired.release.ingress.gateway
+    if gateway and ObjectRef.of(deployment) == gateway.deployment:
+        yield from _other_digests(pod, gateway, str(get(deployment, gateway.image)))
 
 
-def _other_digests(pod: Pod, whole: Obj, declared_image: str) -> Iterator[str]:
+def _other_digests(pod: Pod, gateway: Gateway, declared_image: str) -> Iterator[str]:
     pinned = declared_image.partition("@")[2]
     if not pinned:
         return
     # Where the kubelet reports no digest, the pod's own image is all there is to go by.
-    image = str(get(whole["spec"], GATEWAY_IMAGE[len(POD_SPEC) :]))
-    for digest in running_digests([pod], GATEWAY_CONTAINER) or {image.rpartition("@")[2]}:
+    image = str(get(pod.whole, ("spec", *gateway.image[len(POD_SPEC) :])))
+    for digest in running_digests([pod], gateway.container) or {image.rpartition("@")[2]}:
         if digest != pinned:
             yield f"{pod} runs {digest}, not {pinned}"

@@ -2,26 +2,35 @@
 
 from collections.abc import Iterator
 
-from knative_stack.checks.findings import Facts, Finding, note, refuse, some, warn
+from knative_stack.checks.findings import Finding, note, refuse, warn
+from knative_stack.errors import some
+from knative_stack.forecast.facts import Facts
 from knative_stack.knative.part import version_of
 from knative_stack.knative.serving.names import CONTROLLER, MIN_VERSION_VARIABLE
 from knative_stack.knative.serving.product import STORAGE_MIGRATION
-from knative_stack.knative.settings.reading import NEWEST_READ
-from knative_stack.kube.objects import CRD, DEPLOYMENT
+from knative_stack.knative.settings.model import minor_of
+from knative_stack.kube.objects import CRD, DEPLOYMENT, Objects
 from knative_stack.kube.paths import Item, containers, get
+from knative_stack.releases import Release
 from knative_stack.releases.lock import version_key
-from knative_stack.releases.release import NEWEST_KNOWN_MINOR
 
 
-def check_step(facts: Facts) -> Iterator[Finding]:
+def check_releases(facts: Facts) -> Iterator[Finding]:
+    """Judge each product's version by the one that is installed, by the tables, and by the cluster's Kubernetes."""
+    for release in facts.desired.release.by_product:
+        yield from _check_step(release, facts.live.objects)
+        yield from _warn_if_unknown(release)
+        yield from _check_kubernetes(facts, release)
+
+
+def _check_step(release: Release, live: Objects) -> Iterator[Finding]:
     """Refuse to skip a minor version. Every Deployment counts: an interrupted upgrade leaves them at two versions."""
-    desired, live = facts.desired, facts.live.objects
-    target = desired.release.version
-    versions = {ref: version_of(live[ref]) for ref in desired.release.objects if ref.type == DEPLOYMENT and ref in live}
+    target = release.version
+    versions = {ref: version_of(live[ref]) for ref in release.objects if ref.type == DEPLOYMENT and ref in live}
     if unlabelled := [ref for ref, version in versions.items() if not version]:
         yield warn(f"The version of {some(unlabelled)} is unknown, so the step to {target} is not checked.")
     # An add-on that was left behind for several versions stores nothing, and has no other way to catch up.
-    installed = {version for ref, version in versions.items() if version and not desired.release.owners[ref].addon}
+    installed = {version for ref, version in versions.items() if version and not release.owners[ref].addon}
     for version in sorted(installed):
         if _is_too_far(version, target):
             yield refuse(
@@ -53,30 +62,23 @@ def note_end_of_support(facts: Facts) -> Iterator[Finding]:
         yield note(sentence)
 
 
-def warn_of_unknown_release(facts: Facts) -> Iterator[Finding]:
+def _warn_if_unknown(release: Release) -> Iterator[Finding]:
     """Say what is not checked for a release that is newer than the tables."""
-    release = facts.desired.release
-    minor, unknown = version_key(release.version)[:2], []
-    if minor > NEWEST_KNOWN_MINOR:
-        unknown.append("the oldest Kubernetes that it starts on")
-    if minor > NEWEST_READ:
-        unknown.append("its new settings and flags, and what a change of those restarts")
-    if unknown and not release.has_known_lifetime:
-        unknown.append("when its support ends")
-    if unknown:
+    if minor_of(release.version) > release.product.newest_known:
+        lifetime = "" if release.has_known_lifetime else "; when its support ends"
         yield warn(
-            f"{release.version} is newer than this knative-stack, which cannot check {'; '.join(unknown)}. "
+            f"{release.version} is newer than this knative-stack, which cannot check the oldest Kubernetes that it "
+            f"starts on; its new settings and flags, and what a change of those restarts{lifetime}. "
             "Read its release notes, or upgrade knative-stack."
         )
 
 
-def check_kubernetes(facts: Facts) -> Iterator[Finding]:
+def _check_kubernetes(facts: Facts, release: Release) -> Iterator[Finding]:
     """Refuse a Kubernetes on which the pods would exit, and warn of one that only an override lets them run on."""
-    release, running = facts.desired.release, facts.live.kubernetes
-    supported = release.minimum_kubernetes
+    running, supported = facts.live.kubernetes, release.minimum_kubernetes
     if not supported:
         return
-    needed = _oldest_that_all_start_on(facts, supported)
+    needed = _oldest_that_all_start_on(facts, release, supported)
     if version_key(running) < version_key(needed):
         major, minor, _ = version_key(running)
         yield refuse(
@@ -87,10 +89,10 @@ def check_kubernetes(facts: Facts) -> Iterator[Finding]:
         yield warn(f"{release.version} supports Kubernetes from {supported} on, and this is {running}.")
 
 
-def _oldest_that_all_start_on(facts: Facts, supported: str) -> str:
+def _oldest_that_all_start_on(facts: Facts, release: Release, supported: str) -> str:
     """The highest minimum among the release's containers. Each has the supported one unless a variable overrides it."""
     minimums = []
-    for ref, upstream in facts.desired.release.objects.items():
+    for ref, upstream in release.objects.items():
         for path in containers(upstream):
             if container := get(facts.desired.objects.get(ref), path):
                 override = get(container, ("env", Item("name", MIN_VERSION_VARIABLE), "value"))

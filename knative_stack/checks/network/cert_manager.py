@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from knative_stack.checks.after import config_maps_after
-from knative_stack.checks.findings import Facts, Finding, note, refuse, some, warn
+from knative_stack.checks.findings import Finding, note, refuse, warn
 from knative_stack.desired import Desired
+from knative_stack.errors import some
+from knative_stack.forecast.facts import Facts
 from knative_stack.knative.settings.reading import Settings
 from knative_stack.kube.objects import CRD, Listing, ObjectRef, Objects
 from knative_stack.kube.paths import POD_METADATA, get
@@ -41,7 +42,7 @@ def lookups(desired: Desired) -> Listing:
 
 def check_cert_manager(facts: Facts) -> Iterator[Finding]:
     """Refuses a TLS switch that is on after the change, whoever set it, unless cert-manager is there or declared."""
-    after = config_maps_after(facts)
+    after = facts.config_maps_after
     network = Settings.of(after, "config-network")
     switches = some(network.spellings(key)[0] for key in _switches_on(after))
     if not switches:
@@ -49,7 +50,7 @@ def check_cert_manager(facts: Facts) -> Iterator[Finding]:
     crds = _crds_to_find(facts.desired)
     if facts.live.forbidden.intersection(crds):
         yield note(f"Not checked, because you may not read CRDs: whether cert-manager is there for {switches}.")
-    elif missing := [crd for crd in crds if not _will_exist(facts, crd)]:
+    elif missing := [crd for crd in crds if not facts.will_exist(crd)]:
         yield refuse(
             f"config-network has {switches}, which needs cert-manager, and {missing[0]} is neither on the cluster "
             "nor declared. Routes would freeze, and at its next start Knative's controller would exit.\n"
@@ -87,7 +88,7 @@ def _check_issuers(facts: Facts, after: Objects) -> Iterator[Finding]:
     for issuer, keys in _cluster_issuers(after).items():
         is_known = issuer in looked_up and issuer not in facts.live.forbidden
         is_left_to_tls_check = tls is not None and tls.cluster_issuer == issuer.name
-        if not is_known or is_left_to_tls_check or _will_exist(facts, issuer):
+        if not is_known or is_left_to_tls_check or facts.will_exist(issuer):
             continue
         lack = f"{issuer} is neither on the cluster nor declared"
         remedy = f"Create it, or name another in config-certmanager's {some(keys)}."
@@ -95,10 +96,6 @@ def _check_issuers(facts: Facts, after: Objects) -> Iterator[Finding]:
             yield refuse(f"{lack}. Without its certificates every route would freeze. {remedy}")
         else:
             yield warn(f"{lack}, so no Service will get its certificate. {remedy}")
-
-
-def _will_exist(facts: Facts, ref: ObjectRef) -> bool:
-    return ref in facts.desired.objects or (ref in facts.live.others and ref not in facts.changes.objects)
 
 
 def _has_controller(facts: Facts) -> bool:

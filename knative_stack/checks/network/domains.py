@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from knative_stack.checks.findings import Facts, Finding, refuse, some, warn
+from knative_stack.checks.findings import Finding, refuse, warn
 from knative_stack.config import Stack
 from knative_stack.desired import Desired
-from knative_stack.errors import choose_from
-from knative_stack.forecast.outlook import is_deleted, objects_after
+from knative_stack.errors import choose_from, some
+from knative_stack.forecast.facts import Facts
 from knative_stack.knative.serving.names import (
     DOMAIN_CLAIM,
     DOMAIN_MAPPING,
@@ -34,7 +34,7 @@ def check_domains(facts: Facts) -> Iterator[Finding]:
 
 def _refuse_held_domains(facts: Facts) -> Iterator[Finding]:
     """The stack may move a claim of its own to another namespace, unless somebody else's mapping relies on it."""
-    mappings = objects_after(facts, DOMAIN_MAPPING)
+    mappings = facts.objects_after(DOMAIN_MAPPING)
     for ref, claim in facts.desired.objects.items():
         if ref.type != DOMAIN_CLAIM or ref not in facts.live.objects:
             continue
@@ -49,11 +49,11 @@ def _refuse_held_domains(facts: Facts) -> Iterator[Finding]:
 
 
 def _refuse_missing_services(facts: Facts) -> Iterator[Finding]:
-    services = [ref.key for ref in objects_after(facts, KNATIVE_SERVICE)]
+    services = [ref.key for ref in facts.objects_after(KNATIVE_SERVICE)]
     for domain, entry in facts.stack.config.domains.items():
         if entry.service in services:
             continue
-        if is_deleted(facts, ObjectRef(*KNATIVE_SERVICE, *entry.service.split("/"))):
+        if facts.is_deleted(ObjectRef(*KNATIVE_SERVICE, *entry.service.split("/"))):
             yield refuse(
                 f"domains.{domain}: this change deletes its Service, {entry.service}. "
                 "Remove the domain too, or point it at another Service."
@@ -72,7 +72,7 @@ def _warn_of_deleted_services(facts: Facts) -> Iterator[Finding]:
         if ref.type != DOMAIN_MAPPING or ref.name in facts.stack.config.domains:
             continue
         service = mapped_service(mapping)
-        if service and is_deleted(facts, service):
+        if service and facts.is_deleted(service):
             domains.setdefault(service, []).append(ref.name)
     for service, names in domains.items():
         yield warn(f"{service} is deleted, so requests to {some(names)} will fail.")

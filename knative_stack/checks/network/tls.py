@@ -3,14 +3,12 @@
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
-from knative_stack.checks.after import config_maps_after
-from knative_stack.checks.findings import Facts, Finding, note, refuse, some, warn
+from knative_stack.checks.findings import Finding, note, refuse, warn
 from knative_stack.checks.objects.references import secrets_to_be_made
 from knative_stack.config import Stack
 from knative_stack.desired import Desired
-from knative_stack.errors import StackError
-from knative_stack.forecast.outlook import is_forbidden, objects_after
-from knative_stack.knative.ingress.kourier import INGRESS_CONTROLLER, INGRESS_SETTINGS
+from knative_stack.errors import StackError, some
+from knative_stack.forecast.facts import Facts
 from knative_stack.knative.serving.names import DOMAIN_MAPPING, KNATIVE_SERVICE
 from knative_stack.knative.serving.routing import mapped_certificate, public_hosts
 from knative_stack.kube.certificates import CERTIFICATE_KEY, PRIVATE_KEY, Certificate, read_certificate
@@ -40,7 +38,8 @@ def _certificate_users(stack: Stack, desired: Desired) -> dict[ObjectRef, list[O
     """For each Secret with a certificate, the declared objects that name it."""
     users: dict[ObjectRef, list[ObjectRef]] = {}
     if stack.config.tls and stack.config.tls.secret:
-        users[shared_certificate(stack.config.tls.secret)] = [INGRESS_SETTINGS, INGRESS_CONTROLLER]
+        places = desired.release.ingress.certificate_fields
+        users[shared_certificate(stack.config.tls.secret)] = [each.holder for each in places]
     for ref, obj in desired.objects.items():
         if ref.type == DOMAIN_MAPPING and (secret := mapped_certificate(obj)):
             users.setdefault(secret, []).append(ref)
@@ -52,8 +51,8 @@ def _check_issuer(facts: Facts) -> Iterator[Finding]:
     if not tls or not tls.cluster_issuer:
         return
     ref = ObjectRef(*CLUSTER_ISSUER, "", tls.cluster_issuer)
-    issuer = objects_after(facts, CLUSTER_ISSUER).get(ref)
-    if is_forbidden(facts, ref):
+    issuer = facts.objects_after(CLUSTER_ISSUER).get(ref)
+    if facts.is_forbidden(ref):
         yield note(f"tls.clusterIssuer: whether {ref} exists was not checked, because reading it is forbidden.")
     elif not issuer:
         yield refuse(
@@ -65,7 +64,7 @@ def _check_issuer(facts: Facts) -> Iterator[Finding]:
 
 
 def _check_secret(facts: Facts, ref: ObjectRef, users: list[ObjectRef]) -> Iterator[Finding]:
-    secret = objects_after(facts, SECRET).get(ref)
+    secret = facts.objects_after(SECRET).get(ref)
     if not secret:
         yield from _check_missing(facts, ref, users)
         return
@@ -84,7 +83,7 @@ def _check_secret(facts: Facts, ref: ObjectRef, users: list[ObjectRef]) -> Itera
 
 def _check_missing(facts: Facts, ref: ObjectRef, users: list[ObjectRef]) -> Iterator[Finding]:
     """The certificate of `tls.secret` is one of the references that `check_references` follows."""
-    if is_forbidden(facts, ref) or ref in secrets_to_be_made(facts.desired):
+    if facts.is_forbidden(ref) or ref in secrets_to_be_made(facts.desired):
         return
     for user in users:
         if user.type == DOMAIN_MAPPING:
@@ -132,11 +131,11 @@ def _hosts_served_with(facts: Facts, secret: ObjectRef) -> list[str]:
     tls = facts.stack.config.tls
     shared = shared_certificate(tls.secret) if tls and tls.secret else None
     hosts = []
-    for ref, mapping in objects_after(facts, DOMAIN_MAPPING).items():
+    for ref, mapping in facts.objects_after(DOMAIN_MAPPING).items():
         if (mapped_certificate(mapping) or shared) == secret:
             hosts.append(ref.name)
     if secret == shared:
-        config_maps = config_maps_after(facts)
-        for service in objects_after(facts, KNATIVE_SERVICE).values():
+        config_maps = facts.config_maps_after
+        for service in facts.objects_after(KNATIVE_SERVICE).values():
             hosts += public_hosts(service, config_maps)
     return sorted(set(hosts))

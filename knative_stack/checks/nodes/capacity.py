@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from knative_stack.checks.findings import Facts, Finding, note, refuse, some, warn
-from knative_stack.errors import count
-from knative_stack.forecast.rollouts import Room, play
+from knative_stack.checks.findings import Finding, note, refuse, warn
+from knative_stack.errors import count, some
+from knative_stack.forecast.facts import Facts
+from knative_stack.forecast.rollouts import Room
 from knative_stack.kube.objects import Obj
 from knative_stack.kube.paths import POD_SPEC, get
 from knative_stack.kube.quantity import show_amount
@@ -20,20 +21,20 @@ _NO_ROOM = ("Insufficient", "Too many pods")
 
 def check_capacity(facts: Facts) -> Iterator[Finding]:
     """Yield how each node's requests change, which rollouts find no room, and whether the reserve stays free."""
-    outcome, nodes = play(facts), facts.live.nodes
+    room, nodes = facts.room, facts.live.nodes
     for node in nodes:
         for resource, title in _TITLES.items():
-            old = show_amount(resource, outcome.before[node.name][resource])
-            new = show_amount(resource, outcome.after[node.name][resource])
+            old = show_amount(resource, room.before[node.name][resource])
+            new = show_amount(resource, room.after[node.name][resource])
             if old != new:
-                room = show_amount(resource, node.allocatable[resource])
-                yield note(f"{title} requested on {node.name}: {old} → {new} of {room}")
-    for rollout in outcome.stuck:
+                total = show_amount(resource, node.allocatable[resource])
+                yield note(f"{title} requested on {node.name}: {old} → {new} of {total}")
+    for rollout in room.stuck:
         yield warn(
             f"{rollout.ref}: no node has room for a new pod ({_size(rollout.requests)}) beside those that run. "
             "`up` would wait ten minutes for it, and fail. Make room first."
         )
-    yield from _check_reserve(facts.stack.config.capacity.reserve, nodes, outcome)
+    yield from _check_reserve(facts.stack.config.capacity.reserve, nodes, room)
 
 
 def reserve_problem(reserve: Mapping[str, str], nodes: list[Node], used: Mapping[str, Amounts]) -> str | None:
@@ -52,14 +53,14 @@ def reserve_problem(reserve: Mapping[str, str], nodes: list[Node], used: Mapping
     return f"a pod of {_size(wanted)} fits on no node: {left}"
 
 
-def _check_reserve(reserve: Mapping[str, str], nodes: list[Node], outcome: Room) -> Iterator[Finding]:
+def _check_reserve(reserve: Mapping[str, str], nodes: list[Node], room: Room) -> Iterator[Finding]:
     """Yield a refusal if the change is why the reserve is not free, and a warning if it is not free anyway."""
-    if not (problem := reserve_problem(reserve, nodes, outcome.after)):
+    if not (problem := reserve_problem(reserve, nodes, room.after)):
         return
     open_nodes = [node.name for node in eligible({}, nodes)]
-    growth = [outcome.growth(resource, open_nodes) for resource in reserve]
+    growth = [room.growth(resource, open_nodes) for resource in reserve]
     takes_room, frees_room = max(growth) > 0, min(growth) < 0
-    fitted_before = not reserve_problem(reserve, nodes, outcome.before)
+    fitted_before = not reserve_problem(reserve, nodes, room.before)
     # Moving pods about can split up the free room, though they request no more.
     if takes_room or (fitted_before and not frees_room):
         yield refuse(

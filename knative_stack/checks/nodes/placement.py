@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from knative_stack.changes import Action
-from knative_stack.checks.findings import Facts, Finding, note, refuse, some, warn
+from knative_stack.checks.findings import Finding, note, refuse, warn
 from knative_stack.config import StackConfig
 from knative_stack.desired.enforce import POLICY
-from knative_stack.errors import count
+from knative_stack.errors import count, some
+from knative_stack.forecast.facts import Facts
 from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.kube.objects import DEPLOYMENT, Obj
 from knative_stack.kube.paths import POD_SPEC, get
@@ -66,7 +67,7 @@ def warn_of_misplaced(facts: Facts) -> Iterator[Finding]:
             f"Under the enforced placement, new pods of Service/{key} can run on no node.{reasons}\n"
             "  Change that Service's own rules, or the placement. Do not delete its running pods."
         )
-    every_pod_moves = placement.enforce and facts.changes.restarting_settings()
+    every_pod_moves = placement.enforce and facts.restarting.at_once
     if every_pod_moves:
         return
     redeployed = {

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from knative_stack.changes import Action
-from knative_stack.changes.changeset import names
 from knative_stack.changes.deviations import Deviation
 from knative_stack.changes.outcomes import Outcome
-from knative_stack.checks.findings import Facts, Finding, note, refuse, some, warn
+from knative_stack.checks.findings import Finding, note, refuse, warn
 from knative_stack.checks.objects.keeping import HandEdit, config_line, config_that_keeps, other_way_to_keep
 from knative_stack.config.stack import Discard
-from knative_stack.errors import found
+from knative_stack.errors import found, some
+from knative_stack.forecast.facts import Facts
 from knative_stack.kube.display import masked, short_path
 from knative_stack.kube.objects import ObjectRef
 from knative_stack.kube.paths import Path, get, show
@@ -17,7 +17,7 @@ from knative_stack.kube.paths import Path, get, show
 
 def check_hand_edits(facts: Facts) -> Iterator[Finding]:
     """Warn of each hand edit, and refuse to lose one that `discard` does not name."""
-    discards = facts.stack.config.discard
+    discards, names = facts.stack.config.discard, facts.changes.discards
     used: list[Discard] = []
     keepable: list[HandEdit] = []
     any_is_lost = False
@@ -68,7 +68,8 @@ def _finding(facts: Facts, ref: ObjectRef, edit: Deviation, outcome: Outcome, ho
         return warn(f"{what}. It stays, but the config does not have it.{keep}")
     if outcome == Outcome.EDIT_AT_RISK:
         return warn(f"{what}. The next update of the object would delete it.{keep}")
-    discard = config_line(facts, "discard", [{"target": str(ref), "path": show(edit.path, quote=False)}])
+    entry = {"target": facts.changes.target(ref), "path": show(edit.path, quote=False)}
+    discard = config_line(facts, "discard", [entry])
     return refuse(f"{what}, and this change would delete it.{keep}\n  To give it up: {discard}")
 
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from knative_stack.changes.deviations import Deviation, covers
-from knative_stack.checks.findings import Facts
 from knative_stack.config import validate
 from knative_stack.desired import build
 from knative_stack.errors import ConfigError, dotted
+from knative_stack.forecast.facts import Facts
 from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.kube.display import MASK, masked
 from knative_stack.kube.objects import CONFIG_MAP, Obj, ObjectRef, Objects, to_yaml
@@ -62,7 +62,7 @@ def _renames_container(facts: Facts, ref: ObjectRef, edit: Deviation) -> bool:
 
 
 def _sections(facts: Facts, edits: Sequence[HandEdit]) -> Obj:
-    names = {ref: name for name, ref in config_names(facts.desired.release.objects, CONFIG_MAP).items()}
+    names = {ref: name for name, ref in config_names(facts.desired.release.by_product[0].objects, CONFIG_MAP).items()}
     config_maps: Obj = {}
     patches: Objects = {}
     for ref, edit in edits:
@@ -70,7 +70,8 @@ def _sections(facts: Facts, edits: Sequence[HandEdit]) -> Obj:
             config_maps.setdefault(names[ref], {})[edit.path[-1]] = edit.live
         else:
             patches[ref] = put(patches.get(ref, {}), edit.path, edit.live)
-    sections = {"configMaps": config_maps, "patches": [{"target": str(ref), "patch": p} for ref, p in patches.items()]}
+    entries = [{"target": facts.changes.target(ref), "patch": patch} for ref, patch in patches.items()]
+    sections = {"configMaps": config_maps, "patches": entries}
     return {section: value for section, value in sections.items() if value}
 
 

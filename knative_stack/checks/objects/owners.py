@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from knative_stack.changes import Action
 from knative_stack.changes.owners import Owner, other_owner, other_stack
-from knative_stack.checks.findings import Facts, Finding, refuse, some
+from knative_stack.checks.findings import Finding, refuse
 from knative_stack.checks.objects.removals import removals_line
-from knative_stack.errors import count
+from knative_stack.errors import count, some
+from knative_stack.forecast.facts import Facts
 from knative_stack.knative.serving.names import RECEIPT
 from knative_stack.kube.objects import ObjectRef
 
@@ -29,7 +30,7 @@ def check_owners(facts: Facts) -> Iterator[Finding]:
         if change.action == Action.DELETE and (owner := other_owner(live.objects[ref], None, label)):
             yield refuse(
                 f"{_owns(owner)} {ref} now, and this change would delete it.\n"
-                f"  To leave it to them: {removals_line(ref, 'keep')}"
+                f"  To leave it to them: {removals_line(facts, ref, 'keep')}"
             )
 
 

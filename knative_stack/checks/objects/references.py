@@ -3,17 +3,16 @@
 import re
 from collections.abc import Iterator
 
-from knative_stack.checks.findings import Facts, Finding, note, refuse, some, warn
+from knative_stack.checks.findings import Finding, note, refuse, warn
 from knative_stack.checks.network import cert_manager
 from knative_stack.config import Stack
 from knative_stack.desired import Desired
+from knative_stack.errors import some
+from knative_stack.forecast.facts import Facts
 from knative_stack.kinds import kind_of
 from knative_stack.kinds.references import Reference, references
-from knative_stack.knative.ingress.kourier import INGRESS_CONTROLLER, INGRESS_SETTINGS
-from knative_stack.knative.serving.names import SERVING_NAMESPACE
-from knative_stack.knative.settings.reading import Settings
 from knative_stack.kube.objects import SECRET, Listing, Obj, ObjectRef
-from knative_stack.kube.paths import Item, container, get
+from knative_stack.kube.paths import Path, get
 
 _POSSIBLE_NAME = re.compile(r"[a-z0-9][-a-z0-9.]*")
 
@@ -43,7 +42,8 @@ def check_references(facts: Facts) -> Iterator[Finding]:
     for certificate in certificates:
         if lack := _lack(facts, certificate):
             yield refuse(
-                f"{lack}. Kourier is told to serve that certificate, and without it every route would freeze.\n"
+                f"{lack}. {facts.desired.release.ingress.title} is told to serve that certificate, and without it "
+                "every route would freeze.\n"
                 "  Create or declare the Secret, with the keys tls.crt and tls.key, or mend the name."
             )
 
@@ -79,18 +79,20 @@ def _users_of_deleted(facts: Facts) -> dict[Reference, list[ObjectRef]]:
 
 
 def _gateway_certificates(desired: Desired) -> list[Reference]:
-    """The Secrets that Kourier reads for every route."""
-    kourier = Settings.of(desired.objects, INGRESS_SETTINGS.name, desired.release.version)
-    controller = desired.objects.get(INGRESS_CONTROLLER)
+    """The Secrets that the ingress reads for every route."""
+    ingress, objects = desired.release.ingress, desired.objects
 
-    def setting_or_variable(key: str, variable: str) -> str:
-        from_variable = get(controller, (*container("controller"), "env", Item("name", variable), "value"))
-        return str(from_variable or "") if kourier[key] is None else str(kourier[key])
+    def first_given(fields: list[tuple[ObjectRef, Path]]) -> str:
+        values = (get(objects.get(holder), path) for holder, path in fields)
+        return str(next((value for value in values if value is not None), "")).strip()
 
-    public_namespace = setting_or_variable("certs-secret-namespace", "CERTS_SECRET_NAMESPACE")
-    public = ObjectRef(*SECRET, public_namespace, setting_or_variable("certs-secret-name", "CERTS_SECRET_NAME"))
-    cluster_local = ObjectRef(*SECRET, SERVING_NAMESPACE, kourier["cluster-cert-secret"] or "")
-    return [Reference(secret) for secret in (public, cluster_local) if secret.namespace and secret.name]
+    places = ingress.certificate_fields_in(desired.release.version)
+    namespace = first_given([(each.holder, each.namespace) for each in places])
+    secrets = [ObjectRef(*SECRET, namespace, first_given([(each.holder, each.name) for each in places]))]
+    if settings := ingress.config_map:
+        name = first_given([(settings, ("data", ingress.local_certificate_key))])
+        secrets.append(ObjectRef(*SECRET, settings.namespace, name))
+    return [Reference(secret) for secret in secrets if secret.namespace and secret.name]
 
 
 def _lack(facts: Facts, reference: Reference) -> str | None:

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 from knative_stack.changes import Action, ObjectChange
 from knative_stack.changes.claims import claims_of, owner_uids
-from knative_stack.checks.findings import Facts, Finding, note, refuse, some, warn
+from knative_stack.checks.findings import Finding, note, refuse, warn
 from knative_stack.cluster.pods import Pod
 from knative_stack.cluster.removal import pods_mounting
 from knative_stack.cluster.snapshot import Snapshot
 from knative_stack.config import Stack
 from knative_stack.desired import Desired
-from knative_stack.forecast.outlook import is_deleted
+from knative_stack.errors import some
+from knative_stack.forecast.facts import Facts
 from knative_stack.knative.serving.names import DOMAIN_CLAIM, DOMAIN_MAPPING, KNATIVE_SERVICE, RECEIPT, SERVICE_LABEL
 from knative_stack.kube.objects import (
     CLAIM,
@@ -39,7 +40,7 @@ def lookups(stack: Stack, desired: Desired, live: Snapshot) -> Listing:
         return {}
     wanted = {_EVERY_CLAIM: "v1", ObjectRef(*STATEFUL_SET, "", ""): "apps/v1"}
     for ref, obj in dropped.items():
-        if ref.type == CRD and (stack.config.uninstall or str(ref) in stack.config.removals):
+        if ref.type == CRD and (stack.config.uninstall or {str(ref), ref.qualified} & stack.config.removals.keys()):
             wanted |= kind_defined_by(obj)
     return wanted
 
@@ -53,12 +54,12 @@ def kind_defined_by(crd: Obj) -> Listing:
 
 def check_removals(facts: Facts) -> Iterator[Finding]:
     """Refuse to lose data that `removals` does not give up, or that a pod is using."""
-    used = set()
+    used: set[str] = set()
     for ref, change in facts.changes.objects.items():
         if change.is_removal:
-            used.add(str(ref))
+            used |= {facts.changes.target(ref), ref.qualified}
         if loss := _loss(facts, change):
-            used.add(str(ref))
+            used |= {facts.changes.target(ref), ref.qualified}
             yield _judge_loss(facts, change, loss)
         if change.action == Action.DELETE and ref.type == NAMESPACE:
             yield from _check_namespace(facts, ref)
@@ -93,18 +94,19 @@ def _judge_loss(facts: Facts, change: ObjectChange, loss: str) -> Finding:
             f"{ref} {loss}, and that cannot be while {some(users)} mounts it.\n"
             "  Stop those pods first, with an `up` of its own, or put back what the config had."
         )
-    if facts.stack.config.removals.get(str(ref)) == "delete":
+    if facts.changes.wish(facts.stack, ref) == "delete":
         return warn(f"{ref} {loss}, and the data is lost, as `removals` allows.")
     other_way = (
-        f"To leave it running: {removals_line(ref, 'keep')}" if change.is_removal else "To keep it: undo the change."
+        f"To leave it running: {removals_line(facts, ref, 'keep')}"
+        if change.is_removal
+        else "To keep it: undo the change."
     )
-    return refuse(
-        f"{ref} {loss}, and the data would be lost.\n  To give it up: {removals_line(ref, 'delete')}\n  {other_way}"
-    )
+    give_up = removals_line(facts, ref, "delete")
+    return refuse(f"{ref} {loss}, and the data would be lost.\n  To give it up: {give_up}\n  {other_way}")
 
 
-def removals_line(ref: ObjectRef, wish: str) -> str:
-    return f"knative-stack:removals: {to_yaml({str(ref): wish}, inline=True).strip()}"
+def removals_line(facts: Facts, ref: ObjectRef, wish: str) -> str:
+    return f"knative-stack:removals: {to_yaml({facts.changes.target(ref): wish}, inline=True).strip()}"
 
 
 def _pods_left_mounting(facts: Facts, change: ObjectChange) -> list[Pod]:
@@ -113,7 +115,7 @@ def _pods_left_mounting(facts: Facts, change: ObjectChange) -> list[Pod]:
         return []
     live = facts.live
     # Deletions come in order, workloads first. A replacement comes before them all.
-    leaving = [ref for ref in live.objects if change.is_removal and is_deleted(facts, ref)]
+    leaving = [ref for ref in live.objects if change.is_removal and facts.is_deleted(ref)]
     going = [live.objects[ref] for ref in [change.ref, *leaving]]
     claims = claims_of(live.objects[change.ref], live.others)
     mounting = [pod for claim in claims for pod in pods_mounting(claim, live.pods)]
@@ -142,7 +144,7 @@ def _check_crds(facts: Facts) -> Iterator[Finding]:
     kinds: Listing = {}
     for ref, crd in facts.live.objects.items():
         is_uninstalled = facts.stack.config.uninstall and ref in facts.desired.release.objects
-        if ref.type == CRD and (is_deleted(facts, ref) or is_uninstalled):
+        if ref.type == CRD and (facts.is_deleted(ref) or is_uninstalled):
             kinds |= kind_defined_by(crd)
     if unread := sorted(kinds.keys() & facts.live.forbidden):
         yield refuse(f"You may not list {some(ref.kind for ref in unread)}, so what would go with them is not known.")
@@ -152,7 +154,7 @@ def _check_crds(facts: Facts) -> Iterator[Finding]:
     remaining = [
         ref
         for ref, obj in instances.items()
-        if not (is_deleted(facts, ref) or owner_uids(obj) & uids or _is_by_product(facts, ref, obj))
+        if not (facts.is_deleted(ref) or owner_uids(obj) & uids or _is_by_product(facts, ref, obj))
     ]
     if remaining:
         yield refuse(
@@ -164,5 +166,5 @@ def _check_crds(facts: Facts) -> Iterator[Finding]:
 def _is_by_product(facts: Facts, ref: ObjectRef, obj: Obj) -> bool:
     """Whether Knative made the object for a namespace, or for a domain that this change deletes."""
     if ref.type == DOMAIN_CLAIM:
-        return is_deleted(facts, ObjectRef(*DOMAIN_MAPPING, str(get(obj, ("spec", "namespace"))), ref.name))
+        return facts.is_deleted(ObjectRef(*DOMAIN_MAPPING, str(get(obj, ("spec", "namespace"))), ref.name))
     return any(owner["kind"] == "Namespace" for owner in obj["metadata"].get("ownerReferences", []))

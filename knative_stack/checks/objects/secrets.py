@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from knative_stack.changes import Action
-from knative_stack.checks.findings import Facts, Finding, note, some, warn
+from knative_stack.checks.findings import Finding, note, warn
+from knative_stack.errors import some
+from knative_stack.forecast.facts import Facts
 from knative_stack.kinds.references import Use, secret_uses
 from knative_stack.kube.objects import SECRET, ObjectRef
 from knative_stack.kube.paths import get
@@ -49,7 +50,7 @@ def _uses_after_the_change(facts: Facts) -> dict[ObjectRef, list[tuple[ObjectRef
     """Return the Services that exist and stay, each with its use, by the Secret."""
     uses: dict[ObjectRef, list[tuple[ObjectRef, Use]]] = {}
     for ref, live in facts.live.services.items():
-        if facts.changes.action(ref) != Action.DELETE:
+        if not facts.is_deleted(ref):
             for use in secret_uses(facts.desired.objects.get(ref, live)):
                 uses.setdefault(use.reference.target, []).append((ref, use))
     return uses

@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from knative_stack.changes import Action
-from knative_stack.checks.findings import Facts, Finding, refuse
+from knative_stack.checks.findings import Finding, refuse
 from knative_stack.checks.objects.removals import removals_line
+from knative_stack.forecast.facts import Facts
 from knative_stack.knative.serving.names import INVENTORY
 from knative_stack.kube.objects import Listing, ObjectRef
 
@@ -34,12 +34,12 @@ def undeclared_in_state(facts: Facts, objects: dict[ObjectRef, StateEntry]) -> L
     return {
         ref: entry.api_version
         for ref, entry in objects.items()
-        if ref not in facts.desired.objects and ref != INVENTORY and facts.changes.action(ref) != Action.DELETE
+        if ref not in facts.desired.objects and ref != INVENTORY and not facts.is_deleted(ref)
     }
 
 
 def is_kept(facts: Facts, ref: ObjectRef) -> bool:
-    return facts.stack.config.removals.get(str(ref)) == "keep"
+    return facts.changes.wish(facts.stack, ref) == "keep"
 
 
 def check_state(
@@ -51,5 +51,5 @@ def check_state(
             yield refuse(
                 f"Pulumi would delete {ref}, which its state has and the report does not list.\n"
                 "  To go on with it, declare it in the stack's config. To delete it, take it out again after an `up`.\n"
-                f"  To leave it as it is, outside the stack: {removals_line(ref, 'keep')}"
+                f"  To leave it as it is, outside the stack: {removals_line(facts, ref, 'keep')}"
             )

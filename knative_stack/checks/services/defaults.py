@@ -1,33 +1,18 @@
 """Knative's controller applies today's defaults to every Service and revision that it looks at, however old."""
 
 from collections.abc import Iterator
-from typing import Any
 
-from knative_stack.changes import Action
-from knative_stack.checks.findings import Facts, Finding, some, warn
-from knative_stack.knative.serving.names import config_map
-from knative_stack.knative.serving.service_defaults import SERVICE_LINKS, keeps_its_revision, service_defaults
-from knative_stack.kube.objects import Obj, ObjectRef, Objects
-from knative_stack.kube.paths import Path, get
-
-_DEFAULTS = (config_map("config-defaults"), config_map("config-features"))
-
-
-def reached_by_new_defaults(facts: Facts) -> list[ObjectRef]:
-    """The live Services that stay, and lack a field whose default this change alters."""
-    if not any(map(facts.changes.alters, _DEFAULTS)):
-        return []
-    return [
-        ref
-        for ref, service in facts.live.services.items()
-        if facts.changes.action(ref) != Action.DELETE
-        and _filled_in(service, facts.live.objects) != _filled_in(service, facts.desired.objects)
-    ]
+from knative_stack.checks.findings import Finding, warn
+from knative_stack.errors import some
+from knative_stack.forecast.facts import Facts
+from knative_stack.forecast.restarts import filled_in
+from knative_stack.knative.serving.service_defaults import keeps_its_revision
+from knative_stack.kube.objects import ObjectRef
 
 
 def warn_of_new_defaults(facts: Facts) -> Iterator[Finding]:
     """Name the Services that the changed defaults give a new revision, leave stuck, or restart."""
-    reached = reached_by_new_defaults(facts)
+    reached = facts.given_new_defaults
     named = [ref for ref in reached if _keeps_revision_name(facts, ref)]
     if stuck := [ref.key for ref in named if _gains_a_default(facts, ref)]:
         yield warn(
@@ -52,9 +37,4 @@ def _keeps_revision_name(facts: Facts, ref: ObjectRef) -> bool:
 
 
 def _gains_a_default(facts: Facts, ref: ObjectRef) -> bool:
-    return any(value is not None for value in _filled_in(facts.live.services[ref], facts.desired.objects).values())
-
-
-def _filled_in(service: Obj, objects: Objects) -> dict[Path, Any]:
-    defaults = service_defaults(service, objects)
-    return {path: value for path, value in defaults.items() if get(service, path) is None and path != SERVICE_LINKS}
+    return any(value is not None for value in filled_in(facts.live.services[ref], facts.desired.objects).values())

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from knative_stack.changes import Action
-from knative_stack.checks.after import config_maps_after
-from knative_stack.checks.findings import Facts, Finding, refuse, some
+from knative_stack.checks.findings import Finding, refuse
+from knative_stack.errors import some
+from knative_stack.forecast.facts import Facts
 from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.knative.settings.reading import Settings
 from knative_stack.kube.objects import ObjectRef
@@ -13,10 +14,10 @@ from knative_stack.transforms.features import FEATURES, SECURE_DEFAULTS, is_on, 
 
 def users_losing_flags(facts: Facts) -> dict[str, list[ObjectRef]]:
     """For each flag that this change takes away, the live Services that need it and are not deleted."""
-    after = config_maps_after(facts)
+    after = facts.config_maps_after
     users: dict[str, list[ObjectRef]] = {}
     for ref, service in facts.live.services.items():
-        if facts.changes.action(ref) == Action.DELETE:
+        if facts.is_deleted(ref):
             continue
         for flag in missing_flags(service, after):
             if flag not in missing_flags(service, facts.live.objects):
@@ -55,13 +56,13 @@ def _gains_a_flag(facts: Facts) -> bool:
 
 def _misses_secure_defaults(facts: Facts) -> bool:
     """Whether the secure defaults change, so that a Service written before the flags is not as the report has it."""
-    before, after = (Settings.of(side, FEATURES) for side in (facts.live.objects, config_maps_after(facts)))
+    before, after = (Settings.of(side, FEATURES) for side in (facts.live.objects, facts.config_maps_after))
     return bool(before[SECURE_DEFAULTS] != after[SECURE_DEFAULTS])
 
 
 def _refuse_updates_without_flag(facts: Facts) -> Iterator[Finding]:
     """Pulumi starts an update by writing the live object back, which Knative denies if one of its flags is off."""
-    after = config_maps_after(facts)
+    after = facts.config_maps_after
     for ref, service in facts.live.services.items():
         if facts.changes.action(ref) != Action.CHANGE:
             continue

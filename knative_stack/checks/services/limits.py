@@ -11,14 +11,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from knative_stack.changes import Action
-from knative_stack.checks.after import config_maps_after
-from knative_stack.checks.findings import Facts, Finding, refuse, some, warn
+from knative_stack.checks.findings import Finding, refuse, warn
+from knative_stack.errors import some
+from knative_stack.forecast.facts import Facts
 from knative_stack.knative.part import has_rules, version_of
 from knative_stack.knative.serving.annotations import AUTOSCALER_CLASS, INITIAL_SCALE, MAX_SCALE, METRIC, Annotation
 from knative_stack.knative.serving.names import KNATIVE_SERVICE, WEBHOOK, config_map
+from knative_stack.knative.serving.product import CORE
 from knative_stack.knative.serving.service_defaults import TIMEOUT
 from knative_stack.knative.serving.traffic import REVISION_NAME
-from knative_stack.knative.settings.reading import TABLE, Consequence, Settings
+from knative_stack.knative.settings.model import Consequence
+from knative_stack.knative.settings.reading import Settings
 from knative_stack.kube.objects import WEBHOOK_KINDS, Obj, ObjectRef, Objects
 from knative_stack.kube.paths import POD_METADATA, POD_SPEC, Path, get
 
@@ -53,7 +56,7 @@ def excesses(service: Obj, config_maps: Objects) -> list[Excess]:
 
 def check_limits(facts: Facts) -> Iterator[Finding]:
     """Refuses a change that must write a stranded object, and warns of the other Services that it strands."""
-    after = config_maps_after(facts)
+    after = facts.config_maps_after
     newly_stranded: dict[str, list[str]] = {}
     for ref, wanted in facts.desired.objects.items():
         if ref.type == KNATIVE_SERVICE and (refusal := _refuse_service(facts, ref, wanted, after)):
@@ -147,7 +150,7 @@ def _refuse_config_maps(facts: Facts, after: Objects) -> Iterator[Finding]:
     """A first install writes the ConfigMaps before the webhook runs, so they may hold what it denies."""
     if not _webhook_judges_config_maps(facts.live.objects):
         return
-    for name in TABLE:
+    for name in CORE.settings:
         ref = config_map(name)
         if facts.changes.action(ref) not in (Action.ADOPT, Action.CHANGE):
             continue

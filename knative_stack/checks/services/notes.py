@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from knative_stack.checks.findings import Facts, Finding, note, some, warn
-from knative_stack.errors import count
+from knative_stack.checks.findings import Finding, note, warn
+from knative_stack.errors import count, some
+from knative_stack.forecast.facts import Facts
 from knative_stack.knative.serving.names import KNATIVE_SERVICE, VISIBILITY_LABEL
 from knative_stack.knative.serving.routing import domain_selectors
 from knative_stack.kube.objects import labels
@@ -11,7 +12,7 @@ from knative_stack.kube.objects import labels
 
 def note_restarts(facts: Facts) -> Iterator[Finding]:
     """Yield a warning if a changed setting is one that Knative writes into the pods of every Service."""
-    now, later = facts.changes.restarting_settings(), facts.changes.restarting_settings(later=True)
+    now, later = facts.restarting
     if not (now or later) or not facts.live.services:
         return
     running = facts.live.service_pods

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from knative_stack.changes.deviations import covers
-from knative_stack.checks.findings import Facts, Finding, note, refuse, some, warn
+from knative_stack.checks.findings import Finding, note, refuse, warn
 from knative_stack.config import Stack
 from knative_stack.desired import Desired
-from knative_stack.errors import choose_from
-from knative_stack.forecast.outlook import is_deleted, is_forbidden
+from knative_stack.errors import choose_from, some
+from knative_stack.forecast.facts import Facts
 from knative_stack.kinds import normalized
 from knative_stack.knative.serving.names import (
     CONFIGURATION,
@@ -42,7 +42,7 @@ def check_traffic(facts: Facts) -> Iterator[Finding]:
             continue
         yield from _check_revision_name(facts, ref, service)
         needed = (ObjectRef(*REVISION, ref.namespace, ""), ObjectRef(*CONFIGURATION, ref.namespace, ref.name))
-        if any(is_forbidden(facts, lookup) for lookup in needed):
+        if any(facts.is_forbidden(lookup) for lookup in needed):
             yield note(f"The revisions that {ref} names were not checked, because reading them is forbidden.")
         else:
             yield from _check_targets(facts, ref, service)
@@ -112,7 +112,7 @@ def _revisions_that_stay(facts: Facts, namespace: str) -> dict[str, Obj]:
     for ref, revision in facts.live.others.items():
         if ref.type == REVISION and ref.namespace == namespace:
             owner = ObjectRef(*KNATIVE_SERVICE, namespace, labels(revision).get(SERVICE_LABEL, ""))
-            if not is_deleted(facts, owner):
+            if not facts.is_deleted(owner):
                 staying[ref.name] = revision
     return staying
 

@@ -1,7 +1,8 @@
-"""The parts that Knative Serving publishes: its CRDs, its core, and two add-ons."""
+"""Knative Serving as a product: its CRDs, its core, and two add-ons."""
 
-from knative_stack.knative.part import Part, StartupSetting, Webhook
+from knative_stack.knative.part import Part, Product, StartupSetting, Webhook
 from knative_stack.knative.serving.names import ACTIVATOR, CONTROLLER, SERVING_NAMESPACE, WEBHOOK, config_map
+from knative_stack.knative.serving.settings import SERVING_SETTINGS
 from knative_stack.kube.objects import CRD, DEPLOYMENT, JOB, SECRET, ObjectRef
 
 AUTOSCALER = ObjectRef(*DEPLOYMENT, SERVING_NAMESPACE, "autoscaler")
@@ -60,6 +61,7 @@ CORE = Part(
         _webhook("Validating", "validation.webhook.serving.knative.dev", _API_GROUPS),
     ),
     runtime_fields={ObjectRef(*SECRET, SERVING_NAMESPACE, "webhook-certs"): (("data",),)},
+    settings=SERVING_SETTINGS,
     startup_settings=(
         StartupSetting(config_map("config-network"), _INTERNAL_TLS_KEYS, (CONTROLLER, ACTIVATOR)),
         StartupSetting(config_map("config-network"), _CERTIFICATE_KEYS, (CONTROLLER,)),
@@ -70,7 +72,7 @@ CORE = Part(
     autoscaler_class="kpa.autoscaling.knative.dev",
 )
 
-HPA = Part(
+HPA_ADDON = Part(
     name="hpa",
     title="the HPA autoscaler",
     repository=_REPOSITORY,
@@ -93,4 +95,21 @@ STORAGE_MIGRATION = Part(
     addon="storageMigration",
     namespaces=(SERVING_NAMESPACE,),
     jobs=(_MIGRATION_JOB,),
+)
+
+
+SERVING = Product(
+    name="serving",
+    title="Knative",
+    controller=CONTROLLER,
+    parts=[CRDS, CORE, HPA_ADDON, STORAGE_MIGRATION],
+    minimum_kubernetes={
+        (1, 15): "1.28",
+        (1, 17): "1.30",
+        (1, 18): "1.31",
+        (1, 19): "1.32",
+        (1, 21): "1.33",
+        (1, 22): "1.34",
+    },
+    newest_known=(1, 23),
 )

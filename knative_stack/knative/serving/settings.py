@@ -353,7 +353,7 @@ _TRACING = (
     ),
 )
 
-SERVING: Table = {
+SERVING_SETTINGS: Table = {
     "config-autoscaler": _AUTOSCALER,
     "config-certmanager": (
         Setting("clusterLocalIssuerRef", documents.ISSUER),

@@ -62,3 +62,8 @@ class Rule(Versioned):
 
 
 Table = dict[str, tuple[Setting | Rule, ...]]
+
+
+def minor_of(version: str) -> Minor:
+    major, minor, _ = version.removeprefix("v").split(".")
+    return int(major), int(minor)

@@ -1,21 +1,15 @@
-"""Knative's ConfigMaps, read as Knative's own parsers read them. `serving.py` and `kourier.py` are the tables."""
+"""Knative's ConfigMaps, read as Knative's own parsers read them. Each part has its own table."""
 
 from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
-from knative_stack.knative.ingress.kourier.settings import KOURIER
+from knative_stack.knative.catalog import PRODUCTS, parts_of, settings_tables
 from knative_stack.knative.serving.names import SERVING_NAMESPACE, config_map
-from knative_stack.knative.serving.settings import SERVING
-from knative_stack.knative.settings.model import Consequence, Minor, Rule, Setting
+from knative_stack.knative.serving.product import SERVING
+from knative_stack.knative.settings.model import Minor, Rule, Setting, minor_of
 from knative_stack.kube.objects import ObjectRef, Objects
 from knative_stack.kube.paths import get
-
-__all__ = ["TABLE", "Consequence", "Rule", "Setting", "Settings"]
-
-TABLE = SERVING | KOURIER
-# The newest release whose parsers the tables follow.
-NEWEST_READ: Minor = (1, 23)
 
 
 class Settings:
@@ -24,7 +18,7 @@ class Settings:
     def __init__(self, name: str, data: Mapping[str, Any], version: str | None = None) -> None:
         self.name = name
         self.data = {key: text for key, text in data.items() if key != "_example" and isinstance(text, str)}
-        self.minor = _minor(version) if version else NEWEST_READ
+        self.minor = minor_of(version) if version else SERVING.newest_known
         self.known, self.rules = _rows(name, self.minor)
 
     @classmethod
@@ -40,7 +34,8 @@ class Settings:
     @property
     def knows_every_key(self) -> bool:
         """Whether the table has all that this release reads here. It has not for a release newer than itself."""
-        return self.name in TABLE and self.minor <= NEWEST_READ
+        owners = [each for each in PRODUCTS for part in parts_of(each) if self.name in part.settings]
+        return any(self.minor <= owner.newest_known for owner in owners)
 
     def setting(self, key: str) -> Setting | None:
         """The table's row for a key in any spelling, or None if this release does not read the key."""
@@ -95,7 +90,7 @@ class Settings:
 @cache
 def _rows(name: str, minor: Minor) -> tuple[list[Setting], list[Rule]]:
     """The settings and the rules that this release has for the ConfigMap."""
-    rows = [row for row in TABLE.get(name, ()) if row.applies_to(minor)]
+    rows = [row for row in settings_tables().get(name, ()) if row.applies_to(minor)]
     return [row for row in rows if isinstance(row, Setting)], [row for row in rows if isinstance(row, Rule)]
 
 
@@ -103,8 +98,3 @@ def _rows(name: str, minor: Minor) -> tuple[list[Setting], list[Rule]]:
 def _setting(name: str, minor: Minor, key: str) -> Setting | None:
     known, _ = _rows(name, minor)
     return next((setting for setting in known if setting.covers(key)), None)
-
-
-def _minor(version: str) -> Minor:
-    major, minor, _ = version.removeprefix("v").split(".")
-    return int(major), int(minor)

@@ -1,12 +1,14 @@
 """Kourier, the ingress: a controller, and the Envoy gateway that it configures."""
 
-from collections.abc import Mapping
-
+from knative_stack.knative.ingress.kourier.settings import KOURIER_SETTINGS
+from knative_stack.knative.ingress.model import CertificateFields, Entrances, Gateway, Ingress
 from knative_stack.knative.part import Part, StartupSetting
 from knative_stack.knative.serving.names import SERVING_NAMESPACE, config_map
 from knative_stack.knative.serving.product import controller_settings
-from knative_stack.kube.objects import CONFIG_MAP, DEPLOYMENT, SERVICE, Obj, ObjectRef
-from knative_stack.kube.paths import Path, container, get
+from knative_stack.kube.objects import CONFIG_MAP, DEPLOYMENT, SERVICE, ObjectRef
+from knative_stack.kube.objects import Obj as Obj
+from knative_stack.kube.paths import Item, Path, container
+from knative_stack.kube.paths import get as get
 
 INGRESS_CLASS = "kourier.ingress.networking.knative.dev"
 INGRESS_CONTROLLER = ObjectRef(*DEPLOYMENT, SERVING_NAMESPACE, "net-kourier-controller")
@@ -15,23 +17,13 @@ INGRESS_SETTINGS = config_map("config-kourier")
 GATEWAY_NAMESPACE = "kourier-system"
 GATEWAY = ObjectRef(*DEPLOYMENT, GATEWAY_NAMESPACE, "3scale-kourier-gateway")
 GATEWAY_CONTAINER = "kourier-gateway"
-GATEWAY_IMAGE: Path = (*container(GATEWAY_CONTAINER), "image")
 GATEWAY_BOOTSTRAP = ObjectRef(*CONFIG_MAP, GATEWAY_NAMESPACE, "kourier-bootstrap")
-# The Services in front of the gateway: one for public hosts, and one for cluster-local hosts.
+
+
 GATEWAY_SERVICE = ObjectRef(*SERVICE, GATEWAY_NAMESPACE, "kourier")
-INTERNAL_GATEWAY_SERVICE = ObjectRef(*SERVICE, GATEWAY_NAMESPACE, "kourier-internal")
+_ENV: Path = (*container("controller"), "env")
 
-
-def _exports(objects: Mapping[ObjectRef, Obj]) -> Obj:
-    gateway = {
-        "namespace": GATEWAY_SERVICE.namespace,
-        "service": GATEWAY_SERVICE.name,
-        "type": get(objects.get(GATEWAY_SERVICE), ("spec", "type")),
-    }
-    return {"ingressClass": INGRESS_CLASS, "gateway": gateway}
-
-
-KOURIER = Part(
+_PART = Part(
     name="kourier",
     title="Kourier",
     repository="knative-extensions/net-kourier",
@@ -39,10 +31,26 @@ KOURIER = Part(
     landmark=GATEWAY,
     has_own_version=True,
     namespaces=(SERVING_NAMESPACE, GATEWAY_NAMESPACE),
-    startup_settings=(
-        StartupSetting(GATEWAY_BOOTSTRAP, ("*",), (GATEWAY,)),
-        *controller_settings(INGRESS_CONTROLLER),
-    ),
-    ingress_class=INGRESS_CLASS,
-    exports=_exports,
+    settings=KOURIER_SETTINGS,
+    startup_settings=(StartupSetting(GATEWAY_BOOTSTRAP, ("*",), (GATEWAY,)), *controller_settings(INGRESS_CONTROLLER)),
+)
+_IN_SETTINGS = CertificateFields(
+    INGRESS_SETTINGS, ("data", "certs-secret-namespace"), ("data", "certs-secret-name"), since=(1, 19)
+)
+_IN_ENVIRONMENT = CertificateFields(
+    INGRESS_CONTROLLER,
+    (*_ENV, Item("name", "CERTS_SECRET_NAMESPACE"), "value"),
+    (*_ENV, Item("name", "CERTS_SECRET_NAME"), "value"),
+)
+
+KOURIER = Ingress(
+    name="kourier",
+    title="Kourier",
+    class_name=INGRESS_CLASS,
+    part=_PART,
+    gateway=Gateway("Envoy", GATEWAY, GATEWAY_CONTAINER, GATEWAY_SERVICE),
+    entrances=Entrances(GATEWAY_SERVICE, GATEWAY_SERVICE._replace(name="kourier-internal")),
+    certificate_fields=(_IN_SETTINGS, _IN_ENVIRONMENT),
+    config_map=INGRESS_SETTINGS,
+    local_certificate_key="cluster-cert-secret",
 )

@@ -88,4 +88,6 @@ _WHOLE_SECRET_NAME = Rule(
     since=(1, 19),
 )
 
-KOURIER: Table = {"config-kourier": (*(replace(row, if_wrong=Consequence.EXITS) for row in _ROWS), _WHOLE_SECRET_NAME)}
+KOURIER_SETTINGS: Table = {
+    "config-kourier": (*(replace(row, if_wrong=Consequence.EXITS) for row in _ROWS), _WHOLE_SECRET_NAME)
+}

@@ -1,0 +1,33 @@
+"""What the checks, the impact and the planner read. Each forecast is worked out once, when it is first needed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from knative_stack.forecast.outlook import Outlook
+from knative_stack.forecast.restarts import RestartingSettings, reached_by_new_defaults, restarting_settings
+from knative_stack.forecast.rollouts import Room, play
+from knative_stack.forecast.startup import outdated_deployments
+from knative_stack.kube.objects import ObjectRef
+
+
+@dataclass(frozen=True)
+class Facts(Outlook):
+    # Live objects that only an earlier release had, and that the stack never owned.
+    leftovers: Sequence[ObjectRef] = ()
+
+    @cached_property
+    def room(self) -> Room:
+        return play(self)
+
+    @cached_property
+    def restarting(self) -> RestartingSettings:
+        return restarting_settings(self.changes)
+
+    @cached_property
+    def given_new_defaults(self) -> list[ObjectRef]:
+        return reached_by_new_defaults(self)
+
+    @cached_property
+    def outdated(self) -> dict[ObjectRef, list[str]]:
+        return outdated_deployments(self)
