@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from benchmarks.measure import Runs, repeated
 from harness import story
 from harness.project import Project
-from knative_stack.cluster.client import CONNECTIONS
+from knative_stack.cluster.connection import CONNECTIONS
 from knative_stack.kube.objects import Obj
 
 Row = tuple[str, Runs, Runs]

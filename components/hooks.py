@@ -9,7 +9,7 @@ from typing import Any
 import pulumi
 from pulumi.runtime.rpc import is_rpc_secret, unwrap_rpc_secret
 
-from knative_stack.cluster.client import CONNECTIONS
+from knative_stack.cluster.connection import CONNECTIONS
 from knative_stack.cluster.waits import Obstacle, Wait
 from knative_stack.components.engine import is_targeted
 from knative_stack.components.entry import for_pulumi

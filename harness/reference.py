@@ -90,7 +90,8 @@ def _default(field: Obj) -> str:
 def _commands(group: click.Group = main, prefix: str = "") -> Iterator[str]:
     if not prefix:
         yield from ("| Command | Does |", "|---|---|")
-    for name, command in group.commands.items():
+    for name in group.commands or group.list_commands(click.Context(group)):
+        command = group.get_command(click.Context(group), name) or group
         if isinstance(command, click.Group):
             yield from _commands(command, f"{name} ")
             continue

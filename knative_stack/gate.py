@@ -146,7 +146,7 @@ def _next_receipt(facts: Facts, decision: Decision) -> Receipt:
         config={section: config[section] for section in _SECTIONS_IN_RECEIPT if section in config},
         delegation=decision.delegation,
         stored_forms=_known_stored_forms(facts),
-    )
+    ).unless_same_as(facts.live.receipt)
 
 
 def _known_stored_forms(facts: Facts) -> dict[str, list[str]]:

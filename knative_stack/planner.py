@@ -6,7 +6,7 @@ from knative_stack.changes import Action
 from knative_stack.checks import Facts
 from knative_stack.checks.services.flags import users_losing_flags
 from knative_stack.desired.stages import Stage
-from knative_stack.knative.part import Webhook, has_rules
+from knative_stack.knative.part import Webhook
 from knative_stack.knative.serving.names import INVENTORY, KNATIVE_SERVICE, config_map
 from knative_stack.kube.objects import (
     CONFIG_MAP,
@@ -106,9 +106,4 @@ def _object_selector(facts: Facts, webhook: Webhook) -> dict[str, object]:
 
 def _awaits_repair(facts: Facts, ref: ObjectRef) -> bool:
     """Whether a webhook that judges the object is down: its rules are registered, and no pod answers."""
-    live = facts.live.objects
-    for webhook in _webhooks_for(facts, ref):
-        is_registered = webhook.configuration in live and has_rules(live[webhook.configuration])
-        if is_registered and not get(live.get(webhook.deployment), ("status", "availableReplicas")):
-            return True
-    return False
+    return any(webhook.is_answering(facts.live.objects) is False for webhook in _webhooks_for(facts, ref))

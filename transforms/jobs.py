@@ -1,6 +1,6 @@
 """Make upstream's one-off Jobs into objects that a stack can keep."""
 
-from knative_stack.errors import Key
+from knative_stack.keys import Key
 from knative_stack.kube.objects import Obj, ObjectRef
 from knative_stack.kube.paths import differences, get
 from knative_stack.kube.quantity import canonical_quantities

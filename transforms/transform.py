@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from knative_stack.errors import Key, Problem
+from knative_stack.errors import Problem
+from knative_stack.keys import Key
 from knative_stack.kube.objects import Obj, ObjectRef
-from knative_stack.kube.paths import Fields, Path, overlap
+from knative_stack.kube.paths import Fields, Path
 
 # The causes that are no key of the config.
 INGRESS = ("ingress-class",)
@@ -22,10 +23,6 @@ class Transform:
     target: ObjectRef
     # The value that each path gets. None removes the field, and the empty path is the whole object.
     claims: Mapping[Path, Any]
-
-    def touches(self, *paths: Path) -> bool:
-        """Whether it sets one of these fields, a field inside one, or a field around one."""
-        return any(overlap(claim, path) for claim in self.claims for path in paths)
 
 
 class Claims:

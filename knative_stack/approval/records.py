@@ -13,9 +13,10 @@ from pydantic import ValidationError
 from knative_stack.approval import storage
 from knative_stack.approval.scopes import Need
 from knative_stack.approval.signatures import sign, signer
-from knative_stack.changes.summary import Approvers, Change, Data, Impact
+from knative_stack.changes.summary import Approvers, Change, Data, Impact, optional
 from knative_stack.config.values import explain
-from knative_stack.errors import StackError, dotted, found
+from knative_stack.errors import StackError, found
+from knative_stack.keys import dotted
 from knative_stack.kube.objects import Obj, canonical_json, without_empty
 
 FORMAT = 2
@@ -35,19 +36,17 @@ class Signer(NamedTuple):
 class Statement(Data):
     """What a signature covers."""
 
-    optional = ("signed_at", "reason", "emergency", "impact", "warnings", "needs")
-
     format: int
     # By the signer's own clock, in UTC.
-    signed_at: str | None = None
-    reason: str | None = None
-    emergency: bool = False
-    impact: Impact | None = None
+    signed_at: str | None = optional(None)
+    reason: str | None = optional(None)
+    emergency: bool = optional(False)
+    impact: Impact | None = optional(None)
     change: Change
-    warnings: list[str] = []
+    warnings: list[str] = optional([])
     notes: list[str] = []
     # So that `approve --record` can turn a delegate away early. `up` works them out anew.
-    needs: list[Need] = []
+    needs: list[Need] = optional([])
 
 
 class Countersignature(Data):

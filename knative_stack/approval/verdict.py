@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from enum import IntEnum, auto
 from pathlib import Path
 
+from knative_stack.approval.checked import checked
 from knative_stack.approval.folder import followed_ids
 from knative_stack.approval.records import Record, Role, Signer
 from knative_stack.approval.scopes import Need, beyond
@@ -228,7 +229,7 @@ def _misstated(change: Change, record: Record) -> Iterator[str]:
     if change.installed not in (None, signed.installed, signed.version):
         yield f"Knative {change.installed} is installed"
     listed: dict[str, list[ObjectSummary]] = {}
-    for entry in signed.objects:
+    for entry in checked(signed).objects:
         listed.setdefault(entry.object, []).append(entry)
     for entry in change.objects:
         shown = listed.get(entry.object, [])
@@ -237,8 +238,7 @@ def _misstated(change: Change, record: Record) -> Iterator[str]:
         is_shown_to_stay = any(other.action not in (Action.CREATE, Action.DELETE) for other in shown)
         if entry.action == Action.CHANGE and entry.fields and not is_shown_to_stay:
             yield f"{entry.object} exists, and is changed"
-        # Format 1 had no word for it.
-        if entry.loses_data and record.statement.format > 1 and not any(other.loses_data for other in shown):
+        if entry.loses_data and not any(other.loses_data for other in shown):
             yield f"{entry.object} loses its data"
     # Format 1 counted an object that is only written again as unchanged.
     if record.statement.format > 1 and signed.unchanged > change.unchanged:

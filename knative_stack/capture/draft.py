@@ -8,10 +8,11 @@ from knative_stack.cluster.snapshot import Snapshot
 from knative_stack.config import Stack, validate
 from knative_stack.desired import Desired, build
 from knative_stack.desired.pipeline import release_of
-from knative_stack.errors import ConfigError, Key, Problem, dotted
+from knative_stack.errors import ConfigError, Problem
+from knative_stack.keys import Key, children, dotted, existing_start
 from knative_stack.knative.catalog import PRODUCTS
 from knative_stack.kube.objects import Obj, ObjectRef, targets_of
-from knative_stack.kube.paths import by_item
+from knative_stack.kube.paths import by_item, overlap
 from knative_stack.releases import Release, Store
 
 # Sections that are guessed from a few fields. A guess may set other fields wrongly, and then makes way for a patch.
@@ -89,7 +90,11 @@ class Draft:
     def _wrong_guess(self) -> Key | None:
         for ref, path in self.gaps():
             for transform in self.desired.transforms.get(ref, []):
-                if path and _section(transform.cause) in _GUESSED and transform.touches(path):
+                if (
+                    path
+                    and _section(transform.cause) in _GUESSED
+                    and any(overlap(path, each) for each in transform.claims)
+                ):
                     return transform.cause
         return None
 
@@ -98,7 +103,7 @@ class Draft:
         if key[0] == "patches":
             target = self.values["patches"][key[1]]["target"]
             return f"Left out: a patch of {target}, because the stack would refuse it: {reason}"
-        dropped, subject = dotted(_existing(self.values, key)), problem.location or dotted(key)
+        dropped, subject = dotted(existing_start(self.values, key)), problem.location or dotted(key)
         if reason.startswith(_VERBS):
             return f"Left out: {dropped}, because {subject} {reason}"
         return (
@@ -107,7 +112,7 @@ class Draft:
 
     def _drop(self, key: Key) -> None:
         whole = key[:2] if key[0] == "patches" else key  # A patch goes with its target, or not at all.
-        self.values = _without(self.values, _existing(self.values, whole))
+        self.values = _without(self.values, existing_start(self.values, whole))
 
 
 def _section(key: Key) -> str | int:
@@ -115,32 +120,15 @@ def _section(key: Key) -> str | int:
     return key[1] if key[1:] and any(key[0] == product.name for product in PRODUCTS) else key[0]
 
 
-def _children(value: Any) -> dict[Any, Any]:
-    """A mapping's values by key, or a list's by index."""
-    if isinstance(value, list):
-        return dict(enumerate(value))
-    return dict(value) if isinstance(value, dict) else {}
-
-
-def _existing(value: Any, key: Key) -> Key:
-    """The longest start of the key that leads to something in the value."""
-    for length, step in enumerate(key):
-        children = _children(value)
-        if step not in children:
-            return key[:length]
-        value = children[step]
-    return key
-
-
 def _without(value: Any, key: Key) -> Any:
     """A copy of the value without what is at the key, and without whatever that leaves empty."""
-    children, step = _children(value), key[0]
-    remainder = _without(children[step], key[1:]) if key[1:] else None
+    kept, step = children(value), key[0]
+    remainder = _without(kept[step], key[1:]) if key[1:] else None
     if remainder:
-        children[step] = remainder
+        kept[step] = remainder
     else:
-        del children[step]
-    return children if isinstance(value, dict) else list(children.values())
+        del kept[step]
+    return kept if isinstance(value, dict) else list(kept.values())
 
 
 def _merged(one: Any, other: Any, field: str = "") -> Any:

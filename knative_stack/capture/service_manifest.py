@@ -13,7 +13,7 @@ from knative_stack.desired.exports import as_declared
 from knative_stack.desired.service_manifests import with_names
 from knative_stack.errors import StackError, choose_from
 from knative_stack.knative.serving.names import KNATIVE_SERVICE, SERVICE_API_VERSION, config_map
-from knative_stack.knative.serving.service_defaults import service_defaults
+from knative_stack.knative.serving.service_defaults import derived_in_service, service_defaults
 from knative_stack.knative.serving.traffic import TRAFFIC
 from knative_stack.knative.settings.reading import Settings
 from knative_stack.kube.objects import Obj, ObjectRef, Objects, to_yaml, without_empty
@@ -67,7 +67,7 @@ def _drop(holder: Obj, path: Path, default: Any) -> Obj:
 
 def _plain_pod(service: Obj, config_maps: Objects) -> Obj:
     """The template's spec, without what the webhook fills in."""
-    for path, default in service_defaults(service, config_maps).items():
+    for path, default in (service_defaults(service, config_maps) | derived_in_service(service)).items():
         if default is not None:
             service = _drop(service, path, default)
     pod = dict(get(service, POD_SPEC))
@@ -82,25 +82,14 @@ def _plain_pod(service: Obj, config_maps: Objects) -> Obj:
 def _plain_container(container: Obj, pod: Obj) -> Obj:
     if "ports" in container:
         container = container | {"ports": [_drop(port, ("protocol",), "TCP") for port in container["ports"]]}
-    if "volumeMounts" in container:
-        writable = [v["name"] for v in pod.get("volumes", []) if "emptyDir" in v or "persistentVolumeClaim" in v]
-        mounts = [m if m["name"] in writable else _drop(m, ("readOnly",), True) for m in container["volumeMounts"]]
-        container = container | {"volumeMounts": mounts}
-    return _without_probe_defaults(container, serves=len(pod["containers"]) == 1 or "ports" in container)
-
-
-def _without_probe_defaults(container: Obj, *, serves: bool) -> Obj:
-    """Port 0 is how the webhook writes a probe that names no port."""
+    # Port 0 is how the webhook writes a probe that names no port.
     for probe in _PROBES:
         for handler in ("httpGet", "tcpSocket"):
             if get(container, (probe, handler, "port")) == 0:
                 container = put(container, (probe, handler, "port"), None)
         if get(container, (probe, "grpc", "service")) == "":
             container = put(container, (probe, "grpc", "service"), None)
-    container = _drop(container, ("readinessProbe", "successThreshold"), 1)
-    if get(container, ("readinessProbe", "periodSeconds")):
-        container = _drop(container, ("readinessProbe", "failureThreshold"), 3)
-        container = _drop(container, ("readinessProbe", "timeoutSeconds"), 1)
+    serves = len(pod["containers"]) == 1 or "ports" in container
     return _drop(container, ("readinessProbe", "tcpSocket"), {}) if serves else container
 
 

@@ -1,10 +1,10 @@
 """A change as plain data: what reports show, and what an approver signs. Its fields are a stored format."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from enum import StrEnum
-from typing import Annotated, Any, ClassVar, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
-from pydantic import BaseModel, ConfigDict, model_serializer
+from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from knative_stack.changes.changeset import Action, ChangeSet, ObjectChange
@@ -26,25 +26,17 @@ SETTINGS = "The setting"
 class Data(BaseModel):
     model_config = ConfigDict(frozen=True, alias_generator=to_camel, populate_by_name=True, defer_build=True)
 
-    # Fields that format 1 lacks. They are left out while they have their defaults, so that ids stay as they were.
-    optional: ClassVar[tuple[str, ...]] = ()
-
     def plain(self) -> Obj:
         """Return the model as JSON data."""
         return self.model_dump(by_alias=True, mode="json")
 
-    @model_serializer(mode="wrap")
-    def _without_unused_fields(self, serialise: Callable[[Self], Obj]) -> Obj:
-        plain = serialise(self)
-        for name in self.optional:
-            if getattr(self, name) == type(self).model_fields[name].default:
-                plain.pop(to_camel(name), None)
-        return plain
+
+def optional(default: Any) -> Any:
+    """A field that format 1 lacks. It is left out while it has its default, so that ids stay as they were."""
+    return Field(default, exclude_if=lambda value: value == default)
 
 
 class FieldChange(Data):
-    optional = ("shipped", "in_words")
-
     path: str
     old: Any = None
     new: Any = None
@@ -53,9 +45,9 @@ class FieldChange(Data):
     # The two values are two releases' own.
     upstream: bool = False
     # For an object that is created, and so has no old value: the value in the release's file.
-    shipped: Any = None
+    shipped: Any = optional(None)
     # The same change for a reader, such as "web-v1 100% → 90%, web-v2 0% → 10%".
-    in_words: str = ""
+    in_words: str = optional("")
 
     @property
     def fingerprint(self) -> str:
@@ -64,33 +56,29 @@ class FieldChange(Data):
 
 
 class ObjectSummary(Data):
-    optional = ("loses_data", "generated", "defaults", "left_to_cluster")
-
     object: str
     action: Action
     # The object is one of the release's.
     upstream: bool = False
     restarts: int | None = None
     fields: list[FieldChange] = []
-    loses_data: bool = False
+    loses_data: bool = optional(False)
     # The object is made from a setting, as a disruption budget is, so the user did not choose its labels.
-    generated: bool = False
+    generated: bool = optional(False)
     # For an object that is created: what it declares although Kubernetes would fill in the same, by path.
-    defaults: Obj = {}
+    defaults: Obj = optional({})
     # The values that the cluster then removes or works out anew. They follow from the rest, and so are no steps.
-    left_to_cluster: list[FieldChange] = []
+    left_to_cluster: list[FieldChange] = optional([])
 
 
 class Approvers(Data):
     """Who may sign, before and after the change. The approvers are None where no approval is required."""
 
-    optional = ("delegates_before", "delegates_after")
-
     before: dict[str, str] | None = None
     after: dict[str, str] | None = None
     # Those before are the delegates in force. Only a receipt has them, so only an approver can appoint one.
-    delegates_before: dict[str, DelegateConfig] = {}
-    delegates_after: dict[str, DelegateConfig] = {}
+    delegates_before: dict[str, DelegateConfig] = optional({})
+    delegates_after: dict[str, DelegateConfig] = optional({})
 
     @property
     def in_force(self) -> dict[str, str] | None:
@@ -118,8 +106,6 @@ class Permission(NamedTuple):
 
 
 class Change(Data):
-    optional = ("settings", "redeclared", "repeats", "failed")
-
     # It names a folder.
     stack: Annotated[str, matching(LABEL_VALUE, "a stack's name")]
     cluster: str
@@ -135,12 +121,12 @@ class Change(Data):
     # A delegate's rights are measured from the last completed change. So on a stack with delegates, these two need a
     # signature even when no object changes: the gate's settings that differ from that change's, and whether the
     # declared objects do.
-    settings: list[FieldChange] = []
-    redeclared: bool = False
+    settings: list[FieldChange] = optional([])
+    redeclared: bool = optional(False)
     # How often the very same change was completed before, which can be once the receipt is gone. It keeps ids apart.
-    repeats: int = 0
+    repeats: int = optional(0)
     # The ids of the changes since the last completed one that an `up` has made in part.
-    failed: list[str] = []
+    failed: list[str] = optional([])
 
     @property
     def id(self) -> str:

@@ -1,10 +1,13 @@
-"""What a check gives back."""
+"""What a check reads, what it gives back, and how it words that."""
 
 from collections.abc import Callable, Iterable
 from enum import StrEnum
 
 from knative_stack.changes.summary import Data
+from knative_stack.errors import some
 from knative_stack.forecast.facts import Facts
+
+__all__ = ["Check", "Facts", "Finding", "Level", "note", "refuse", "some", "warn"]
 
 
 class Level(StrEnum):

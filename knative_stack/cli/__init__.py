@@ -1,28 +1,33 @@
 """The `knative-stack` command. It does what Pulumi cannot, and never writes to a cluster other than the sandbox."""
 
+import importlib
 import sys
 from typing import Any
 
 import click
 
-from knative_stack.cli import (
-    approve,
-    capture,
-    diff,
-    log,
-    offline,
-    outdated,
-    project,
-    releases,
-    sandbox,
-    set_image,
-    verify,
-)
 from knative_stack.cli.shared import describe, say
 from knative_stack.errors import StackError
 
+# Each command with its module, in the order of the reference.
+_MODULES = {
+    **dict.fromkeys(("check", "render", "images"), "offline"),
+    **{name: name.replace("-", "_") for name in ("set-image", "diff", "verify", "capture", "approve", "log")},
+    **dict.fromkeys(("init", "schema"), "project"),
+    **{name: name for name in ("releases", "sandbox")},
+}
+
 
 class _Commands(click.Group):
+    """Imports only the module of the command that is run, since imports take most of an offline command's time."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        module = importlib.import_module(f"{__name__}.{_MODULES[name]}") if name in _MODULES else None
+        return getattr(module, name.replace("-", "_"), None)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -41,12 +46,3 @@ def main() -> None:
     \b
     Exit codes: 0 nothing to report, or warnings alone; 1 differences, or a failed proof; 2 an error or a refusal.
     """
-
-
-for _command in (
-    *(offline.check, offline.render, offline.images, set_image.set_image),
-    *(diff.diff, verify.verify, capture.capture, approve.approve, log.log),
-    *(project.init, project.schema, releases.releases, sandbox.sandbox),
-):
-    main.add_command(_command)
-releases.releases.add_command(outdated.outdated)

@@ -2,16 +2,17 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
+from knative_stack.approval.folder import sound_record
+from knative_stack.approval.records import Record, record_path, records_folder
+from knative_stack.approval.verdict import signature_objection
+from knative_stack.checks.findings import Level
 from knative_stack.cli.diff import full_option, review_stack, show_report
 from knative_stack.cli.shared import FILE, open_stack, say, stack_option
 from knative_stack.errors import StackError, found
-
-if TYPE_CHECKING:
-    from knative_stack.approval.records import Record
+from knative_stack.report import report_of_record
 
 
 @dataclass(frozen=True)
@@ -66,9 +67,6 @@ def approve(
 
 
 def _approve_saved(saved: Path, name: str | None, request: _Request) -> None:
-    from knative_stack.approval.records import Record
-    from knative_stack.report import report_of_record
-
     record = Record.read(saved)
     if name and (label := open_stack(name).label) != record.change.stack:
         raise StackError(f"{saved} is for the stack {record.change.stack}, not {label}. Nothing was signed.")
@@ -87,8 +85,6 @@ def _approve_saved(saved: Path, name: str | None, request: _Request) -> None:
 
 
 def _approve_live(name: str | None, request: _Request) -> None:
-    from knative_stack.checks.findings import Level
-
     plan = review_stack(name)
     findings = [finding for finding in plan.report.findings if finding.level != Level.HOLD]
     report = plan.report.model_copy(update={"findings": findings})
@@ -111,9 +107,7 @@ def _approve_live(name: str | None, request: _Request) -> None:
             _countersign(emergency, request)
 
 
-def _sign(record: "Record", request: _Request, *, approver_only: bool = False) -> None:
-    from knative_stack.approval.verdict import signature_objection
-
+def _sign(record: Record, request: _Request, *, approver_only: bool = False) -> None:
     change, approvers = record.change, record.change.approvers
     if not approvers.in_force or approvers.after == {}:
         lacking = "approval.required: true" if approvers.after is None else "a key under approval.approvers"
@@ -133,9 +127,7 @@ def _sign(record: "Record", request: _Request, *, approver_only: bool = False) -
         say("This is an emergency: `knative-stack verify` fails until an approver countersigns it.")
 
 
-def _countersign(record: "Record", request: _Request) -> None:
-    from knative_stack.report import report_of_record
-
+def _countersign(record: Record, request: _Request) -> None:
     statement, signer = record.statement, record.signer(record.change.approvers)
     say(f"{signer and signer.name} signed this as an emergency at {statement.signed_at}: {found(statement.reason)}")
     show_report(report_of_record(record), full=request.full)
@@ -144,22 +136,18 @@ def _countersign(record: "Record", request: _Request) -> None:
     say(f"Countersigned by {signed.countersigner(record.change.approvers)} in {_write(signed)}. Commit it.")
 
 
-def _write(record: "Record") -> Path:
+def _write(record: Record) -> Path:
     """Write the record among those of its stack, and return where."""
     path = _path_of(record)
     record.write(path)
     return path
 
 
-def _record_in_project(record: "Record") -> "Record | None":
+def _record_in_project(record: Record) -> Record | None:
     """Return the record of the same change that signing this one would overwrite, if there is a sound one."""
-    from knative_stack.approval.folder import sound_record
-
     stored = sound_record(_path_of(record))
     return stored if stored and stored.change.id == record.change.id else None
 
 
-def _path_of(record: "Record") -> Path:
-    from knative_stack.approval.records import record_path, records_folder
-
+def _path_of(record: Record) -> Path:
     return record_path(records_folder(Path(), record.change.stack), record.change.id)

@@ -5,7 +5,10 @@ from pathlib import Path
 
 import click
 
+from knative_stack.capture import capture as capture_install
+from knative_stack.capture.service_manifest import capture_service
 from knative_stack.cli.shared import open_store
+from knative_stack.cluster.client import Client
 
 
 def _namespace_and_name(context: click.Context, option: click.Parameter, value: str | None) -> str | None:
@@ -24,10 +27,8 @@ def _namespace_and_name(context: click.Context, option: click.Parameter, value: 
 )
 def capture(context: str, service: str | None) -> None:
     """Print the stack config that describes a live install. What it cannot express is listed in comments."""
-    from knative_stack.capture import capture
-    from knative_stack.capture.service_manifest import capture_service
-    from knative_stack.cluster.client import Client
-
     client = Client(context)
-    text = capture_service(client, *service.split("/")) if service else capture(client, open_store(), Path.cwd())
+    text = (
+        capture_service(client, *service.split("/")) if service else capture_install(client, open_store(), Path.cwd())
+    )
     click.echo(text.encode(), nl=False)

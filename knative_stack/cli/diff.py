@@ -1,28 +1,34 @@
 """`knative-stack diff`."""
 
-import json
 import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-from knative_stack.cli.shared import FILE, Failure, all_option, for_every_stack, open_stack, open_store, stack_option
+from knative_stack.checks import Level
+from knative_stack.cli.shared import (
+    FILE,
+    Failure,
+    all_option,
+    for_every_stack,
+    open_stack,
+    open_store,
+    say_json,
+    stack_option,
+)
 from knative_stack.errors import count, printable
-
-if TYPE_CHECKING:
-    from knative_stack.gate import Plan
-    from knative_stack.report import Report
+from knative_stack.gate import Plan, review
+from knative_stack.report import Report, as_markdown, as_text
+from knative_stack.report.markdown import fenced
+from knative_stack.report.outline import headline
 
 full_option = click.option(
     "--full", is_flag=True, help="Show every object and field, also of an install or an upgrade."
 )
 
 
-def review_stack(name: str | None) -> "Plan":
-    from knative_stack.gate import review
-
+def review_stack(name: str | None) -> Plan:
     return review(open_stack(name), open_store())
 
 
@@ -31,10 +37,8 @@ def wants_colour() -> bool:
     return sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
 
 
-def show_report(report: "Report", *, full: bool = False) -> None:
+def show_report(report: Report, *, full: bool = False) -> None:
     """Print the report as text. `say` would escape its colour codes, and it has escaped the user's own text itself."""
-    from knative_stack.report import as_text
-
     click.echo(as_text(report, full=full, colour=wants_colour()).encode())
 
 
@@ -48,18 +52,15 @@ def show_report(report: "Report", *, full: bool = False) -> None:
 @full_option
 def diff(name: str | None, form: str, save: Path | None, every: bool, full: bool) -> None:
     """Show what `pulumi up` would change on the cluster, and whether the gate would let it."""
-    import knative_stack.gate  # noqa: F401  Before the threads, which would race to import it.
-
     if every and (name or save):
         raise click.UsageError("--all takes neither -s nor --save.")
 
-    def report_on(stack: str | None) -> "Report":
+    def report_on(stack: str | None) -> Report:
         return review_stack(stack).report
 
     results = for_every_stack(name, report_on) if every else [report_on(name)]
     if form == "json":
-        plain = [result.as_json() for result in results]
-        click.echo(json.dumps(plain if every else plain[0], indent=2))
+        say_json([result.as_json() for result in results], every=every)
     else:
         blocks = [_shown(result, form, full) for result in results]
         if every:
@@ -70,10 +71,8 @@ def diff(name: str | None, form: str, save: Path | None, every: bool, full: bool
     sys.exit(max(result.exit_code for result in results))
 
 
-def _shown(result: "Report | Failure", form: str, full: bool) -> str:
+def _shown(result: Report | Failure, form: str, full: bool) -> str:
     """Return one stack's report or error, safe to print."""
-    from knative_stack.report import as_markdown, as_text
-
     if isinstance(result, Failure):
         return _as_block(result.shown("not compared"), form)
     if form == "markdown":
@@ -81,11 +80,8 @@ def _shown(result: "Report | Failure", form: str, full: bool) -> str:
     return as_text(result, full=full, colour=wants_colour())
 
 
-def _in_one_line(result: "Report | Failure") -> str:
+def _in_one_line(result: Report | Failure) -> str:
     """Return the stack's headline, and what would become of its `up`."""
-    from knative_stack.checks import Level
-    from knative_stack.report.outline import headline
-
     if isinstance(result, Failure):
         return f"{result.stack} · not compared"
     states = [str(level) for level in (Level.REFUSE, Level.HOLD) if result.having(level)]
@@ -97,6 +93,4 @@ def _in_one_line(result: "Report | Failure") -> str:
 
 
 def _as_block(text: str, form: str) -> str:
-    from knative_stack.report.markdown import fenced
-
     return "\n".join(fenced(text)) if form == "markdown" else printable(text)

@@ -1,17 +1,20 @@
 """`knative-stack log`."""
 
-import json
 import sys
-from typing import TYPE_CHECKING
 
 import click
 
-from knative_stack.cli.shared import Failure, all_option, for_every_stack, open_stack, say, stack_option
+from knative_stack.approval.commits import commits_of
+from knative_stack.approval.folder import records_after
+from knative_stack.approval.history import Cluster, read_history
+from knative_stack.approval.records import records_folder
+from knative_stack.cli.shared import Failure, all_option, for_every_stack, open_stack, say, say_json, stack_option
+from knative_stack.cluster.client import Client
+from knative_stack.cluster.snapshot import read_identity, read_snapshot
+from knative_stack.config import Stack
 from knative_stack.errors import StackError
-
-if TYPE_CHECKING:
-    from knative_stack.approval.history import Cluster
-    from knative_stack.config import Stack
+from knative_stack.knative.serving.names import CONTROLLER
+from knative_stack.report.history import Log
 
 
 @click.command()
@@ -27,10 +30,6 @@ if TYPE_CHECKING:
 @all_option
 def log(name: str | None, about: str | None, form: str, offline: bool, every: bool) -> None:
     """List the stack's signed changes: when, what, who signed and why, and whether each was completed."""
-    from knative_stack.approval.commits import commits_of
-    from knative_stack.approval.history import read_history
-    from knative_stack.approval.records import records_folder
-    from knative_stack.report.history import Log
 
     def read(stack_name: str | None) -> Log:
         stack = open_stack(stack_name)
@@ -49,22 +48,14 @@ def log(name: str | None, about: str | None, form: str, offline: bool, every: bo
 
     results = for_every_stack(name, read) if every else [read(name)]
     if form == "json":
-        plain = [result.as_json() for result in results]
-        click.echo(json.dumps(plain if every else plain[0], indent=2))
+        say_json([result.as_json() for result in results], every=every)
     else:
         say("\n\n".join(map(headed, results)))
     sys.exit(Failure.exit_code if any(isinstance(result, Failure) for result in results) else 0)
 
 
-def _read_cluster(stack: "Stack") -> "Cluster":
+def _read_cluster(stack: Stack) -> Cluster:
     """Return what the cluster adds. Raise a StackError if it is out of reach, or is not this stack's."""
-    from knative_stack.approval.folder import records_after
-    from knative_stack.approval.history import Cluster
-    from knative_stack.approval.records import records_folder
-    from knative_stack.cluster.client import Client
-    from knative_stack.cluster.snapshot import read_identity, read_snapshot
-    from knative_stack.knative.serving.names import CONTROLLER
-
     expected = stack.config.cluster
     client = Client(expected.context)
     live = read_identity(client)

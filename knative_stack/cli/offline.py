@@ -17,6 +17,13 @@ from knative_stack.cli.shared import (
     say,
     stack_option,
 )
+from knative_stack.desired import load_desired
+from knative_stack.desired.against import compare_requests
+from knative_stack.desired.differences import differences_text
+from knative_stack.desired.images import image_sources
+from knative_stack.desired.render import render as as_stream
+from knative_stack.desired.render import write_base
+from knative_stack.desired.settings import Note
 
 
 class _Checked(NamedTuple):
@@ -30,10 +37,6 @@ class _Checked(NamedTuple):
 @all_option
 def check(name: str | None, against: Path | None, every: bool) -> None:
     """Validate the config, and list each difference from upstream beside the setting that causes it."""
-    from knative_stack.desired import load_desired
-    from knative_stack.desired.against import compare_requests
-    from knative_stack.desired.differences import differences_text
-    from knative_stack.desired.settings import Note
 
     def one(stack_name: str | None) -> _Checked:
         stack = open_stack(stack_name)
@@ -62,21 +65,16 @@ def check(name: str | None, against: Path | None, every: bool) -> None:
 )
 def render(name: str | None, out: Path | None) -> None:
     """Print the desired objects in apply order."""
-    from knative_stack.desired import load_desired, render
-
     desired = load_desired(open_stack(name), open_store())
     if out:
-        progress("\n".join(map(str, render.write_base(desired, out))))
+        progress("\n".join(map(str, write_base(desired, out))))
     else:
-        click.echo(render.render(desired).encode(), nl=False)
+        click.echo(as_stream(desired).encode(), nl=False)
 
 
 @click.command()
 @stack_option
 def images(name: str | None) -> None:
     """List every image that the stack needs: where it comes from, then what the cluster pulls."""
-    from knative_stack.desired import load_desired
-    from knative_stack.desired.images import image_sources
-
     for target, source in image_sources(load_desired(open_stack(name), open_store())).items():
         say(f"{source} {target}")

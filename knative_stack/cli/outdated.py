@@ -2,15 +2,12 @@
 
 import sys
 from collections.abc import Collection, Iterator
-from typing import TYPE_CHECKING
 
 import click
 
 from knative_stack.cli.shared import describe, open_stack, open_store, say, stack_names
 from knative_stack.errors import StackError
-
-if TYPE_CHECKING:
-    from knative_stack.releases.outdated import Newer
+from knative_stack.releases.outdated import Newer, newer_than, published_versions
 
 
 @click.command()
@@ -20,8 +17,6 @@ def outdated(offline: bool) -> None:
 
     It looks in the lock, and on GitHub or KNATIVE_STACK_MIRROR. GITHUB_TOKEN raises GitHub's rate limit.
     """
-    from knative_stack.releases.outdated import newer_than, published_versions
-
     locked = open_store().lock.versions
     versions, errors = _versions_in_use()
     known = set(locked)
@@ -49,7 +44,7 @@ def _versions_in_use() -> tuple[dict[str, str], list[str]]:
     return versions, errors
 
 
-def _lines(name: str, version: str, newer: "Newer", locked: Collection[str]) -> Iterator[str]:
+def _lines(name: str, version: str, newer: Newer, locked: Collection[str]) -> Iterator[str]:
     if not newer.patch and not newer.steps:
         yield f"{name} · {version} · no newer release was found"
         return

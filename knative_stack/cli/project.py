@@ -4,16 +4,18 @@ import json
 import os
 import re
 import sys
+from importlib.metadata import distribution, version
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-from knative_stack.cli.shared import say
+from knative_stack.cli.shared import open_store, say
+from knative_stack.config.load import NAMESPACE, stack_file_text
+from knative_stack.config.pulumi_files import Project
+from knative_stack.config.schema import stack_file_schema
+from knative_stack.config.values import LABEL_VALUE
 from knative_stack.errors import StackError
-
-if TYPE_CHECKING:
-    from knative_stack.config.pulumi_files import Project
+from knative_stack.files import write_atomically
 
 _TEMPLATE = Path(__file__).with_name("template")
 _SCHEMA = "stack.schema.json"
@@ -27,8 +29,6 @@ _MAY_EXIST = (".gitignore", "requirements.txt")
 @click.option("--context", metavar="NAME", help="The stack's kubeconfig context. Default: the stack's name.")
 def init(name: str | None, version: str | None, context: str | None) -> None:
     """Write a Pulumi project in this folder or, with -s, add a stack to the one that is here. It overwrites nothing."""
-    from knative_stack.config.pulumi_files import Project
-
     if bool(name) != bool(version) or (context and not name):
         raise click.UsageError("A stack needs both -s and --version. `knative-stack releases list` has the versions.")
     project = Project.read(Path.cwd())
@@ -67,8 +67,6 @@ def _project_files() -> dict[str, str]:
 
 def _write_new(files: dict[str, str]) -> None:
     """Write all of the files, or none if one is in the way."""
-    from knative_stack.files import write_atomically
-
     if clashes := [file for file in files if Path(file).exists() and file not in _MAY_EXIST]:
         advice = "Choose another name for the stack." if len(files) == 1 else "Use an empty folder."
         raise StackError(f"This folder has {', '.join(clashes)} already. Nothing was written. {advice}")
@@ -81,8 +79,6 @@ def _write_new(files: dict[str, str]) -> None:
 
 
 def _schema() -> str:
-    from knative_stack.config.schema import stack_file_schema
-
     return json.dumps(stack_file_schema(), indent=2) + "\n"
 
 
@@ -96,8 +92,6 @@ def _virtualenv() -> str:
 
 def _own_requirement() -> str:
     """Return the line for requirements.txt. The package is not on PyPI, where its name could be a stranger's."""
-    from importlib.metadata import distribution
-
     origin = json.loads(distribution("knative-stack").read_text("direct_url.json") or "{}")
     if not origin:
         return "# Add knative-stack here, by the URL or the wheel that you installed it from.\n"
@@ -107,17 +101,11 @@ def _own_requirement() -> str:
 
 def _provider_requirement() -> str:
     """Return the line that pins the provider. Pulumi runs the plugin of the SDK's version, which must not float."""
-    from importlib.metadata import version
-
     return f"pulumi-kubernetes=={version('pulumi-kubernetes')}\n"
 
 
-def _stack_file(project: "Project", name: str, version: str, context: str | None) -> dict[str, str]:
+def _stack_file(project: Project, name: str, version: str, context: str | None) -> dict[str, str]:
     """Return the new stack's file, as its text by its path."""
-    from knative_stack.cli.shared import open_store
-    from knative_stack.config.load import NAMESPACE, stack_file_text
-    from knative_stack.config.values import LABEL_VALUE
-
     if not re.fullmatch(LABEL_VALUE, name, re.ASCII):
         raise StackError(f"A stack's name has at most 63 letters, digits, -, _ and ., and {json.dumps(name)} does not.")
     path = project.stack_path(name)

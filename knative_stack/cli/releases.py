@@ -5,15 +5,18 @@ from pathlib import Path
 
 import click
 
+from knative_stack.cli.outdated import outdated
 from knative_stack.cli.shared import open_stack, open_store, progress, say, stack_names
+from knative_stack.config import find_stacks
+from knative_stack.config.stack import with_v
 from knative_stack.errors import StackError, choose_from
-from knative_stack.knative.catalog import parts_of
+from knative_stack.knative.catalog import addon_names, parts_of
 from knative_stack.knative.serving.product import SERVING
+from knative_stack.releases import release_paths
+from knative_stack.releases.add import lock_release
 
 
 def _known_addons(context: click.Context, option: click.Parameter, names: tuple[str, ...]) -> tuple[str, ...]:
-    from knative_stack.knative.catalog import addon_names
-
     for name in names:
         if name not in addon_names():
             raise click.BadParameter(f"there is no add-on {name}.{choose_from(name, addon_names())}")
@@ -79,8 +82,6 @@ def pull(version: str | None, every: bool, vendor: bool, addons: tuple[str, ...]
 
 def _options_in_use() -> set[str]:
     """The options of this folder's stacks. A stack that cannot be read must not keep a release from being pulled."""
-    from knative_stack.config import find_stacks
-
     addons: set[str] = set()
     for name in find_stacks(Path.cwd()):
         with contextlib.suppress(StackError):
@@ -92,15 +93,13 @@ def _options_in_use() -> set[str]:
 @click.argument("version")
 def lock(version: str, **own_versions: str | None) -> None:
     """Add a release to the project's releases.lock.json, or add the add-ons that its entry lacks."""
-    from knative_stack.config.stack import with_v
-    from knative_stack.releases.add import lock_release
-
     store, version = open_store(), with_v(version)
     given = {name.replace("_", "-"): with_v(own) for name, own in own_versions.items() if own}
     added = lock_release(store, version, given)
     say(f"{version} is locked in {store.lock.path.name}. Commit it." if added else f"{version} is locked already.")
 
 
+releases.add_command(outdated)
 lock.params += [
     click.Option([f"--{part.name}"], metavar="VERSION", help=f"{part.title}'s version, if it is not Serving's.")
     for part in parts_of(SERVING)
@@ -113,6 +112,4 @@ lock.params += [
 @addon_option
 def paths(version: str, addons: tuple[str, ...]) -> None:
     """Print the absolute paths of a version's verified files, in apply order."""
-    from knative_stack.releases import release_paths
-
     say("\n".join(map(str, release_paths(version, addons=addons))))

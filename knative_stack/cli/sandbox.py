@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 def _open() -> "Sandbox":
     try:
-        from knative_stack.sandbox.plane import Sandbox
+        from knative_stack.sandbox.plane import Sandbox  # noqa: PLC0415
     except ModuleNotFoundError as error:
         raise StackError(
             f"The sandbox needs {error.name}. Install knative-stack again, with its [sandbox] extra."

@@ -2,16 +2,18 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
+from pydantic import TypeAdapter, ValidationError
 
 from knative_stack.cli.shared import open_stack, say, stack_option
+from knative_stack.config import Stack, read_stack
+from knative_stack.config.values import Image
+from knative_stack.config.yamledit import edited
+from knative_stack.desired.image_edits import image_edits, revision_name
+from knative_stack.desired.image_uses import ImageName, ImageUse, image_uses
 from knative_stack.errors import StackError, choose_from, found
-
-if TYPE_CHECKING:
-    from knative_stack.config import Stack
-    from knative_stack.desired.image_uses import ImageUse
+from knative_stack.files import shown_from, write_atomically
 
 
 @click.command("set-image")
@@ -27,11 +29,6 @@ if TYPE_CHECKING:
 )
 def set_image(name: str | None, repository: str, image: str | None, origin: str | None, suffix: str | None) -> None:
     """Change an image wherever the stack's own files declare it, keeping their comments and layout."""
-    from knative_stack.config import read_stack
-    from knative_stack.config.yamledit import edited
-    from knative_stack.desired.image_edits import image_edits, revision_name
-    from knative_stack.files import shown_from
-
     if bool(image) == bool(origin):
         raise click.UsageError("Give either NEW_IMAGE or --from STACK.")
     stack = open_stack(name)
@@ -52,11 +49,6 @@ def set_image(name: str | None, repository: str, image: str | None, origin: str 
 
 
 def _checked(image: str) -> str:
-    from pydantic import TypeAdapter, ValidationError
-
-    from knative_stack.config.values import Image
-    from knative_stack.desired.image_uses import ImageName
-
     try:
         name = ImageName.of(TypeAdapter(Image).validate_python(image))
     except ValidationError:
@@ -68,9 +60,7 @@ def _checked(image: str) -> str:
     return image
 
 
-def _uses_of(stack: "Stack", repository: str) -> list["ImageUse"]:
-    from knative_stack.desired.image_uses import ImageName, image_uses
-
+def _uses_of(stack: Stack, repository: str) -> list[ImageUse]:
     by_repository: dict[str, list[ImageUse]] = {}
     for use in image_uses(stack):
         by_repository.setdefault(ImageName.of(use.image).repository, []).append(use)
@@ -80,17 +70,15 @@ def _uses_of(stack: "Stack", repository: str) -> list["ImageUse"]:
     return by_repository[repository]
 
 
-def _declared_image(stack: "Stack", repository: str) -> str:
+def _declared_image(stack: Stack, repository: str) -> str:
     first, *others = sorted({use.image for use in _uses_of(stack, repository)})
     if others:
         raise StackError(f"The stack {stack.name} has {', '.join([first, *others])}. Give one of them as NEW_IMAGE.")
     return first
 
 
-def _check_result(stack: "Stack", repository: str, image: str) -> None:
+def _check_result(stack: Stack, repository: str, image: str) -> None:
     """Raise if the old image is still declared. Only kustomize can say what an edited kustomization gives."""
-    from knative_stack.desired.image_uses import ImageName, image_uses
-
     for use in image_uses(stack):
         if use.image != image and ImageName.of(use.image).repository == repository:
             raise StackError(
@@ -101,8 +89,6 @@ def _check_result(stack: "Stack", repository: str, image: str) -> None:
 
 def _write_if(contents: dict[Path, bytes], check: Callable[[], None]) -> None:
     """Write the files, and put all of them back unless every one is written and the check passes."""
-    from knative_stack.files import write_atomically
-
     originals: dict[Path, bytes] = {}
 
     def write(path: Path, content: bytes) -> None:

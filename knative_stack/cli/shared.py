@@ -1,18 +1,18 @@
 """What the commands have in common."""
 
+import json
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import click
 
+from knative_stack.config import Stack, read_stack
+from knative_stack.config.pulumi_files import Project
 from knative_stack.errors import StackError, printable
-
-if TYPE_CHECKING:
-    from knative_stack.config import Stack
-    from knative_stack.releases import Store
+from knative_stack.releases import Store
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -88,8 +88,6 @@ def describe(error: StackError | OSError) -> str:
 
 def stack_names() -> list[str]:
     """Return the name of every stack of the project in the current folder. Raise if it has none."""
-    from knative_stack.config.pulumi_files import Project
-
     if _Chosen.config_file:
         raise StackError("--config-file and PULUMI_OPTION_CONFIG_FILE are for one stack. Name it with -s.")
     project = Project.read(Path.cwd())
@@ -102,10 +100,7 @@ def stack_names() -> list[str]:
 
 
 def for_every_stack(name: str | None, run: Callable[[str], _Result]) -> list[_Result | Failure]:
-    """Return what `run` gives for each stack, side by side. One that fails stops no other. `name` is the value of -s.
-
-    Import what `run` needs first: threads that race to import a module can deadlock.
-    """
+    """Return what `run` gives for each stack, side by side. One that fails stops no other. `name` is that of -s."""
     if name:
         raise click.UsageError("--all does not take -s.")
 
@@ -119,10 +114,8 @@ def for_every_stack(name: str | None, run: Callable[[str], _Result]) -> list[_Re
         return list(pool.map(one, stack_names()))
 
 
-def open_stack(name: str | None) -> "Stack":
+def open_stack(name: str | None) -> Stack:
     """Return the stack of that name, or the project's only one."""
-    from knative_stack.config import read_stack
-
     if not name:
         name, *others = stack_names()
         if others:
@@ -130,7 +123,10 @@ def open_stack(name: str | None) -> "Stack":
     return read_stack(Path.cwd(), name, config_file=_Chosen.config_file)
 
 
-def open_store() -> "Store":
-    from knative_stack.releases import Store
-
+def open_store() -> Store:
     return Store(Path.cwd(), progress)
+
+
+def say_json(results: list[Any], *, every: bool) -> None:
+    """Print the list for --all, and otherwise its one item."""
+    click.echo(json.dumps(results if every else results[0], indent=2))

@@ -1,9 +1,8 @@
 """`knative-stack verify`."""
 
-import json
 import sys
 import time
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -15,12 +14,11 @@ from knative_stack.cli.shared import (
     for_every_stack,
     open_stack,
     open_store,
+    say_json,
     stack_option,
 )
+from knative_stack.cli.verification import Verification, verify_within
 from knative_stack.errors import StackError
-
-if TYPE_CHECKING:
-    from knative_stack.cli.verification import Verification
 
 
 @click.command()
@@ -40,11 +38,9 @@ if TYPE_CHECKING:
 @click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", help="Default: text.")
 def verify(name: str | None, wait: int, probe: bool, strict: bool, every: bool, form: str) -> None:
     """Check that nothing differs, that everything is ready, and that what runs is what is declared."""
-    from knative_stack.cli.verification import verify_within
-
     deadline = time.monotonic() + wait
 
-    def one(stack: str | None) -> "Verification":
+    def one(stack: str | None) -> Verification:
         return verify_within(deadline, open_stack(stack), open_store(), probe=probe, strict=strict)
 
     results: list[Verification | Failure]
@@ -55,18 +51,17 @@ def verify(name: str | None, wait: int, probe: bool, strict: bool, every: bool, 
             raise
         results = [Failure(name, describe(error))]
     if form == "json":
-        plain = list(map(_as_json, results))
-        click.echo(json.dumps(plain if every else plain[0], indent=2))
+        say_json(list(map(_as_json, results)), every=every)
     else:
         click.echo("\n\n".join(map(_as_text, results)).encode())
     sys.exit(max(result.exit_code for result in results))
 
 
-def _as_text(result: "Verification | Failure") -> str:
+def _as_text(result: Verification | Failure) -> str:
     if isinstance(result, Failure):
         return f"{result.shown('not compared')}\nNot verified."
     return result.as_text(colour=wants_colour())
 
 
-def _as_json(result: "Verification | Failure") -> dict[str, Any]:
+def _as_json(result: Verification | Failure) -> dict[str, Any]:
     return result.as_json() | ({"verified": False} if isinstance(result, Failure) else {})

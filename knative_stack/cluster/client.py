@@ -13,11 +13,9 @@ from urllib.parse import quote, urlencode
 
 import urllib3
 
-from knative_stack.cluster.connection import CONNECTIONS, Connection, connect
+from knative_stack.cluster.connection import Connection, connect
 from knative_stack.errors import StackError
 from knative_stack.kube.objects import Obj, ObjectRef, to_yaml
-
-__all__ = ["CONNECTIONS", "ApiError", "Client", "Response", "UnreachableError", "root"]
 
 PAGE = 500
 
@@ -79,7 +77,7 @@ class Client:
         headers = {"Accept": "application/json", "Content-Type": content_type}
         content = None if body is None else encode(body).encode()
         response = self._send(method, f"{path}?{urlencode(query)}", headers, content, _READ_SECONDS)
-        answer = _json_object(response.body)
+        answer = json_object(response.body)
         if response.status >= HTTPStatus.MULTIPLE_CHOICES:
             raise self._refusal(f"{method} {path}", response.status, answer, about_secret=_is_secret(body))
         if not _is_answer_to(method, path, answer):
@@ -228,7 +226,7 @@ def root(api_version: str) -> str:
     return f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
 
 
-def _json_object(body: bytes) -> Obj:
+def json_object(body: bytes) -> Obj:
     """Return the JSON object in the body, or an empty one if it holds anything else."""
     try:
         answer = json.loads(body)

@@ -1,11 +1,10 @@
 """Why the pods of an object that is not ready do not run, in the words of the scheduler, the kubelet and their logs."""
 
-import json
 from collections.abc import Callable
 from functools import partial
 from http import HTTPStatus
 
-from knative_stack.cluster.client import Client, UnreachableError
+from knative_stack.cluster.client import Client, UnreachableError, json_object
 from knative_stack.cluster.secrecy import Censor
 from knative_stack.errors import printable
 from knative_stack.knative.serving.names import KNATIVE_SERVICE, REVISION_LABEL
@@ -105,10 +104,5 @@ def _log(client: Client, pod: Obj, container: str, *, previous: bool) -> str:
 
 def _plain(line: str) -> str:
     """Knative logs JSON, in which the message and the error come after much else."""
-    try:
-        entry = json.loads(line)
-    except (ValueError, RecursionError):
-        return line
-    if not isinstance(entry, dict):
-        return line
+    entry = json_object(line.encode())
     return ": ".join(str(entry[key]) for key in ("message", "msg", "error") if entry.get(key)) or line

@@ -6,7 +6,7 @@ written first, and names the objects that an interrupted `up` could leave behind
 
 import json
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Self
 
 from pydantic import BaseModel, ConfigDict
@@ -20,10 +20,7 @@ from knative_stack.kube.bookkeeping import RETAINED
 from knative_stack.kube.objects import Listing, Obj, ObjectRef
 from knative_stack.kube.paths import get
 
-# A receipt has the oldest format that can hold it. So one that is not changed is not written again.
-FORMAT = 1
-FORMAT_WITH_DELEGATES = 2
-NEWEST_FORMAT = 3
+FORMAT = 3
 
 # The gate always searches these kinds for the stack's label, so their objects need no line in the inventory.
 ALWAYS_SEARCHED = {
@@ -69,14 +66,16 @@ class Receipt:
     delegation: Delegation | None = None
     # By object, a fingerprint of each declared value that the cluster stored in a form of its own, or not at all.
     stored_forms: dict[str, list[str]] = field(default_factory=dict)
+    # Format 2 added `delegation`, and format 3 `stored_forms`. Each is left out where it is empty.
+    format: int = field(default=FORMAT, compare=False)
 
     @classmethod
     def of(cls, config_map: Obj) -> Self:
         try:
             stored = json.loads(config_map["data"][_RECEIPT_KEY])
-            if (found := stored.pop("format")) not in range(1, NEWEST_FORMAT + 1):
+            if (found := stored["format"]) not in range(1, FORMAT + 1):
                 raise StackError(
-                    f"{RECEIPT} has format {found}, and this knative-stack reads up to {NEWEST_FORMAT}. Upgrade it."
+                    f"{RECEIPT} has format {found}, and this knative-stack reads up to {FORMAT}. Upgrade it."
                 )
             if "delegation" in stored:
                 stored["delegation"] = Delegation.model_validate(stored["delegation"])
@@ -86,14 +85,15 @@ class Receipt:
                 f"{RECEIPT} is damaged. See “A lost key, or a damaged receipt” in docs/recovery.md."
             ) from None
 
+    def unless_same_as(self, last: Self | None) -> Self:
+        """This receipt, or the last one if that says the same in whatever format, so that it is not written again."""
+        return last if last and replace(self, format=last.format).manifest() == last.manifest() else self
+
     def manifest(self) -> Obj:
         """The ConfigMap that stores it."""
-        stored = {"format": FORMAT, **asdict(self), "objects": _as_lines(self.objects)}
-        del stored["delegation"], stored["stored_forms"]
-        if self.delegation:
-            stored |= {"format": FORMAT_WITH_DELEGATES, "delegation": self.delegation.model_dump(mode="json")}
-        if self.stored_forms:
-            stored |= {"format": NEWEST_FORMAT, "stored_forms": self.stored_forms}
+        stored = asdict(self) | {"objects": _as_lines(self.objects)}
+        stored["delegation"] = self.delegation and self.delegation.model_dump(mode="json")
+        stored = {key: value for key, value in stored.items() if value or key not in ("delegation", "stored_forms")}
         return _config_map(RECEIPT, {_RECEIPT_KEY: json.dumps(stored, indent=1, sort_keys=True)})
 
 

@@ -4,7 +4,6 @@ The request carries the headers of Knative's own network probe. The activator or
 wakes no pod and runs no user code.
 """
 
-import json
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -12,7 +11,9 @@ from http import HTTPStatus
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from knative_stack.cluster.client import CONNECTIONS, ApiError, Client, Response, UnreachableError
+from knative_stack.cluster.client import ApiError, Client, Response, UnreachableError, json_object
+from knative_stack.cluster.connection import CONNECTIONS
+from knative_stack.cluster.snapshot import read_many
 from knative_stack.errors import printable
 from knative_stack.knative.ingress.model import Entrances
 from knative_stack.knative.serving.names import DOMAIN_MAPPING, KNATIVE_SERVICE, SERVICE_API_VERSION
@@ -54,8 +55,10 @@ def probe(client: Client, declared: Objects, entrances: Entrances) -> ProbeResul
     if any(silent):
         return ProbeResult([], [failure for failure in silent if failure])
     targets, failures = [], []
-    for ref, live in _declared_routes(client, declared).items():
-        found = _targets(ref, live, entrances)
+    routes = {ref: obj["apiVersion"] for ref, obj in declared.items() if _is_answered_by_knative(ref, obj)}
+    live = read_many(client, routes)
+    for ref in routes:
+        found = _targets(ref, live.get(ref), entrances)
         targets += found
         if not found:
             failures.append(f"{ref} has no address to probe yet.")
@@ -67,15 +70,6 @@ def probe(client: Client, declared: Objects, entrances: Entrances) -> ProbeResul
             else:
                 routed.append(target.host)
     return ProbeResult(routed, failures)
-
-
-def _declared_routes(client: Client, declared: Objects) -> dict[ObjectRef, Obj | None]:
-    """The live state of each declared Knative Service and DomainMapping."""
-    wanted = {ref: obj for ref, obj in declared.items() if _is_answered_by_knative(ref, obj)}
-    live: Objects = {}
-    for version, kind in {(obj["apiVersion"], ref.kind) for ref, obj in wanted.items()}:
-        live |= {ObjectRef.of(obj): obj for obj in client.each(version, kind)}
-    return {ref: live.get(ref) for ref in wanted}
 
 
 def _is_answered_by_knative(ref: ObjectRef, obj: Obj) -> bool:
@@ -137,22 +131,12 @@ def _send(client: Client, gateway: ObjectRef, host: str) -> Response:
     except UnreachableError:
         client.request("GET", "/version")  # This raises if it is the API server that is out of reach.
         raise _NoAnswerError(f"nothing came back in {_SECONDS} seconds. Can the API server reach pods?") from None
-    message = _api_server_message(response)
-    if message is None:
+    # The API server answers for itself with a Status object.
+    if (answer := json_object(response.body)).get("kind") != "Status":
         return response
+    message = printable(str(answer.get("message", response.status)))
     if response.status in _NOT_SENT:
         advice = "\n  Grant `get` on services/proxy, as docs/read-only-role.yaml does."
         forbidden = response.status == HTTPStatus.FORBIDDEN
         raise ApiError(response.status, f"The probe was not sent: {message}{advice if forbidden else ''}")
     raise _NoAnswerError(message)
-
-
-def _api_server_message(response: Response) -> str | None:
-    """The message if the API server answered for itself, which it does with a Status object. Otherwise None."""
-    try:
-        answer = json.loads(response.body)
-    except ValueError:
-        return None
-    if isinstance(answer, dict) and answer.get("kind") == "Status":
-        return printable(str(answer.get("message", response.status)))
-    return None

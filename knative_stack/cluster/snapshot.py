@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from http import HTTPStatus
 
-from knative_stack.cluster.client import CONNECTIONS, ApiError, Client, root
+from knative_stack.cluster.client import ApiError, Client, root
+from knative_stack.cluster.connection import CONNECTIONS
 from knative_stack.cluster.ledger import ALWAYS_SEARCHED, Ledger, Receipt
 from knative_stack.cluster.pods import Pod
 from knative_stack.knative.serving.names import INVENTORY, RECEIPT, SERVICE_API_VERSION, SERVICE_LABEL
@@ -15,6 +16,8 @@ from knative_stack.kube.objects import Listing, Obj, ObjectRef, Objects, labels
 from knative_stack.kube.ownership import written_by_us
 from knative_stack.kube.scheduling import Node
 
+# Up to this many objects of one kind are read by name. For more, one list of the kind is quicker.
+_READ_BY_NAME = 12
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 
 
@@ -139,3 +142,18 @@ def read_objects(client: Client, wanted: Listing) -> Objects:
     with ThreadPoolExecutor(CONNECTIONS) as pool:
         found = pool.map(client.get, wanted.values(), wanted)
         return {ref: obj for ref, obj in zip(wanted, found, strict=True) if obj}
+
+
+def read_many(client: Client, wanted: Listing) -> Objects:
+    """The same, with one list for a kind of which many are wanted. It is not for Secrets, which few may list."""
+    by_kind: dict[tuple[str, str], list[ObjectRef]] = {}
+    for ref, version in wanted.items():
+        by_kind.setdefault((version, ref.kind), []).append(ref)
+    live: Objects = {}
+    for (version, kind), refs in by_kind.items():
+        if len(refs) <= _READ_BY_NAME:
+            live |= {ref: obj for ref in refs if (obj := client.get(version, ref))}
+        else:
+            listed = {ObjectRef.of(obj): obj for obj in client.each(version, kind)}
+            live |= {ref: listed[ref] for ref in refs if ref in listed}
+    return live

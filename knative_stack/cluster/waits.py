@@ -6,7 +6,6 @@ the cluster, and a `Wait` decides how long to keep looking.
 
 import os
 import time
-from collections import defaultdict
 from collections.abc import Callable, Collection
 from http import HTTPStatus
 
@@ -14,6 +13,7 @@ from knative_stack.cluster.client import ApiError, Client, UnreachableError
 from knative_stack.cluster.diagnosis import newest_revision, pod_causes, unready_pods
 from knative_stack.cluster.probe import probe
 from knative_stack.cluster.secrecy import Censor
+from knative_stack.cluster.snapshot import read_many
 from knative_stack.errors import StackError, count, found
 from knative_stack.kinds import has_readiness, not_ready
 from knative_stack.knative.ingress.model import Entrances
@@ -30,8 +30,6 @@ GRACE = 10
 SHORTEST_PAUSE = 0.3
 LONGEST_PAUSE = 8.0
 
-# Up to this many objects of one kind are read by name. For more, one list of the kind is quicker.
-_READ_BY_NAME = 12
 # This many objects are explained in a message; the rest are counted.
 _EXPLAINED = 5
 # With every 5xx, these say nothing against the request: a token was being renewed, or the server was busy.
@@ -105,7 +103,7 @@ def ready_obstacle(client: Client, listing: Listing, seen: Objects, *, https: bo
     With `https`, a public Service or domain is ready only once it has its certificate.
     """
     wanted = {ref: version for ref, version in listing.items() if has_readiness(ref)}
-    live = _read(client, wanted)
+    live = read_many(client, wanted)
     seen.update(live)
     problems = {}
     for ref in wanted:
@@ -159,21 +157,6 @@ def _dry_run(client: Client, obj: Obj) -> Obstacle:
     return None
 
 
-def _read(client: Client, wanted: Listing) -> Objects:
-    """Those of the wanted objects that exist."""
-    by_kind: dict[tuple[str, str], list[ObjectRef]] = defaultdict(list)
-    for ref, version in wanted.items():
-        by_kind[version, ref.kind].append(ref)
-    live: Objects = {}
-    for (version, kind), refs in by_kind.items():
-        if len(refs) <= _READ_BY_NAME:
-            live |= {ref: obj for ref in refs if (obj := client.get(version, ref))}
-        else:
-            listed = {ObjectRef.of(obj): obj for obj in client.each(version, kind)}
-            live |= {ref: listed[ref] for ref in refs if ref in listed}
-    return live
-
-
 def _missing(ref: ObjectRef, seen: Objects) -> NotReady | None:
     """Kubernetes deletes a finished Job after its time to live, so a Job that is gone is done, unless it had failed."""
     if ref.type != JOB:
@@ -203,7 +186,7 @@ def _waiting_for_a_node(client: Client, objects: list[Obj]) -> set[ObjectRef]:
         elif revision := newest_revision(obj):
             # Its Revision is asked, since that stays Unschedulable until the pod has also started on the new node.
             revisions[revision] = ref
-    for revision, obj in _read(client, dict.fromkeys(revisions, SERVICE_API_VERSION)).items():
+    for revision, obj in read_many(client, dict.fromkeys(revisions, SERVICE_API_VERSION)).items():
         if is_unschedulable(obj):
             waiting.add(revisions[revision])
     return waiting

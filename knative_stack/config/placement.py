@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from knative_stack.config.kn_rules import parse_rule, split_values
-from knative_stack.config.values import AnyCaseModel, LabelKey, Labels, LabelValue, Name, Text, Whole, listed, one_of
+from knative_stack.config.values import AnyCase, AnyCaseModel, LabelKey, Labels, LabelValue, Name, Text, Whole, listed
 from knative_stack.kube.objects import Obj, without_empty
 from knative_stack.kube.scheduling import INTEGER
 
@@ -36,15 +36,9 @@ def _selector(value: Any) -> Any:
 
 class Toleration(AnyCaseModel):
     key: LabelKey | None = None
-    operator: Annotated[Literal["Equal", "Exists"], one_of("Equal", "Exists")] = "Equal"
+    operator: Annotated[Literal["Equal", "Exists"], AnyCase] = "Equal"
     value: LabelValue = ""
-    effect: (
-        Annotated[
-            Literal["NoSchedule", "PreferNoSchedule", "NoExecute"],
-            one_of("NoSchedule", "PreferNoSchedule", "NoExecute"),
-        ]
-        | None
-    ) = None
+    effect: Annotated[Literal["NoSchedule", "PreferNoSchedule", "NoExecute"], AnyCase] | None = None
     toleration_seconds: Annotated[Whole, Field(ge=0, lt=2**31)] | None = None
 
     @classmethod
@@ -70,10 +64,7 @@ class Toleration(AnyCaseModel):
 
 class Expression(AnyCaseModel):
     key: LabelKey
-    operator: Annotated[
-        Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"],
-        one_of("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"),
-    ]
+    operator: Annotated[Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"], AnyCase]
     values: Annotated[list[LabelValue], BeforeValidator(_values, json_schema_input_type=list[Text] | Text)] = []
 
     @model_validator(mode="after")
@@ -92,7 +83,7 @@ class Expression(AnyCaseModel):
 
 
 class NodeRule(Expression):
-    type: Annotated[Literal["Required", "Preferred"], one_of("Required", "Preferred")] = "Required"
+    type: Annotated[Literal["Required", "Preferred"], AnyCase] = "Required"
     weight: Weight | None = None
 
     @classmethod
@@ -188,11 +179,9 @@ class Placement(AnyCaseModel):
 
 
 class ClusterPlacement(Placement):
-    enforce: Annotated[Literal["admissionPolicy", "runtimeClass"], one_of("admissionPolicy", "runtimeClass")] | None = (
-        None
-    )
+    enforce: Annotated[Literal["admissionPolicy", "runtimeClass"], AnyCase] | None = None
     """Extend the placement to Services that others deploy: `admissionPolicy` or `runtimeClass`."""
     runtime_handler: Name = "runc"
     """For `runtimeClass`: the container runtime's handler on the nodes."""
-    policy_api_version: Annotated[Literal["v1beta1", "v1"], one_of("v1beta1", "v1")] = "v1beta1"
+    policy_api_version: Annotated[Literal["v1beta1", "v1"], AnyCase] = "v1beta1"
     """For `admissionPolicy`: `v1beta1`, or `v1` from Kubernetes 1.36."""

@@ -11,7 +11,8 @@ from pydantic import AfterValidator, Field
 
 from knative_stack.config.pulumi_files import NAMESPACE
 from knative_stack.config.values import DNS_LABEL, DNS_NAME, DataKey, Model, Sorted, matching
-from knative_stack.errors import ConfigError, Key, Problem
+from knative_stack.errors import ConfigError, Problem
+from knative_stack.keys import children, walk
 
 SECTION = "secrets"
 ONLY_UNDER_SECRETS = (
@@ -61,7 +62,8 @@ def encryption_problems(values: Mapping[str, Any]) -> Iterator[Problem]:
     """Yield each value under `secrets` that is not encrypted, and each elsewhere that is. None is quoted."""
     for section, value in values.items():
         if section != SECTION:
-            yield from (Problem(key, ONLY_UNDER_SECRETS) for key in _encrypted_keys(value, (section,)))
+            encrypted = [key for key, item in walk(value, (section,)) if list(children(item)) == ["secure"]]
+            yield from (Problem(key, ONLY_UNDER_SECRETS) for key in encrypted)
         elif value not in (None, ""):
             yield from _unencrypted(value)
 
@@ -78,17 +80,6 @@ def _unencrypted(secrets: Any) -> Iterator[Problem]:
             # The keys are not named: without quotes, `{a: b,c}` makes a key of the end of a value.
             message = f"has a value that is not encrypted. Remove it, and run: {set_command(name)}"
             yield Problem((SECTION, name), message)
-
-
-def _encrypted_keys(value: Any, key: Key) -> Iterator[Key]:
-    if isinstance(value, dict) and list(value) == ["secure"]:
-        yield key
-    elif isinstance(value, dict):
-        for name, item in value.items():
-            yield from _encrypted_keys(item, (*key, name))
-    elif isinstance(value, list):
-        for index, item in enumerate(value):
-            yield from _encrypted_keys(item, (*key, index))
 
 
 def _is_encrypted(value: Any) -> bool:

@@ -9,6 +9,7 @@ from knative_stack.config.placement import Placement
 from knative_stack.config.values import (
     DNS_LABEL,
     Annotations,
+    AnyCase,
     AnyCaseModel,
     Count,
     Image,
@@ -19,13 +20,10 @@ from knative_stack.config.values import (
     Whole,
     listed,
     matching,
-    one_of,
 )
 
 SERVICE_NAME = r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?"
 
-RESERVED_PORTS = (8008, 8012, 8013, 8022, 9090, 9091)
-RESERVED_VARIABLES = ("K_CONFIGURATION", "K_REVISION", "K_SERVICE", "PORT")
 
 ServiceKey = Annotated[str, matching(f"{DNS_LABEL}/{SERVICE_NAME}", "namespace/name, such as default/hello", 127)]
 
@@ -63,7 +61,7 @@ class ServiceConfig(Placement, ContainerConfig):
     """For the Service and its pods."""
     annotations: Annotations = {}
     """For the Service and its pods. Knative's own go only where it reads them."""
-    visibility: Annotated[Literal["public", "cluster-local"], one_of("public", "cluster-local")] = "public"
+    visibility: Annotated[Literal["public", "cluster-local"], AnyCase] = "public"
     """`public` or `cluster-local`."""
     revision: Name | None = None
     """A name for this revision, to use in `traffic`. It starts with the Service's name. New pods need a new name."""
@@ -71,16 +69,7 @@ class ServiceConfig(Placement, ContainerConfig):
     """The split: `revision` (a name, or `latest`), `percent` and `tag`."""
 
     @model_validator(mode="after")
-    def _acceptable_to_knative(self) -> Self:
+    def _scale_in_order(self) -> Self:
         if self.max_scale and (self.min_scale or 0) > self.max_scale:
             raise ValueError(f"minScale {self.min_scale} is above maxScale {self.max_scale}. Lower it.")
-        if self.port in RESERVED_PORTS:
-            raise ValueError(f"the port {self.port} is one of the queue-proxy's {RESERVED_PORTS}. Listen on another.")
-        for variable in self.env:
-            if variable.name in RESERVED_VARIABLES:
-                instead = "Use port instead" if variable.name == "PORT" else "Remove it"
-                raise ValueError(f"env has {variable.name}, which Knative sets itself. {instead}.")
-        total = sum(target.percent for target in self.traffic)
-        if self.traffic and total != 100:
-            raise ValueError(f"the traffic adds up to {total} percent. Make it 100.")
         return self

@@ -13,7 +13,8 @@ from typing import Any
 from knative_stack.config.pulumi_files import NAMESPACE, Project
 from knative_stack.config.stack import StackConfig
 from knative_stack.config.yamlfile import MAX_DEPTH, YamlFile
-from knative_stack.errors import ConfigError, Key, Problem, dotted, nearest
+from knative_stack.errors import ConfigError, Problem, nearest
+from knative_stack.keys import Key, dotted, existing_start
 
 # What a mapping under `config` in Pulumi.yaml may have.
 _DECLARATION_KEYS = {"default", "description", "items", "secret", "type", "value"}
@@ -140,7 +141,7 @@ def _add_project(written: Written, file: YamlFile, project: Project) -> None:
             inside, value = _declared(entry, is_projects_own=project.name == NAMESPACE)
             if path[0] == "secrets":
                 raise ValueError("cannot be shared, because each stack has its own key. Set it in each stack.")
-            if _has(written.values, path):
+            if existing_start(written.values, path) == path:
                 continue
             if value is None:
                 raise ValueError("has no value here, so Pulumi needs one in the stack's file. Add it to either.")
@@ -177,16 +178,6 @@ def _path(name: str) -> Key:
     if rest:
         raise ValueError('is not a path such as gateway.image or configMaps.config-domain["example.com"].')
     return tuple(steps)
-
-
-def _has(value: Any, path: Key) -> bool:
-    for step in path:
-        in_mapping = isinstance(value, dict) and step in value
-        in_list = isinstance(value, list) and isinstance(step, int) and step < len(value)
-        if not (in_mapping or in_list):
-            return False
-        value = value[step]
-    return True
 
 
 def _with(values: dict[str, Any], path: Key, new: Any) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from knative_stack.config.services import ServiceConfig, ServiceKey
 from knative_stack.config.values import (
     REPOSITORY,
     Annotations,
+    AnyCase,
     DataKey,
     Image,
     Model,
@@ -26,7 +27,6 @@ from knative_stack.config.values import (
     Whole,
     listed,
     matching,
-    one_of,
 )
 from knative_stack.config.workloads import WorkloadConfig
 from knative_stack.errors import choose_from
@@ -73,7 +73,7 @@ IngressName = Annotated[str, AfterValidator(_ingress), WithJsonSchema({"enum": [
 Target = Annotated[
     str, matching(r"\w[-.\w]*(/[^/\s]+){1,2}", "Kind/namespace/name, or Kind/name without a namespace", 400)
 ]
-RemovalWish = Annotated[Literal["delete", "keep"], one_of("delete", "keep")]
+RemovalWish = Annotated[Literal["delete", "keep"], AnyCase]
 NodePort = Annotated[Whole, Field(ge=1, le=65535)]
 SettingText = Annotated[Text, BeforeValidator(_setting)]
 Workloads = Annotated[dict[str, WorkloadConfig], Sorted]
@@ -93,10 +93,7 @@ class NodePorts(Model):
 
 
 class GatewayConfig(Model):
-    service_type: (
-        Annotated[Literal["ClusterIP", "NodePort", "LoadBalancer"], one_of("ClusterIP", "NodePort", "LoadBalancer")]
-        | None
-    ) = None
+    service_type: Annotated[Literal["ClusterIP", "NodePort", "LoadBalancer"], AnyCase] | None = None
     """`ClusterIP`, `NodePort` or `LoadBalancer`, which is upstream's."""
     image: PinnedImage | None = None
     """Envoy's image, with a digest."""

@@ -10,6 +10,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    GetPydanticSchema,
     ValidationError,
     WithJsonSchema,
     model_validator,
@@ -188,6 +189,8 @@ DIGEST = r"@sha256:[0-9a-f]{64}"
 REPOSITORY = r"[A-Za-z0-9][-\w.]*(:\d+)?(/[a-z0-9][-a-z0-9_.]*)*"
 _IMAGE = rf"{REPOSITORY}(:\w[-\w.]*)?"
 
+# For a `Literal`: its choices may be written in any case.
+AnyCase = GetPydanticSchema(lambda literal, handler: handler(Annotated[literal, one_of(*get_args(literal))]))
 Sorted = AfterValidator(sorted_by_key)
 Text = Annotated[str, BeforeValidator(as_text), WithJsonSchema({"type": ["string", "number", "boolean", "null"]})]
 Whole = Annotated[int, BeforeValidator(_no_boolean)]

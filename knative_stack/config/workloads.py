@@ -8,6 +8,7 @@ from knative_stack.config.containers import ContainerConfig
 from knative_stack.config.placement import LabelSelector, Placement
 from knative_stack.config.values import (
     Annotations,
+    AnyCase,
     AnyCaseModel,
     Count,
     LabelKey,
@@ -16,7 +17,6 @@ from knative_stack.config.values import (
     OneKeyModel,
     Positive,
     Sorted,
-    one_of,
 )
 
 _MOST_PODS = 10_000
@@ -44,9 +44,7 @@ class DisruptionBudget(OneKeyModel):
 class Spread(AnyCaseModel):
     topology_key: LabelKey
     max_skew: Positive = 1
-    when_unsatisfiable: Annotated[
-        Literal["ScheduleAnyway", "DoNotSchedule"], one_of("ScheduleAnyway", "DoNotSchedule")
-    ] = "ScheduleAnyway"
+    when_unsatisfiable: Annotated[Literal["ScheduleAnyway", "DoNotSchedule"], AnyCase] = "ScheduleAnyway"
     label_selector: LabelSelector | None = None
 
 

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from knative_stack.config.load import Stack
 from knative_stack.desired.manifest_files import Manifest, read_documents
-from knative_stack.errors import ConfigError, Key, Problem
+from knative_stack.errors import ConfigError, Problem
+from knative_stack.keys import Key, walk
 from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.knative.serving.traffic import REVISION_NAME
 from knative_stack.kube.paths import get
@@ -99,11 +100,7 @@ def _in_object(document: Manifest) -> Iterator[ImageUse]:
 
 def _container_images(value: Any, key: Key) -> Iterator[tuple[Key, str]]:
     """Yield the image of each container at any depth, in any kind, which is also how kustomize finds them."""
-    if isinstance(value, list):
-        for index, item in enumerate(value):
-            if key[-1:] in (("containers",), ("initContainers",)) and isinstance(get(item, ("image",)), str):
-                yield (*key, index, "image"), item["image"]
-            yield from _container_images(item, (*key, index))
-    elif isinstance(value, dict):
-        for name, item in value.items():
-            yield from _container_images(item, (*key, name))
+    for at, item in walk(value, key):
+        is_container = at[-2:-1] in (("containers",), ("initContainers",)) and isinstance(at[-1], int)
+        if is_container and isinstance(get(item, ("image",)), str):
+            yield (*at, "image"), item["image"]

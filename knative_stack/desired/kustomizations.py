@@ -9,8 +9,9 @@ from typing import Any
 
 from knative_stack.config.yamlfile import MAX_BYTES, YamlFile, parse_yaml, read_yaml
 from knative_stack.desired.foreign_files import foreign_document
-from knative_stack.errors import ConfigError, Key, Problem, found
+from knative_stack.errors import ConfigError, Problem, found
 from knative_stack.files import shown_from
+from knative_stack.keys import Key, walk
 from knative_stack.kube.paths import get
 
 KUSTOMIZATION_NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
@@ -153,14 +154,7 @@ def _secret_parts(value: Any) -> Iterator[Any]:
 
 def _texts(value: Any, key: Key) -> Iterator[tuple[Key, str]]:
     """Yield every single value as text, with the way to it."""
-    if isinstance(value, dict):
-        for name, item in value.items():
-            yield from _texts(item, (*key, name))
-    elif isinstance(value, list):
-        for index, item in enumerate(value):
-            yield from _texts(item, (*key, index))
-    elif value is not None:
-        yield key, str(value)
+    return ((at, str(item)) for at, item in walk(value, key) if not isinstance(item, dict | list | None))
 
 
 def _as_text(text: str, _key: Key) -> str | None:

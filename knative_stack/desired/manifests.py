@@ -10,8 +10,9 @@ from knative_stack.config.manifests import ManifestEntry
 from knative_stack.desired.exports import as_declared
 from knative_stack.desired.foreign_files import ENCRYPTED
 from knative_stack.desired.manifest_files import Manifest, read_documents
-from knative_stack.desired.service_manifests import service_from_manifest
-from knative_stack.errors import Key, Problem, StackError, choose_from, dotted, found
+from knative_stack.desired.service_manifests import as_knative_stores
+from knative_stack.errors import Problem, StackError, choose_from, found
+from knative_stack.keys import Key, dotted
 from knative_stack.kinds import shape_mistakes, top_level_fields
 from knative_stack.knative.serving.names import INVENTORY, KNATIVE_SERVICE, RECEIPT
 from knative_stack.kube.bookkeeping import PREFIXES
@@ -80,7 +81,7 @@ def _as_stored(document: Obj, config_defaults: Mapping[str, str]) -> Obj:
     if has_data:
         return _with_canonical_base64(ref, obj)
     obj = canonical_quantities(ref, obj)
-    return service_from_manifest(obj, config_defaults) if ref.type == KNATIVE_SERVICE else obj
+    return as_knative_stores(obj, config_defaults) if ref.type == KNATIVE_SERVICE else obj
 
 
 def _identity_mistake(document: Any) -> str | None:

@@ -14,9 +14,10 @@ from knative_stack.desired.domains import domain_objects
 from knative_stack.desired.manifests import read_manifests
 from knative_stack.desired.result import Desired
 from knative_stack.desired.secrets import secret_objects
-from knative_stack.desired.services import service_object, service_problems
+from knative_stack.desired.services import service_entries
 from knative_stack.desired.soundness import soundness_problems
-from knative_stack.errors import Advice, ConfigError, Key, Problem, StackError, choose_from, dotted
+from knative_stack.errors import Advice, ConfigError, Problem, StackError, choose_from
+from knative_stack.keys import Key, dotted
 from knative_stack.kinds import shape_mistakes
 from knative_stack.knative.catalog import addon_names
 from knative_stack.knative.serving.names import KNATIVE_SERVICE
@@ -106,9 +107,7 @@ def _additions(stack: Stack, release: Release, scope_of: ScopeOf) -> Iterator[Ad
         yield from (((*at, *key), budget) for key, budget in _new_budgets(section.workloads, own.objects))
     for obj in enforce.enforcers(config.placement):
         yield enforce.CAUSE, obj
-    for key, service in config.services.items():
-        yield from service_problems(key, service)
-        yield ("services", key), service_object(key, service)
+    yield from service_entries(config.services)
     yield from domain_objects(config)
     yield from secret_objects(stack)
     # A config with mistakes may name no cluster, and a cluster's error must not hide them.

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from knative_stack.desired.stages import Stage, stage_of
-from knative_stack.errors import Key, Problem
+from knative_stack.errors import Problem
+from knative_stack.keys import Key
 from knative_stack.knative.part import Part, StartupSetting, Webhook
 from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.kube.objects import ObjectRef, Objects, digest

@@ -1,16 +1,18 @@
-"""A Knative Service from a file, brought into the form that an entry of `services` has."""
+"""Judge and complete a declared Knative Service, whether a file or an entry of `services` declares it."""
 
 import itertools
 import re
 from collections.abc import Mapping
 
-from knative_stack.config.services import RESERVED_PORTS, RESERVED_VARIABLES, SERVICE_NAME
+from knative_stack.config.services import SERVICE_NAME
 from knative_stack.errors import StackError
 from knative_stack.knative.serving.names import USER_CONTAINER
 from knative_stack.knative.serving.traffic import TRAFFIC
 from knative_stack.kube.objects import Obj, ObjectRef, annotations, without_empty
 from knative_stack.kube.paths import POD_METADATA, POD_SPEC, get, put
 
+RESERVED_PORTS = (8008, 8012, 8013, 8022, 9090, 9091)
+RESERVED_VARIABLES = ("K_CONFIGURATION", "K_REVISION", "K_SERVICE", "PORT")
 _PLAIN_MAPS = ("nodeSelector", "resources")
 # For each list of containers, the key of config-defaults that names those without a name, and its default.
 _NAME_TEMPLATES = {
@@ -19,7 +21,7 @@ _NAME_TEMPLATES = {
 }
 
 
-def service_from_manifest(service: Obj, config_defaults: Mapping[str, str]) -> Obj:
+def as_knative_stores(service: Obj, config_defaults: Mapping[str, str]) -> Obj:
     """The Service with named containers, complete traffic targets and no empty fields.
 
     Knative's webhook would fill in the same names and targets. Raises for what the webhook would refuse. The
@@ -89,7 +91,7 @@ def _check_names(service: Obj) -> None:
     if not re.fullmatch(SERVICE_NAME, name):
         raise StackError("a Service's name starts with a letter, and has at most 63 of a-z, 0-9 and -. Rename it.")
     if revision and not revision.startswith(f"{name}-"):
-        raise StackError(f"spec.template.metadata.name: found {revision}, expected a name that starts with {name}-")
+        raise StackError(f"found the revision {revision}, expected a name that starts with {name}-")
     for key in annotations(service):
         if key.startswith("autoscaling.knative.dev/"):
             raise StackError(f"Knative refuses {key} on the Service. Move it to spec.template.metadata.annotations.")

@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 
 from knative_stack.config.services import ServiceConfig, TrafficTarget
-from knative_stack.errors import Problem
+from knative_stack.desired.service_manifests import as_knative_stores
+from knative_stack.errors import Problem, StackError
+from knative_stack.keys import Key
 from knative_stack.knative.serving.names import (
     MAX_SCALE,
     MIN_SCALE,
@@ -26,7 +28,7 @@ SERVICE_ONLY = ("networking.knative.dev/", "serving.knative.dev/rollout-duration
 
 
 def service_object(key: str, service: ServiceConfig) -> Obj:
-    """The Service of the entry `namespace/name`. The same Service in a manifest becomes the same object."""
+    """The Service of the entry `namespace/name`."""
     namespace, _, name = key.partition("/")
     container = {
         "name": USER_CONTAINER,
@@ -69,17 +71,21 @@ def service_object(key: str, service: ServiceConfig) -> Obj:
     }
 
 
-def service_problems(key: str, service: ServiceConfig) -> Iterator[Problem]:
-    """The entry's mistakes that its model cannot see."""
-    name = key.partition("/")[2]
-    if service.revision and not service.revision.startswith(f"{name}-"):
-        yield Problem(
-            ("services", key, "revision"), f"found {service.revision}, expected a name that starts with {name}-"
-        )
-    for annotation in _scale(service).keys() & service.annotations.keys():
-        yield Problem(
-            ("services", key, "annotations", annotation), "repeats minScale or maxScale. Keep one of the two."
-        )
+def service_entries(services: dict[str, ServiceConfig]) -> Iterator[tuple[Key, Obj] | Problem]:
+    """Each entry's Service, judged and completed as one from a manifest is."""
+    for key, service in services.items():
+        for annotation in _scale(service).keys() & service.annotations.keys():
+            message = "repeats minScale or maxScale. Keep one of the two."
+            yield Problem(("services", key, "annotations", annotation), message)
+        try:
+            yield ("services", key), as_knative_stores(service_object(key, service), {})
+        except StackError as error:
+            yield Problem(("services", key), str(error))
+
+
+def _target(target: TrafficTarget) -> Obj:
+    revision = None if target.revision == LATEST else target.revision
+    return without_empty({"revisionName": revision, "percent": target.percent, "tag": target.tag})
 
 
 def _scale(service: ServiceConfig) -> dict[str, str]:
@@ -90,11 +96,3 @@ def _scale(service: ServiceConfig) -> dict[str, str]:
 
 def _without_prefixes(values: dict[str, str], prefixes: tuple[str, ...]) -> dict[str, str]:
     return {key: value for key, value in values.items() if not key.startswith(prefixes)}
-
-
-def _target(target: TrafficTarget) -> Obj:
-    is_latest = target.revision == LATEST
-    revision = None if is_latest else target.revision
-    return without_empty(
-        {"latestRevision": is_latest, "revisionName": revision, "percent": target.percent, "tag": target.tag}
-    )

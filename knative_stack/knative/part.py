@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from knative_stack.knative.settings.model import Minor, Table
-from knative_stack.kube.objects import CONFIG_MAP, Obj, ObjectRef
+from knative_stack.kube.objects import CONFIG_MAP, Obj, ObjectRef, Objects
 from knative_stack.kube.paths import Item, Path, get
 
 VERSION_LABEL = "app.kubernetes.io/version"
@@ -27,6 +27,12 @@ class Webhook:
         if ref.group == "":
             return "" in self.groups and ref.type == CONFIG_MAP and ref.namespace == self.deployment.namespace
         return ref.group in self.groups
+
+    def is_answering(self, live: Objects) -> bool | None:
+        """Whether a pod answers for it, or None if it has not registered its rules and so is not asked."""
+        if self.configuration not in live or not has_rules(live[self.configuration]):
+            return None
+        return bool(get(live.get(self.deployment), ("status", "availableReplicas")))
 
     @property
     def runtime_fields(self) -> list[Path]:

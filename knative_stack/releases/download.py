@@ -1,11 +1,14 @@
 """Fetch one release file from GitHub or the mirror. Nothing here touches the store."""
 
+import contextlib
+import itertools
 import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from http import HTTPStatus
 from pathlib import Path
+from typing import TypeVar
 
 import requests
 import urllib3
@@ -27,18 +30,22 @@ class Limits:
 
 
 LIMITS = Limits()
+# Object stores answer 403 for a file that they do not have.
+MISSING = (HTTPStatus.NOT_FOUND, HTTPStatus.FORBIDDEN)
+_BUSY = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
+_Answer = TypeVar("_Answer")
 
 
 class MissingFileError(StackError):
     """The source answers, and does not give this file."""
 
 
-class _TransientError(Exception):
-    """A failure that another attempt may not meet. `pause` is the wait that the server asked for."""
+class RequestError(Exception):
+    """Why a request failed. With `may_pass`, another attempt could succeed, after the `pause` that the server asks."""
 
-    def __init__(self, reason: str, pause: float | None = None) -> None:
+    def __init__(self, reason: str, *, may_pass: bool = False, pause: float = 0) -> None:
         super().__init__(reason)
-        self.pause = pause
+        self.may_pass, self.pause = may_pass, pause
 
 
 def source_of(url: str) -> str:
@@ -48,7 +55,7 @@ def source_of(url: str) -> str:
 
 
 def download(url: str, progress: Callable[[str], None]) -> bytes:
-    """The file's content, not yet verified. A failure that may pass is tried again, with growing pauses."""
+    """The file's content, not yet verified."""
     source = source_of(url)
     if not source.startswith(("http://", "https://")):
         try:
@@ -56,79 +63,81 @@ def download(url: str, progress: Callable[[str], None]) -> bytes:
         except OSError as error:
             failure = MissingFileError if isinstance(error, FileNotFoundError) else StackError
             raise failure(f"Cannot read {source}: {error.strerror}. Check KNATIVE_STACK_MIRROR.") from None
-    attempt = 1
-    while True:
-        progress(f"Downloading {_shown(source)}")
+    try:
+        return with_retries(lambda: _get(source, progress), progress)
+    except RequestError as error:
+        raise StackError(_failed(source, str(error))) from None
+
+
+def with_retries(request: Callable[[], _Answer], progress: Callable[[str], None] = lambda _: None) -> _Answer:
+    """What the request gives. A failure that may pass is tried again, with growing pauses. Raises RequestError."""
+    for attempt in itertools.count(1):
         try:
-            return _get(source)
-        except _TransientError as error:
-            pause = LIMITS.first_pause * 2 ** (attempt - 1) if error.pause is None else error.pause
-            if pause > LIMITS.longest_pause:
-                raise _failed(source, f"{error}, and asks for a wait of {pause:.0f} s. Try again then") from None
-            if attempt == LIMITS.attempts:
-                raise _failed(source, f"{error}, after {attempt} attempts. Try again later") from None
-            progress(f"  {error}; trying again in {pause:g} s")
-            time.sleep(pause)
-            attempt += 1
+            return request()
+        except requests.exceptions.SSLError:
+            raise RequestError("its certificate is not trusted. Name your CA in REQUESTS_CA_BUNDLE") from None
+        except (requests.Timeout, urllib3.exceptions.TimeoutError):
+            error = RequestError(f"the server was silent for {LIMITS.silence:g} s")
+        except requests.ConnectionError:
+            error = RequestError("there is no connection to the server")
+        except (requests.RequestException, urllib3.exceptions.HTTPError):
+            error = RequestError("the transfer broke off")
+        except RequestError as raised:
+            if not raised.may_pass:
+                raise
+            error = raised
+        pause = error.pause or LIMITS.first_pause * 2 ** (attempt - 1)
+        if pause > LIMITS.longest_pause:
+            raise RequestError(f"{error}, and asks for a wait of {pause:.0f} s. Try again then", may_pass=True)
+        if attempt == LIMITS.attempts:
+            break
+        progress(f"  {error}; trying again in {pause:g} s")
+        time.sleep(pause)
+    raise RequestError(f"{error}, after {attempt} attempts. Try again later", may_pass=True)
 
 
-def _get(url: str) -> bytes:
+def unless_busy(response: requests.Response) -> requests.Response:
+    """The response, unless a later attempt could get another. GitHub gives its rate limit as 403 as well as 429."""
+    status, headers = response.status_code, response.headers
+    is_used_up = headers.get("X-RateLimit-Remaining") == "0"
+    is_limited = status == HTTPStatus.FORBIDDEN and ("Retry-After" in headers or is_used_up)
+    if not (is_limited or status in _BUSY or status >= HTTPStatus.INTERNAL_SERVER_ERROR):
+        return response
+    pause = 0.0
+    with contextlib.suppress(KeyError, ValueError, urllib3.exceptions.InvalidHeader):
+        if "Retry-After" in headers:
+            pause = urllib3.Retry().parse_retry_after(headers["Retry-After"])
+        elif is_used_up:
+            pause = max(int(headers["X-RateLimit-Reset"]) - time.time(), 0)
+    why = " (its rate limit is used up)" if is_used_up else ""
+    raise RequestError(f"the server answered {status} {response.reason}{why}", may_pass=True, pause=pause)
+
+
+def shown(url: str) -> str:
+    """The URL without its user, password and query."""
+    return str(urllib3.util.parse_url(url)._replace(auth=None, query=None))
+
+
+def _get(url: str, progress: Callable[[str], None]) -> bytes:
+    progress(f"Downloading {shown(url)}")
     deadline = time.monotonic() + LIMITS.whole_file
     content = bytearray()
-    try:
-        with requests.get(url, stream=True, timeout=LIMITS.silence) as response:
-            _check_status(url, response)
-            # read1 returns whatever has arrived, so a trickle cannot outlast the deadline.
-            while chunk := response.raw.read1(65536, decode_content=True):
-                content += chunk
-                if len(content) > LIMITS.size:
-                    raise _failed(url, f"it is larger than the limit of {LIMITS.size:,} bytes. Check the address")
-                if time.monotonic() > deadline:
-                    raise _TransientError(f"it took over {LIMITS.whole_file:g} s")
-    except requests.exceptions.SSLError:
-        raise _failed(url, "its certificate is not trusted. Name your CA in REQUESTS_CA_BUNDLE") from None
-    except (requests.Timeout, urllib3.exceptions.TimeoutError):
-        raise _TransientError(f"the server was silent for {LIMITS.silence:g} s") from None
-    except requests.ConnectionError:
-        raise _TransientError("there is no connection to the server") from None
-    except (requests.RequestException, urllib3.exceptions.HTTPError):
-        raise _TransientError(f"the transfer broke off at byte {len(content):,}") from None
+    with requests.get(url, stream=True, timeout=LIMITS.silence) as response:
+        if (status := unless_busy(response).status_code) != HTTPStatus.OK:
+            advice = "Check that the release exists there and that you may read it"
+            failure = MissingFileError if status in MISSING else StackError
+            raise failure(_failed(url, f"the server answered {status} {response.reason}. {advice}"))
+        # read1 returns whatever has arrived, so a trickle cannot outlast the deadline.
+        while chunk := response.raw.read1(65536, decode_content=True):
+            content += chunk
+            if len(content) > LIMITS.size:
+                raise RequestError(f"it is larger than the limit of {LIMITS.size:,} bytes. Check the address")
+            if time.monotonic() > deadline:
+                raise RequestError(f"it took over {LIMITS.whole_file:g} s", may_pass=True)
     if content.lstrip()[:1] == b"<":
-        raise _TransientError("the server sent a web page, not the file (a proxy or a login page?)")
+        raise RequestError("the server sent a web page, not the file (a proxy or a login page?)", may_pass=True)
     return bytes(content)
 
 
-def _check_status(url: str, response: requests.Response) -> None:
-    status, headers = response.status_code, response.headers
-    if status == HTTPStatus.OK:
-        return
-    reason = f"the server answered {status} {response.reason}"
-    if not _may_pass(response):
-        failure = _failed(url, f"{reason}. Check that the release exists there and that you may read it")
-        # Object stores answer 403 for a file that they do not have.
-        is_missing = status in (HTTPStatus.NOT_FOUND, HTTPStatus.FORBIDDEN)
-        raise MissingFileError(str(failure)) if is_missing else failure
-    try:
-        pause = urllib3.Retry().parse_retry_after(headers["Retry-After"])
-    except (KeyError, urllib3.exceptions.InvalidHeader):
-        pause = None
-    raise _TransientError(reason, pause)
-
-
-def _may_pass(response: requests.Response) -> bool:
-    """Whether a later attempt could get another answer."""
-    status, headers = response.status_code, response.headers
-    if status == HTTPStatus.FORBIDDEN:
-        # GitHub reports its rate limit as 403 as well as 429.
-        return "Retry-After" in headers or headers.get("X-RateLimit-Remaining") == "0"
-    is_server_error = status >= HTTPStatus.INTERNAL_SERVER_ERROR
-    return is_server_error or status in (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
-
-
-def _shown(url: str) -> str:
-    """The URL without its user and password."""
-    return str(urllib3.util.parse_url(url)._replace(auth=None))
-
-
-def _failed(url: str, reason: str) -> StackError:
-    return StackError(f"Cannot download {_shown(url)}: {reason}, or set KNATIVE_STACK_MIRROR to another source.")
+def _failed(url: str, reason: str) -> str:
+    return f"Cannot download {shown(url)}: {reason}, or set KNATIVE_STACK_MIRROR to another source."

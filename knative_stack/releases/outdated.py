@@ -1,7 +1,6 @@
 """Which releases of Knative Serving are published, and the way from one to the newest."""
 
 import os
-import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -9,10 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import requests
-import urllib3
 
 from knative_stack.errors import StackError
-from knative_stack.releases.download import LIMITS, source_of
+from knative_stack.releases.download import LIMITS, MISSING, RequestError, shown, source_of, unless_busy, with_retries
 from knative_stack.releases.lock import GITHUB, VERSION, version_key
 
 GITHUB_RELEASES = "https://api.github.com/repos/knative/serving/releases"
@@ -100,8 +98,7 @@ def _on_web_mirror(session: requests.Session, downloads: str, in_use: Iterable[s
 def _mirror_has(session: requests.Session, downloads: str, version: str) -> bool:
     url = f"{downloads}/{_TAG_PREFIX}{version}/{_ASSET}"
     response = _ask(session, "HEAD", url)
-    # A bucket that may not be listed answers 403 for a file that it lacks.
-    if response.status_code in (HTTPStatus.NOT_FOUND, HTTPStatus.FORBIDDEN):
+    if response.status_code in MISSING:
         return False
     if response.status_code != HTTPStatus.OK:
         raise _failed(url, f"it answered {response.status_code}. Check KNATIVE_STACK_MIRROR")
@@ -123,46 +120,11 @@ def _versions(tags: Iterable[str]) -> set[str]:
 
 
 def _ask(session: requests.Session, method: str, url: str) -> requests.Response:
-    """Return the response, after waiting out a short rate limit or a server's error."""
-    for attempt in range(1, LIMITS.attempts + 1):
-        try:
-            response = session.request(method, url, timeout=LIMITS.silence)
-        except requests.exceptions.SSLError:
-            raise _failed(url, "its certificate is not trusted. Name your CA in REQUESTS_CA_BUNDLE") from None
-        except requests.RequestException:
-            raise _failed(url, "it does not answer. Check the network") from None
-        is_limited = _is_rate_limited(response)
-        if not is_limited and response.status_code < HTTPStatus.INTERNAL_SERVER_ERROR:
-            return response
-        pause = max(_seconds_to_wait(response), LIMITS.first_pause * 2 ** (attempt - 1))
-        if pause > LIMITS.longest_pause or attempt == LIMITS.attempts:
-            break
-        time.sleep(pause)
-    if is_limited:
-        raise _failed(url, f"its rate limit is used up. Try again in {pause:.0f} s, or set GITHUB_TOKEN")
-    raise _failed(url, f"it answered {response.status_code}. Try again later")
-
-
-def _is_rate_limited(response: requests.Response) -> bool:
-    """Whether the request was refused for coming too soon. GitHub says so with 403 as well as with 429."""
-    says_so = "Retry-After" in response.headers or response.headers.get("X-RateLimit-Remaining") == "0"
-    status = response.status_code
-    return status == HTTPStatus.TOO_MANY_REQUESTS or (status == HTTPStatus.FORBIDDEN and says_so)
-
-
-def _seconds_to_wait(response: requests.Response) -> float:
-    """Return how long the server asks us to wait, which is 0 if it does not say."""
-    headers = response.headers
     try:
-        if "Retry-After" in headers:
-            return urllib3.Retry().parse_retry_after(headers["Retry-After"])
-        if headers.get("X-RateLimit-Remaining") == "0":
-            return int(headers["X-RateLimit-Reset"]) - time.time()
-    except (KeyError, ValueError, urllib3.exceptions.InvalidHeader):
-        pass
-    return 0
+        return with_retries(lambda: unless_busy(session.request(method, url, timeout=LIMITS.silence)))
+    except RequestError as error:
+        raise _failed(url, f"{error}, or set GITHUB_TOKEN" if "rate limit" in str(error) else str(error)) from None
 
 
 def _failed(url: str, reason: str) -> StackError:
-    without_password = urllib3.util.parse_url(url)._replace(auth=None, query=None)
-    return StackError(f"Cannot list releases at {without_password}: {reason}. With --offline, only the lock is read.")
+    return StackError(f"Cannot list releases at {shown(url)}: {reason}. With --offline, only the lock is read.")

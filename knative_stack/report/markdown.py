@@ -8,16 +8,7 @@ from knative_stack.changes.summary import FieldChange
 from knative_stack.checks import Level
 from knative_stack.errors import printable
 from knative_stack.report.model import Report
-from knative_stack.report.outline import (
-    SIGNED_AS,
-    VERDICTS,
-    action_of,
-    headline,
-    outline,
-    setter_of,
-    sole_value_of,
-    values_of,
-)
+from knative_stack.report.outline import SIGNED_AS, VERDICTS, action_of, field_text, headline, outline
 
 _HEADINGS = {Level.REFUSE: "Refused", Level.HOLD: "Before `pulumi up`", Level.WARN: "Warnings", Level.NOTE: "Notes"}
 
@@ -63,17 +54,15 @@ def _objects(report: Report, *, full: bool) -> list[str]:
 
 
 def _field(field: FieldChange, action: Action) -> Iterator[str]:
-    setter = setter_of(field)
+    path, setter, value, old, lines = field_text(field, action)
     set_by = f" (set by {_code(setter)})" if setter else ""
-    if (value := sole_value_of(field, action)) is not None:
-        yield f"- {_code(field.path)}: {_code(value)}{set_by}"
-        return
-    values = values_of(field)
-    if isinstance(values, list):
-        yield f"- {_code(field.path)}{set_by}"
-        yield from (f"  {line}" for line in fenced("\n".join(values), "diff"))
+    if lines:
+        yield f"- {_code(path)}{set_by}"
+        yield from (f"  {line}" for line in fenced("\n".join(lines), "diff"))
+    elif old is None:
+        yield f"- {_code(path)}: {_code(value)}{set_by}"
     else:
-        yield f"- {_code(field.path)}: {_code(values[0])}{set_by} → {_code(values[1])}"
+        yield f"- {_code(path)}: {_code(old)}{set_by} → {_code(value)}"
 
 
 def _code(text: str) -> str:

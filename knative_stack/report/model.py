@@ -2,24 +2,22 @@
 
 from knative_stack.approval.records import Record
 from knative_stack.approval.scopes import Need
-from knative_stack.changes.summary import Change, Data, Impact
+from knative_stack.changes.summary import Change, Data, Impact, optional
 from knative_stack.checks import Finding, Level
 from knative_stack.errors import StackError
 from knative_stack.kube.objects import Obj
 
 
 class Report(Data):
-    optional = ("signed_as", "needs")
-
     change: Change
     findings: list[Finding] = []
     approved_by: str | None = None
     # None where there is no change, or the gate refuses to look at it.
     impact: Impact | None = None
     # "delegate" or "emergency", where `approved_by` is not an approver.
-    signed_as: str | None = None
+    signed_as: str | None = optional(None)
     # On a stack with delegates: the scopes that allow each part of the change.
-    needs: list[Need] = []
+    needs: list[Need] = optional([])
 
     def having(self, level: Level) -> list[Finding]:
         return [finding for finding in self.findings if finding.level == level]

@@ -1,8 +1,8 @@
 """What the text and the Markdown both say: the headline, and which objects and fields are worth a line."""
 
 from collections import Counter
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 from knative_stack.changes import Action
 from knative_stack.changes.summary import SETTINGS, Change, FieldChange, Notice, ObjectSummary
@@ -87,32 +87,32 @@ def action_of(entry: ObjectSummary) -> str:
     return ", ".join(parts)
 
 
-def setter_of(field: FieldChange) -> str:
-    """Return who set the old value, or nothing if that is not worth a remark, as for our own earlier values."""
-    return "" if field.set_by == FIELD_MANAGER or field.old is None else field.set_by
+class FieldText(NamedTuple):
+    """A field's change as it is shown. It has `value` alone, or `old` and `value`, or `lines`."""
+
+    path: str
+    # Who set the old value, where that is worth a remark. Our own earlier values are not.
+    setter: str
+    value: str = ""
+    old: str | None = None
+    # Where the values are too long for a line, the lines in which they differ.
+    lines: Sequence[str] = ()
 
 
-def values_of(field: FieldChange) -> tuple[str, str] | list[str]:
-    """Return the old and the new value or, where they are too long for a line, the lines in which they differ."""
+def field_text(field: FieldChange, action: Action) -> FieldText:
+    text = FieldText(field.path, "" if field.set_by == FIELD_MANAGER or field.old is None else field.set_by)
     old, new = as_shown(field.old), as_shown(field.new)
+    if field.in_words or (action == Action.CREATE and not _needs_several_lines(field.new)):
+        return text._replace(value=field.in_words or ("(left out)" if field.new is None else new))
     old_name, _, old_digest = old.partition("@")
     new_name, _, new_digest = new.partition("@")
     has_two_digests = old_digest.startswith("sha256:") and new_digest.startswith("sha256:")
     if field.upstream and has_two_digests and old_name == new_name:
-        return f"{old_name}@{old_digest[:_DIGEST_SHOWN]}", f"@{new_digest[:_DIGEST_SHOWN]}"
-    if _needs_several_lines(field.old) or _needs_several_lines(field.new):
+        old, new = f"{old_name}@{old_digest[:_DIGEST_SHOWN]}", f"@{new_digest[:_DIGEST_SHOWN]}"
+    elif _needs_several_lines(field.old) or _needs_several_lines(field.new):
         # A text and a mapping can differ and yet have the same lines.
-        return line_diff(_lines(field.old), _lines(field.new)) or (old, new)
-    return old, new
-
-
-def sole_value_of(field: FieldChange, action: Action) -> str | None:
-    """Return the one thing to show where "old → new" would mislead or say less, and otherwise None."""
-    if field.in_words:
-        return field.in_words
-    if action != Action.CREATE or _needs_several_lines(field.new):
-        return None
-    return "(left out)" if field.new is None else as_shown(field.new)
+        text = text._replace(lines=line_diff(_lines(field.old), _lines(field.new)))
+    return text._replace(old=old, value=new)
 
 
 def _without_what_upstream_decides(entries: list[ObjectSummary]) -> tuple[list[ObjectSummary], list[str]]:

@@ -10,16 +10,7 @@ from knative_stack.changes.summary import FieldChange, Notice
 from knative_stack.checks import Level
 from knative_stack.errors import printable
 from knative_stack.report.model import Report
-from knative_stack.report.outline import (
-    SIGNED_AS,
-    VERDICTS,
-    action_of,
-    headline,
-    outline,
-    setter_of,
-    sole_value_of,
-    values_of,
-)
+from knative_stack.report.outline import SIGNED_AS, VERDICTS, action_of, field_text, headline, outline
 
 _LABELS = {Level.REFUSE: "Refused", Level.HOLD: "Held", Level.WARN: "Warning", Level.NOTE: "Note"}
 _LEVEL_COLOURS = {Level.REFUSE: "red", Level.HOLD: "yellow", Level.WARN: "yellow"}
@@ -74,17 +65,14 @@ def _findings(report: Report, level: Level) -> Iterator[Line]:
 
 
 def _field(field: FieldChange, action: Action) -> Iterator[Line]:
-    setter = setter_of(field)
+    path, setter, value, old, lines = field_text(field, action)
     set_by = f"   (set by {setter})" if setter else ""
-    if (value := sole_value_of(field, action)) is not None:
-        yield Line(f"    {field.path}   {value}{set_by}")
-        return
-    values = values_of(field)
-    if isinstance(values, list):
-        yield Line(f"    {field.path}{set_by}")
-        yield from (Line(f"      {text}", _DIFF_COLOURS.get(text[0])) for text in values)
-        return
-    old, new = values
-    if setter and len(old) <= _SHORT_VALUE:
-        set_by = f"   ({old} was set by {setter})"
-    yield Line(f"    {field.path}   {old} → {new}{'' if field.upstream else set_by}")
+    if lines:
+        yield Line(f"    {path}{set_by}")
+        yield from (Line(f"      {text}", _DIFF_COLOURS.get(text[0])) for text in lines)
+    elif old is None:
+        yield Line(f"    {path}   {value}{set_by}")
+    else:
+        if setter and len(old) <= _SHORT_VALUE:
+            set_by = f"   ({old} was set by {setter})"
+        yield Line(f"    {path}   {old} → {value}{'' if field.upstream else set_by}")

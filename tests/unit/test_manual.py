@@ -14,7 +14,8 @@ REFERENCE = PAGES["reference"].read_text()
 
 
 def commands(group=main, prefix=""):
-    for name, command in group.commands.items():
+    for name in group.list_commands(None):
+        command = group.get_command(None, name)
         yield from commands(command, f"{name} ") if isinstance(command, click.Group) else [(prefix + name, command)]
 
 

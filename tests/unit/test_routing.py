@@ -11,9 +11,9 @@ from knative_stack.knative.ingress.kourier import INGRESS_CONTROLLER, INGRESS_SE
 from knative_stack.knative.serving.names import DOMAIN_CLAIM, config_map
 from knative_stack.knative.serving.routing import public_hosts
 from knative_stack.kube.objects import ObjectRef
-from knative_stack.kube.paths import get, put
+from knative_stack.kube.paths import Item, container, get, put
 from knative_stack.releases import Store, load_release
-from knative_stack.transforms.tls import CERTIFICATE_MARK, SECRET_VARIABLES
+from knative_stack.transforms.tls import CERTIFICATE_MARK
 from tests.certificates import certificate, tls_secret
 from tests.unit.cluster_model import cluster, facts, owned
 
@@ -80,7 +80,9 @@ def test_the_kourier_of_1_15_is_told_through_its_environment(stack_of, tmp_path)
     old = load_release("v1.15.0", Store(tmp_path))
     stack = stack_of(**HTTPS, version="v1.15.0")
     objects = build(stack, old).objects
-    assert [get(objects[INGRESS_CONTROLLER], path) for path in SECRET_VARIABLES] == WILDCARD.split("/")
+    names = ("CERTS_SECRET_NAMESPACE", "CERTS_SECRET_NAME")
+    variables = [(*container("controller"), "env", Item("name", name), "value") for name in names]
+    assert [get(objects[INGRESS_CONTROLLER], path) for path in variables] == WILDCARD.split("/")
     assert "certs-secret-name" not in objects[INGRESS_SETTINGS]["data"]
     assert capture_routing(cluster(stack, old))["tls"] == HTTPS["tls"]
 

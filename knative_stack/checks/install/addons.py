@@ -3,12 +3,10 @@
 from collections.abc import Iterator
 
 from knative_stack.changes import Action
-from knative_stack.checks.findings import Finding, note, warn
+from knative_stack.checks.findings import Facts, Finding, note, some, warn
 from knative_stack.config import Stack
 from knative_stack.desired import Desired
 from knative_stack.desired.addons import asks_for, missing_addons
-from knative_stack.errors import some
-from knative_stack.forecast.facts import Facts
 from knative_stack.knative.part import Part, version_of
 from knative_stack.knative.serving.product import SERVING
 from knative_stack.kube.objects import Listing, ObjectRef

@@ -2,12 +2,10 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from knative_stack.checks.findings import Finding, warn
+from knative_stack.checks.findings import Facts, Finding, some, warn
 from knative_stack.checks.install.stopped import stopped_deployments
 from knative_stack.checks.nodes.capacity import reserve_problem
 from knative_stack.cluster.pods import Pod, pods_of, running_digests
-from knative_stack.errors import some
-from knative_stack.forecast.facts import Facts
 from knative_stack.forecast.rollouts import requested
 from knative_stack.kinds import not_ready
 from knative_stack.knative.catalog import is_webhook_configuration

@@ -3,9 +3,7 @@
 import shlex
 from collections.abc import Iterator
 
-from knative_stack.checks.findings import Finding, note, warn
-from knative_stack.errors import some
-from knative_stack.forecast.facts import Facts
+from knative_stack.checks.findings import Facts, Finding, note, some, warn
 from knative_stack.kube.objects import ObjectRef
 
 

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from knative_stack.checks.findings import Finding, refuse, warn
-from knative_stack.forecast.facts import Facts
+from knative_stack.checks.findings import Facts, Finding, refuse, warn
 from knative_stack.kube.objects import DEPLOYMENT, ObjectRef
 from knative_stack.kube.paths import get
 from knative_stack.kube.runtime import REPLICAS

@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator
 
-from knative_stack.checks.findings import Finding, note, refuse, warn
-from knative_stack.errors import some
-from knative_stack.forecast.facts import Facts
+from knative_stack.checks.findings import Facts, Finding, note, refuse, some, warn
 from knative_stack.knative.part import version_of
 from knative_stack.knative.serving.names import CONTROLLER, MIN_VERSION_VARIABLE
 from knative_stack.knative.serving.product import STORAGE_MIGRATION

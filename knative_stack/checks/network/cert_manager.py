@@ -2,10 +2,8 @@
 
 from collections.abc import Iterator
 
-from knative_stack.checks.findings import Finding, note, refuse, warn
+from knative_stack.checks.findings import Facts, Finding, note, refuse, some, warn
 from knative_stack.desired import Desired
-from knative_stack.errors import some
-from knative_stack.forecast.facts import Facts
 from knative_stack.knative.settings.reading import Settings
 from knative_stack.kube.objects import CRD, Listing, ObjectRef, Objects
 from knative_stack.kube.paths import POD_METADATA, get

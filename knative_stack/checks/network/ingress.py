@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from knative_stack.checks.findings import Finding, refuse, warn
-from knative_stack.errors import found, some
-from knative_stack.forecast.facts import Facts
+from knative_stack.checks.findings import Facts, Finding, refuse, some, warn
+from knative_stack.errors import found
 from knative_stack.knative.serving.annotations import INGRESS_CLASS
 from knative_stack.knative.serving.names import config_map
 from knative_stack.knative.settings.reading import Settings

@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
-from knative_stack.checks.findings import Finding, note, refuse, warn
+from knative_stack.checks.findings import Facts, Finding, note, refuse, some, warn
 from knative_stack.checks.objects.references import secrets_to_be_made
 from knative_stack.config import Stack
 from knative_stack.desired import Desired
-from knative_stack.errors import StackError, some
-from knative_stack.forecast.facts import Facts
+from knative_stack.errors import StackError
 from knative_stack.knative.serving.names import DOMAIN_MAPPING, KNATIVE_SERVICE
 from knative_stack.knative.serving.routing import mapped_certificate, public_hosts
 from knative_stack.kube.certificates import CERTIFICATE_KEY, PRIVATE_KEY, Certificate, read_certificate

@@ -3,9 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from knative_stack.checks.findings import Finding, note, refuse, warn
-from knative_stack.errors import count, some
-from knative_stack.forecast.facts import Facts
+from knative_stack.checks.findings import Facts, Finding, note, refuse, some, warn
+from knative_stack.errors import count
 from knative_stack.forecast.rollouts import Room
 from knative_stack.kube.objects import Obj
 from knative_stack.kube.paths import POD_SPEC, get

@@ -3,11 +3,10 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from knative_stack.changes import Action
-from knative_stack.checks.findings import Finding, note, refuse, warn
+from knative_stack.checks.findings import Facts, Finding, note, refuse, some, warn
 from knative_stack.config import StackConfig
 from knative_stack.desired.enforce import POLICY
-from knative_stack.errors import count, some
-from knative_stack.forecast.facts import Facts
+from knative_stack.errors import count
 from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.kube.objects import DEPLOYMENT, Obj
 from knative_stack.kube.paths import POD_SPEC, get

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from knative_stack.changes import Action
 from knative_stack.changes.deviations import Deviation
 from knative_stack.changes.outcomes import Outcome
-from knative_stack.checks.findings import Finding, note, refuse, warn
+from knative_stack.checks.findings import Facts, Finding, note, refuse, some, warn
 from knative_stack.checks.objects.keeping import HandEdit, config_line, config_that_keeps, other_way_to_keep
 from knative_stack.config.stack import Discard
-from knative_stack.errors import found, some
-from knative_stack.forecast.facts import Facts
+from knative_stack.errors import found
 from knative_stack.kube.display import masked, short_path
 from knative_stack.kube.objects import ObjectRef
 from knative_stack.kube.paths import Path, get, show

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from knative_stack.checks.findings import Finding, Level, refuse
-from knative_stack.forecast.facts import Facts
+from knative_stack.checks.findings import Facts, Finding, Level, refuse
 
 
 def check_cluster(facts: Facts) -> Iterator[Finding]:

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from knative_stack.changes import Action
-from knative_stack.checks.findings import Finding, refuse, warn
+from knative_stack.checks.findings import Facts, Finding, refuse, some, warn
 from knative_stack.desired.enforce import POLICY
-from knative_stack.errors import dotted, some
-from knative_stack.forecast.facts import Facts
+from knative_stack.keys import dotted
 from knative_stack.kube.display import masked, short_path
 from knative_stack.kube.objects import CRD, NAMESPACE, Obj
 from knative_stack.kube.paths import get

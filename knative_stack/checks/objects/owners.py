@@ -4,10 +4,9 @@ from collections.abc import Iterator
 
 from knative_stack.changes import Action
 from knative_stack.changes.owners import Owner, other_owner, other_stack
-from knative_stack.checks.findings import Finding, refuse
+from knative_stack.checks.findings import Facts, Finding, refuse, some
 from knative_stack.checks.objects.removals import removals_line
-from knative_stack.errors import count, some
-from knative_stack.forecast.facts import Facts
+from knative_stack.errors import count
 from knative_stack.knative.serving.names import RECEIPT
 from knative_stack.kube.objects import ObjectRef
 

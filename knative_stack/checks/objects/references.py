@@ -3,12 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from knative_stack.checks.findings import Finding, note, refuse, warn
+from knative_stack.checks.findings import Facts, Finding, note, refuse, some, warn
 from knative_stack.checks.network import cert_manager
 from knative_stack.config import Stack
 from knative_stack.desired import Desired
-from knative_stack.errors import some
-from knative_stack.forecast.facts import Facts
 from knative_stack.kinds import kind_of
 from knative_stack.kinds.references import Reference, references
 from knative_stack.kube.objects import SECRET, Listing, Obj, ObjectRef

@@ -4,14 +4,12 @@ from collections.abc import Iterator
 
 from knative_stack.changes import Action, ObjectChange
 from knative_stack.changes.claims import claims_of, owner_uids
-from knative_stack.checks.findings import Finding, note, refuse, warn
+from knative_stack.checks.findings import Facts, Finding, note, refuse, some, warn
 from knative_stack.cluster.pods import Pod
 from knative_stack.cluster.removal import pods_mounting
 from knative_stack.cluster.snapshot import Snapshot
 from knative_stack.config import Stack
 from knative_stack.desired import Desired
-from knative_stack.errors import some
-from knative_stack.forecast.facts import Facts
 from knative_stack.knative.serving.names import DOMAIN_CLAIM, DOMAIN_MAPPING, KNATIVE_SERVICE, RECEIPT, SERVICE_LABEL
 from knative_stack.kube.objects import (
     CLAIM,

@@ -4,9 +4,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from knative_stack.checks.findings import Finding, refuse
+from knative_stack.checks.findings import Facts, Finding, refuse
 from knative_stack.checks.objects.removals import removals_line
-from knative_stack.forecast.facts import Facts
 from knative_stack.knative.serving.names import INVENTORY
 from knative_stack.kube.objects import Listing, ObjectRef
 

@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator
 
-from knative_stack.checks.findings import Finding, warn
-from knative_stack.errors import some
-from knative_stack.forecast.facts import Facts
+from knative_stack.checks.findings import Facts, Finding, some, warn
 from knative_stack.forecast.restarts import filled_in
 from knative_stack.knative.serving.service_defaults import keeps_its_revision
 from knative_stack.kube.objects import ObjectRef

@@ -3,9 +3,7 @@
 from collections.abc import Iterator
 
 from knative_stack.changes import Action
-from knative_stack.checks.findings import Finding, refuse
-from knative_stack.errors import some
-from knative_stack.forecast.facts import Facts
+from knative_stack.checks.findings import Facts, Finding, refuse, some
 from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.knative.settings.reading import Settings
 from knative_stack.kube.objects import ObjectRef

@@ -11,18 +11,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from knative_stack.changes import Action
-from knative_stack.checks.findings import Finding, refuse, warn
-from knative_stack.errors import some
-from knative_stack.forecast.facts import Facts
-from knative_stack.knative.part import has_rules, version_of
+from knative_stack.checks.findings import Facts, Finding, refuse, some, warn
+from knative_stack.knative.part import version_of
 from knative_stack.knative.serving.annotations import AUTOSCALER_CLASS, INITIAL_SCALE, MAX_SCALE, METRIC, Annotation
-from knative_stack.knative.serving.names import KNATIVE_SERVICE, WEBHOOK, config_map
+from knative_stack.knative.serving.names import KNATIVE_SERVICE, config_map
 from knative_stack.knative.serving.product import CORE
 from knative_stack.knative.serving.service_defaults import TIMEOUT
 from knative_stack.knative.serving.traffic import REVISION_NAME
 from knative_stack.knative.settings.model import Consequence
 from knative_stack.knative.settings.reading import Settings
-from knative_stack.kube.objects import WEBHOOK_KINDS, Obj, ObjectRef, Objects
+from knative_stack.kube.objects import Obj, ObjectRef, Objects
 from knative_stack.kube.paths import POD_METADATA, POD_SPEC, Path, get
 
 # Not one of kubectl's managers, so that the gate does not take the repair for a hand edit.
@@ -131,7 +129,7 @@ def _refuse_service(facts: Facts, ref: ObjectRef, wanted: Obj, after: Objects) -
         stranded = [excess for excess in stranded if get(wanted, excess.path) is None]
     if not stranded:
         return None
-    values = {excess.path: _first_given(get(wanted, excess.path), excess.default) for excess in stranded}
+    values = {e.path: e.default if get(wanted, e.path) is None else get(wanted, e.path) for e in stranded}
     if get(live, REVISION_NAME):
         values[REVISION_NAME] = None  # Knative denies a changed template that keeps its name.
     reasons = " and ".join(f"{excess}, which Knative denies with {excess.limit}" for excess in stranded)
@@ -142,13 +140,9 @@ def _refuse_service(facts: Facts, ref: ObjectRef, wanted: Obj, after: Objects) -
     )
 
 
-def _first_given(declared: Any, default: Any) -> Any:
-    return default if declared is None else declared
-
-
 def _refuse_config_maps(facts: Facts, after: Objects) -> Iterator[Finding]:
     """A first install writes the ConfigMaps before the webhook runs, so they may hold what it denies."""
-    if not _webhook_judges_config_maps(facts.live.objects):
+    if not any(webhook.is_answering(facts.live.objects) for webhook in CORE.webhooks if "" in webhook.groups):
         return
     for name in CORE.settings:
         ref = config_map(name)
@@ -162,14 +156,6 @@ def _refuse_config_maps(facts: Facts, after: Objects) -> Iterator[Finding]:
                 f"Pulumi's update would fail on the old values.\n  Mend it with this command, and run `up` again:\n"
                 f"  {_patch_command(facts, ref, {('data', key): text for key, text in values.items()})}"
             )
-
-
-def _webhook_judges_config_maps(live: Objects) -> bool:
-    registered = any(
-        ref.type in WEBHOOK_KINDS and ref.name == "config.webhook.serving.knative.dev" and has_rules(obj)
-        for ref, obj in live.items()
-    )
-    return registered and bool(get(live.get(WEBHOOK), ("status", "availableReplicas")))
 
 
 def _denied_keys(given: Settings) -> set[str]:

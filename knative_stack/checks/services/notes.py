@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from knative_stack.checks.findings import Finding, note, warn
-from knative_stack.errors import count, some
-from knative_stack.forecast.facts import Facts
+from knative_stack.checks.findings import Facts, Finding, note, some, warn
+from knative_stack.errors import count
 from knative_stack.knative.serving.names import KNATIVE_SERVICE, VISIBILITY_LABEL
 from knative_stack.knative.serving.routing import domain_selectors
 from knative_stack.kube.objects import labels

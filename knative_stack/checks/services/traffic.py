@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 
 from knative_stack.changes.deviations import covers
-from knative_stack.checks.findings import Finding, note, refuse, warn
+from knative_stack.checks.findings import Facts, Finding, note, refuse, some, warn
 from knative_stack.config import Stack
 from knative_stack.desired import Desired
-from knative_stack.errors import choose_from, some
-from knative_stack.forecast.facts import Facts
+from knative_stack.errors import choose_from
 from knative_stack.kinds import normalized
 from knative_stack.knative.serving.names import (
     CONFIGURATION,
