@@ -8,7 +8,7 @@ import hashlib
 from pathlib import Path
 
 from knative_stack.knative.catalog import select_parts
-from knative_stack.knative.part import Part
+from knative_stack.knative.model import Part
 from knative_stack.kube.objects import Obj, to_yaml
 from knative_stack.releases.lock import GITHUB, asset_url
 

@@ -7,7 +7,7 @@ from typing import Any
 from harness import ROOT
 from harness.project import Project
 from knative_stack.config import read_stack
-from knative_stack.knative.catalog import is_webhook_configuration
+from knative_stack.knative.catalog import all_parts
 from knative_stack.knative.ingress.kourier import GATEWAY, GATEWAY_CONTAINER, INGRESS_CLASS
 from knative_stack.kube.objects import WEBHOOK_KINDS, ObjectRef
 from knative_stack.releases import release_paths
@@ -40,10 +40,9 @@ def wait_for_rollouts(project: Project) -> None:
 def wait_for_webhook(project: Project) -> None:
     """The sample has no webhook, so its certificate is written for it."""
     client = project.sandbox.client()
+    ours = {webhook.configuration for part in all_parts() for webhook in part.webhooks}
     for _, kind in WEBHOOK_KINDS:
-        for ref in filter(
-            is_webhook_configuration, map(ObjectRef.of, client.each("admissionregistration.k8s.io/v1", kind))
-        ):
+        for ref in filter(ours.__contains__, map(ObjectRef.of, client.each("admissionregistration.k8s.io/v1", kind))):
             if not project.source.is_real:
                 rule = {
                     "apiGroups": ["sample.example"],

@@ -14,7 +14,7 @@ from knative_stack.cluster.ledger import Receipt
 from knative_stack.cluster.snapshot import Snapshot, api_versions, look_up, read_objects, read_snapshot
 from knative_stack.config import Stack
 from knative_stack.desired import Desired, load_desired
-from knative_stack.knative.part import version_of
+from knative_stack.knative.model import version_of
 from knative_stack.knative.serving.names import RECEIPT
 from knative_stack.knative.serving.product import SERVING
 from knative_stack.kube.bookkeeping import STACK_LABEL

@@ -6,7 +6,7 @@ from knative_stack.changes import Action
 from knative_stack.checks import Facts
 from knative_stack.checks.services.flags import users_losing_flags
 from knative_stack.desired.stages import Stage
-from knative_stack.knative.part import Webhook
+from knative_stack.knative.model import Webhook
 from knative_stack.knative.serving.names import INVENTORY, KNATIVE_SERVICE, config_map
 from knative_stack.kube.objects import (
     CONFIG_MAP,

@@ -5,7 +5,7 @@ It has a namespace and a webhook of its own, and a Deployment and a ConfigMap th
 
 from pathlib import Path
 
-from knative_stack.knative.part import Part, StartupSetting, Webhook
+from knative_stack.knative.model import Part, StartupSetting, Webhook
 from knative_stack.knative.serving.product import SERVING
 from knative_stack.kube.objects import CONFIG_MAP, DEPLOYMENT, ObjectRef
 from knative_stack.releases import Store

@@ -1,12 +1,11 @@
 """Keys of Knative's ConfigMaps."""
 
 from knative_stack.errors import Problem, choose_from, found
-from knative_stack.knative.serving.names import config_map
+from knative_stack.knative.serving.names import NETWORK
 from knative_stack.kube.objects import CONFIG_MAP, Objects
 from knative_stack.transforms.names import config_names
 from knative_stack.transforms.transform import INGRESS, Declared, Transform
 
-_NETWORK = config_map("config-network")
 _INGRESS_KEY = "ingress-class"
 # The key, and its old spelling.
 INGRESS_KEYS = (_INGRESS_KEY, "ingress.class")
@@ -14,7 +13,7 @@ INGRESS_KEYS = (_INGRESS_KEY, "ingress.class")
 
 def set_ingress_class(ingress_class: str) -> Declared:
     """Hand every route to the installed ingress. Upstream's default is another one."""
-    yield Transform(INGRESS, _NETWORK, {("data", _INGRESS_KEY): ingress_class})
+    yield Transform(INGRESS, NETWORK, {("data", _INGRESS_KEY): ingress_class})
 
 
 def set_keys(config_maps: dict[str, dict[str, str]], objects: Objects, version: str, ingress_class: str) -> Declared:
@@ -27,8 +26,8 @@ def set_keys(config_maps: dict[str, dict[str, str]], objects: Objects, version: 
         ref = known[name]
         for key, value in values.items():
             cause = ("configMaps", name, key)
-            if ref == _NETWORK and key in INGRESS_KEYS and value != ingress_class:
+            if ref == NETWORK and key in INGRESS_KEYS and value != ingress_class:
                 message = f"found {found(value)}, expected {ingress_class}, which is always set. Remove the key."
                 yield Problem(cause, message)
-            elif (ref, key) != (_NETWORK, _INGRESS_KEY):
+            elif (ref, key) != (NETWORK, _INGRESS_KEY):
                 yield Transform(cause, ref, {("data", key): value})

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 
 from knative_stack.config.stack import GatewayConfig
 from knative_stack.errors import Advice, Problem
-from knative_stack.knative.ingress.model import Gateway, Ingress
-from knative_stack.kube.objects import ObjectRef, Objects
+from knative_stack.knative.model import Gateway, Ingress
+from knative_stack.kube.objects import ImageName, ObjectRef, Objects
 from knative_stack.kube.paths import Item, Path, container, get
 from knative_stack.transforms.transform import Claims, Declared, Transform, declare_each
 
@@ -88,6 +88,5 @@ def _name_and_tag(image: str) -> str:
 
 def _series(image: str) -> str:
     """`v1.37`, of the tags `v1.37-latest` and `v1.37.2` alike. It is empty for an image without a tag."""
-    tag = _name_and_tag(image).partition(":")[2]
-    version = tag.removeprefix("distroless-").partition("-")[0]
+    version = ImageName.of(image).tag.removeprefix("distroless-").partition("-")[0]
     return ".".join(version.split(".")[:2])

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 
 from knative_stack.config import StackConfig
 from knative_stack.keys import Key
-from knative_stack.knative.part import StartupSetting
-from knative_stack.knative.serving.names import config_map
+from knative_stack.knative.model import StartupSetting
+from knative_stack.knative.serving.names import NETWORK
 from knative_stack.knative.settings.reading import Settings
 from knative_stack.kube.objects import Obj, ObjectRef, Objects, digest
 from knative_stack.kube.paths import POD_METADATA, get
@@ -14,7 +14,6 @@ from knative_stack.transforms.transform import Declared, Transform
 # By the key's present spelling, a digest of its value. A key that has its default is left out.
 Values = dict[str, str]
 
-_NETWORK = config_map("config-network")
 # The one key that `tls` sets and that is read only at start.
 _TLS_KEY = "external-domain-tls"
 _DIGEST_LENGTH = 12
@@ -35,7 +34,7 @@ def restart_on_change(
         cause: Key
         if config.restart_on_change and values:
             cause = ("restartOnChange",)
-        elif config.tls and config.tls.cluster_issuer and source == _NETWORK and _TLS_KEY in values:
+        elif config.tls and config.tls.cluster_issuer and source == NETWORK and _TLS_KEY in values:
             cause = ("tls", "clusterIssuer")
         else:
             continue
@@ -57,12 +56,12 @@ def values_at_start(settings: list[StartupSetting], source: Obj | None, version:
     given = Settings.at(settings[0].config_map, get(source, ("data",)) or {}, version)
     values = {}
     for key, text in given.data.items():
-        if not any(setting.covers(key) for setting in settings):
+        if not any(setting.covers(given.key_of(key)) for setting in settings):
             continue
         if row := given.setting(key):
             default = None if row.default is None else row.form.read(row.default)
             if given[key] not in (None, default):
-                values[row.key if key in row.old else key] = repr(given[key])
+                values[given.key_of(key)] = repr(given[key])
         elif not given.knows_every_key:
             values[key] = text
     return {key: digest(value)[:_DIGEST_LENGTH] for key, value in values.items()}

@@ -8,7 +8,7 @@ from knative_stack.errors import Advice, Problem, count
 from knative_stack.keys import Key
 from knative_stack.kube.objects import PDB, Obj, ObjectRef, Objects, labels
 from knative_stack.kube.paths import POD_METADATA, Path, get
-from knative_stack.kube.runtime import REPLICAS, autoscalers
+from knative_stack.kube.runtime import REPLICAS, autoscalers, cpu_metrics
 from knative_stack.kube.scheduling import selects
 from knative_stack.transforms.transform import Declared, Transform
 
@@ -17,12 +17,6 @@ MAX_REPLICAS: Path = ("spec", "maxReplicas")
 METRICS: Path = ("spec", "metrics")
 # A disruption budget has one of these.
 BOUNDS = ("minAvailable", "maxUnavailable")
-
-
-def cpu_metrics(percent: int) -> list[Obj]:
-    """An HPA's metrics for a target of this share of the CPU request."""
-    target = {"type": "Utilization", "averageUtilization": percent}
-    return [{"type": "Resource", "resource": {"name": "cpu", "target": target}}]
 
 
 def cpu_target(hpa: Obj) -> int | None:

@@ -3,14 +3,13 @@
 from knative_stack.config import StackConfig
 from knative_stack.errors import Problem, found
 from knative_stack.keys import Key
-from knative_stack.knative.ingress.model import Ingress
-from knative_stack.knative.serving.names import config_map
+from knative_stack.knative.model import Ingress
+from knative_stack.knative.serving.names import NETWORK, config_map
 from knative_stack.kube.certificates import CERTIFICATE_KEY
 from knative_stack.kube.objects import SECRET, ObjectRef, Objects, digest, to_yaml
 from knative_stack.kube.paths import Path, get
 from knative_stack.transforms.transform import Declared, Transform
 
-NETWORK = config_map("config-network")
 CERT_MANAGER = config_map("config-certmanager")
 
 SCHEME: Path = ("data", "default-external-scheme")

@@ -6,31 +6,21 @@ those here, or is left out.
 
 import re
 from collections.abc import Iterator
-
-from pydantic import ConfigDict, TypeAdapter, ValidationError
+from typing import Any
 
 from knative_stack.changes import Action
-from knative_stack.changes.summary import Change, Data, FieldChange, ObjectSummary
+from knative_stack.changes.summary import Change, FieldChange, ObjectSummary
 from knative_stack.kinds import KINDS
+from knative_stack.knative.serving.kinds import TRAFFIC_TARGET
 from knative_stack.knative.serving.traffic import REVISION_NAME, TRAFFIC, describe_traffic_change
 from knative_stack.kube.display import short_path
 from knative_stack.kube.kind import Kind
 from knative_stack.kube.objects import Obj
 from knative_stack.kube.paths import put_all
+from knative_stack.kube.shapes import has_shape
 
 # A container's image as `short_path` writes it, in a pod template, a CronJob or a Pod.
 _IMAGE_PATH = re.compile(r"(spec\.(jobTemplate\.spec\.template\.spec\.)?)?(containers|initContainers)\[[^]]+]\.image")
-
-
-class _Target(Data):
-    """A traffic target with no more in it than words about the split tell."""
-
-    model_config = ConfigDict(extra="forbid", strict=True, populate_by_name=False)
-
-    latest_revision: bool | None = None
-    revision_name: str | None = None
-    percent: int | None = None
-    tag: str | None = None
 
 
 def checked(change: Change) -> Change:
@@ -100,12 +90,11 @@ def _with_words(fields: list[FieldChange], action: Action) -> Iterator[FieldChan
             yield field
 
 
-def _is_plain_split(value: object) -> bool:
-    try:
-        TypeAdapter(list[_Target] | None).validate_python(value)
-    except ValidationError:
-        return False
-    return True
+def _is_plain_split(value: Any) -> bool:
+    """Return whether the targets have no more in them than words about the split tell."""
+    return value is None or (
+        has_shape(value, [TRAFFIC_TARGET]) and all(each.keys() <= TRAFFIC_TARGET.keys() for each in value)
+    )
 
 
 def _service(traffic: object, revision: object) -> Obj:

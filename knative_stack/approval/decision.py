@@ -18,7 +18,7 @@ from knative_stack.cluster.snapshot import Snapshot
 from knative_stack.config import Stack
 from knative_stack.config.approval import ApprovalConfig
 from knative_stack.desired import Desired
-from knative_stack.knative.part import version_of
+from knative_stack.knative.model import version_of
 from knative_stack.knative.serving.names import CONTROLLER
 from knative_stack.releases import Release
 

@@ -5,17 +5,16 @@ from dataclasses import dataclass, replace
 
 from knative_stack.approval.scopes import GATE_SETTINGS, Need, need, repository_of, step_needs
 from knative_stack.changes.summary import Change
-from knative_stack.cluster.baseline import Baseline, ServiceBaseline
+from knative_stack.cluster.ledger import Baseline, ServiceBaseline
 from knative_stack.config import StackConfig
 from knative_stack.config.approval import Scope
 from knative_stack.desired import Desired
 from knative_stack.kinds import kind_of
+from knative_stack.knative.serving.kinds import TRAFFIC_TARGET
 from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.knative.serving.traffic import REVISION_NAME, TRAFFIC
 from knative_stack.kube.objects import Obj, ObjectRef, Objects
 from knative_stack.kube.paths import POD_METADATA, Path, get, put, put_all
-
-_TRAFFIC_FIELDS = {"latestRevision", "percent", "revisionName", "tag"}
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,7 @@ def baseline_of(config: StackConfig, desired: Desired) -> Baseline:
                 images=_images(obj), revision=get(obj, REVISION_NAME), traffic=get(obj, TRAFFIC) or []
             )
         else:
-            workloads[_key(ref)] = _images(obj)
+            workloads[str(ref)] = _images(obj)
     written = config.written()
     settings = {name: value for name in GATE_SETTINGS if (value := get(written, tuple(name.split("."))))}
     return Baseline(services=services, workloads=workloads, rest=_rest(desired, {}), settings=settings)
@@ -71,7 +70,7 @@ def redeclaration(last: Baseline, now: Baseline, desired: Desired, live: Mapping
     as_before = {}
     for ref, obj in app_workloads(desired).items():
         if ref.type != KNATIVE_SERVICE:
-            earlier = last.workloads.get(_key(ref)) or (_images(live[ref]) if ref in live else [])
+            earlier = last.workloads.get(str(ref)) or (_images(live[ref]) if ref in live else [])
             if earlier != _images(obj) and _repositories(earlier) == _repositories(_images(obj)):
                 as_before[ref] = _with_images(obj, earlier)
     return Redeclaration(last, now, list(as_before), rest_differs=last.rest != _rest(desired, as_before))
@@ -112,7 +111,7 @@ def _service_needs(
         approved = {target.get("revisionName") for target in last.traffic}
         for target in now.traffic:
             revision = target.get("revisionName")
-            if target.keys() - _TRAFFIC_FIELDS:
+            if target.keys() - TRAFFIC_TARGET.keys():
                 yield need(f"{ref} is given a traffic target with more than a revision, a share and a tag")
             elif revision and revision not in approved and not _is_own_revision(revision, ref, services):
                 yield need(f"{ref} sends traffic to {revision}, which may be another Service's revision")
@@ -132,10 +131,6 @@ def _rest(desired: Desired, replaced: Mapping[ObjectRef, Obj]) -> str:
     """Return a digest of the objects, some of them `replaced`, without the delegated parts of Knative Services."""
     services = {ref: _without_delegated_parts(o) for ref, o in desired.objects.items() if ref.type == KNATIVE_SERVICE}
     return replace(desired, objects={**desired.objects, **services, **replaced}).digest
-
-
-def _key(workload: ObjectRef) -> str:
-    return f"{workload.kind}/{workload.key}"
 
 
 def _container_lists(workload: Obj) -> dict[Path, list[Obj]]:

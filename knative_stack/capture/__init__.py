@@ -20,7 +20,7 @@ from knative_stack.config.load import stack_file_text
 from knative_stack.errors import StackError, count, found
 from knative_stack.knative.catalog import PRODUCTS, addon_names, option_of, parts_of, select_parts
 from knative_stack.knative.ingress import INGRESSES
-from knative_stack.knative.part import version_of
+from knative_stack.knative.model import version_of
 from knative_stack.knative.serving.names import CONTROLLER
 from knative_stack.knative.serving.product import SERVING
 from knative_stack.kube.bookkeeping import PREFIXES, STACK_LABEL

@@ -2,14 +2,14 @@
 
 from knative_stack.cluster.snapshot import Snapshot
 from knative_stack.knative.ingress import INGRESSES, ingress_among
-from knative_stack.knative.ingress.model import Ingress
-from knative_stack.knative.part import version_of
+from knative_stack.knative.model import Ingress, version_of
 from knative_stack.knative.serving.names import (
     CONTROLLER,
     DOMAIN_CLAIM,
     DOMAIN_CLAIM_API_VERSION,
     DOMAIN_MAPPING,
     DOMAIN_MAPPING_API_VERSION,
+    NETWORK,
 )
 from knative_stack.knative.serving.routing import mapped_certificate, mapped_service
 from knative_stack.knative.settings.reading import Settings
@@ -52,7 +52,7 @@ def capture_domain_objects(live: Snapshot) -> Objects:
 
 def _tls(live: Objects) -> Obj | None:
     """The `tls` that gives the live settings exactly. Any other way of serving HTTPS is left to `configMaps`."""
-    network = live.get(tls.NETWORK)
+    network = live.get(NETWORK)
     redirect = {"redirect": True} if get(network, tls.HTTP_PROTOCOL) == "Redirected" else {}
     issuer_text = get(live.get(tls.CERT_MANAGER), tls.ISSUER) or ""
     issuer = issuer_text.rpartition("name: ")[2].strip()

@@ -6,7 +6,7 @@ from typing import Any
 from knative_stack.capture.draft import Draft
 from knative_stack.capture.gaps import Gap, Gaps, values_below
 from knative_stack.cluster.pods import pods_of, running_digests
-from knative_stack.knative.ingress.model import Gateway
+from knative_stack.knative.model import Gateway
 from knative_stack.kube.objects import Obj, Objects, without_empty
 from knative_stack.kube.paths import get
 from knative_stack.transforms.gateway import ADDRESS, NODE_PORTS, SERVICE_TYPE

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from knative_stack.capture.gaps import Gap, Gaps, values_below, without_defaults
 from knative_stack.capture.gateway import guess_gateway
 from knative_stack.config.containers import env_as_written
-from knative_stack.knative.ingress.model import Gateway
+from knative_stack.knative.model import Gateway
 from knative_stack.knative.serving.names import CONTROLLER, MIN_VERSION_VARIABLE
 from knative_stack.kube.objects import CONFIG_MAP, Obj, ObjectRef, Objects, without_empty
 from knative_stack.kube.paths import POD_METADATA, POD_SPEC, Item, containers, get, overlap, within

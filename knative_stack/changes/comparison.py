@@ -155,7 +155,7 @@ class Comparison:
         if not (owner.by_hand or scaled_by_hand or deviation.in_atomic_value):
             return Origin.CLUSTER
         shipped = (release[self.ref] for release in self._around.releases if self.ref in release)
-        return Origin.RELEASE if any(_has_value(obj, deviation) for obj in shipped) else Origin.HAND
+        return Origin.RELEASE if any(has_value(obj, deviation) for obj in shipped) else Origin.HAND
 
     def _removal(self, deviation: Deviation) -> Removal:
         path = deviation.path
@@ -275,7 +275,7 @@ def _outermost_missing(obj: Obj, path: Path) -> Path:
     return next((path[:end] for end in range(1, len(path)) if get(obj, path[:end]) is None), path)
 
 
-def _has_value(obj: Obj, deviation: Deviation) -> bool:
+def has_value(obj: Obj, deviation: Deviation) -> bool:
     """Whether the live value is the one that `obj` declares there."""
     declared = get(obj, deviation.path)
     if isinstance(declared, list) and isinstance(deviation.live, list) and len(declared) != len(deviation.live):

@@ -8,7 +8,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from knative_stack.changes.changeset import Action, ChangeSet, ObjectChange
-from knative_stack.changes.deviations import Deviation, covers
+from knative_stack.changes.comparison import has_value
+from knative_stack.changes.deviations import Deviation
 from knative_stack.config.approval import DelegateConfig
 from knative_stack.config.values import LABEL_VALUE, matching
 from knative_stack.desired import Desired
@@ -235,8 +236,4 @@ def _is_upstreams_change(older: Release, newer: Release, ref: ObjectRef, deviati
     new = get(newer.objects.get(ref), deviation.path)
     if old == new or new != deviation.wanted:
         return False
-    if old is None:
-        return deviation.live is None
-    if isinstance(old, list) and len(old) != len(deviation.live or ()):
-        return False
-    return covers(deviation.live, old)
+    return deviation.live is None if old is None else has_value(older.objects[ref], deviation)

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from knative_stack.checks.findings import Check, Finding, Level, note, warn
-from knative_stack.checks.install import addons, health, restarts, stopped, upgrade
+from knative_stack.checks.install import addons, health, upgrade
 from knative_stack.checks.network import domains, ingress, tls
 from knative_stack.checks.nodes import capacity, placement
-from knative_stack.checks.objects import hand_edits, identity, kinds, owners, references, removals, secrets
-from knative_stack.checks.services import defaults, flags, limits, notes, traffic
+from knative_stack.checks.objects import hand_edits, kinds, owners, references, removals, secrets
+from knative_stack.checks.services import flags, limits, settings, traffic
 from knative_stack.cluster.snapshot import Snapshot
 from knative_stack.config import Stack
 from knative_stack.desired import Desired
@@ -27,7 +27,7 @@ def _repeat_advice(facts: Facts) -> Iterator[Finding]:
 # else's objects, or of malformed objects, nothing else is worth saying.
 _Round = dict[str, tuple[Check, ...]]
 _ROUNDS: tuple[_Round, ...] = (
-    {"cluster": (identity.check_cluster,)},
+    {"cluster": (owners.check_cluster,)},
     {"owners": (owners.check_owners,)},
     {"objects": (kinds.check_fields,)},
     {
@@ -38,13 +38,13 @@ _ROUNDS: tuple[_Round, ...] = (
         "objects": (kinds.check_kinds, kinds.check_replacements),
         "removals": (removals.check_removals,),
         "references": (references.check_references,),
-        "hand-edits": (hand_edits.check_hand_edits, hand_edits.check_adoption_removes_nothing, stopped.check_stopped),
+        "hand-edits": (hand_edits.check_hand_edits, hand_edits.check_adoption_removes_nothing, health.check_stopped),
         "health": (health.check_health,),
         "ingress": (ingress.check_ingress, ingress.check_needs),
         "gateway": (ingress.check_gateway,),
-        "restarts": (restarts.check_restarts,),
-        "services": (flags.check_flags, limits.check_limits, notes.note_restarts, notes.note_domain),
-        "defaults": (defaults.warn_of_new_defaults,),
+        "restarts": (health.check_restarts,),
+        "services": (flags.check_flags, limits.check_limits, settings.note_restarts, settings.note_domain),
+        "defaults": (settings.warn_of_new_defaults,),
         "traffic": (traffic.check_traffic,),
         "tls": (tls.check_tls,),
         "domains": (domains.check_domains,),

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 
 import click
 
-from knative_stack.cli.shared import describe, open_stack, open_store, say, stack_names
+from knative_stack.cli.shared import Failure, for_every_stack, open_stack, open_store, say
 from knative_stack.errors import StackError
 from knative_stack.releases.outdated import Newer, newer_than, published_versions
 
@@ -18,7 +18,9 @@ def outdated(offline: bool) -> None:
     It looks in the lock, and on GitHub or KNATIVE_STACK_MIRROR. GITHUB_TOKEN raises GitHub's rate limit.
     """
     locked = open_store().lock.versions
-    versions, errors = _versions_in_use()
+    stacks = for_every_stack(None, open_stack)
+    versions = {stack.name: stack.config.version for stack in stacks if not isinstance(stack, Failure)}
+    errors = [stack.shown("not read") for stack in stacks if isinstance(stack, Failure)]
     known = set(locked)
     if versions and not offline:
         try:
@@ -31,17 +33,6 @@ def outdated(offline: bool) -> None:
     if errors:
         raise StackError("\n".join(errors))
     sys.exit(1 if any(each.patch or each.steps for each in newer.values()) else 0)
-
-
-def _versions_in_use() -> tuple[dict[str, str], list[str]]:
-    """Return each stack's version by its name, and an error for each stack that cannot be read."""
-    versions, errors = {}, []
-    for name in stack_names():
-        try:
-            versions[name] = open_stack(name).config.version
-        except (StackError, OSError) as error:
-            errors.append(f"{name} · not read\n  {describe(error)}")
-    return versions, errors
 
 
 def _lines(name: str, version: str, newer: Newer, locked: Collection[str]) -> Iterator[str]:

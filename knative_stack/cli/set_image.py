@@ -11,9 +11,10 @@ from knative_stack.config import Stack, read_stack
 from knative_stack.config.values import Image
 from knative_stack.config.yamledit import edited
 from knative_stack.desired.image_edits import image_edits, revision_name
-from knative_stack.desired.image_uses import ImageName, ImageUse, image_uses
+from knative_stack.desired.image_uses import ImageUse, image_uses
 from knative_stack.errors import StackError, choose_from, found
 from knative_stack.files import shown_from, write_atomically
+from knative_stack.kube.objects import ImageName
 
 
 @click.command("set-image")

@@ -1,11 +1,14 @@
-"""`knative-stack verify`."""
+"""`knative-stack verify`: what follows from the gate's report, the readiness of each object, and the probe."""
 
 import sys
 import time
+from dataclasses import dataclass
 from typing import Any
 
 import click
 
+from knative_stack.checks import Finding, Level
+from knative_stack.checks.install.health import health_problems
 from knative_stack.cli.diff import wants_colour
 from knative_stack.cli.shared import (
     Failure,
@@ -17,8 +20,131 @@ from knative_stack.cli.shared import (
     say_json,
     stack_option,
 )
-from knative_stack.cli.verification import Verification, verify_within
-from knative_stack.errors import StackError
+from knative_stack.cluster.diagnosis import pod_causes, unready_pods
+from knative_stack.cluster.probe import ProbeResult
+from knative_stack.cluster.probe import probe as send_probe
+from knative_stack.cluster.secrecy import Censor
+from knative_stack.cluster.waits import is_temporary
+from knative_stack.config import Stack
+from knative_stack.errors import StackError, count, printable
+from knative_stack.gate import Plan, review
+from knative_stack.kinds import not_ready
+from knative_stack.kube.objects import Obj, ObjectRef
+from knative_stack.releases import Store
+from knative_stack.report import Report, as_text
+
+VERIFIED, NOT_VERIFIED = 0, 1
+
+# The pods of this many objects are examined. When more than that are down, they mostly have one cause.
+_DIAGNOSED = 10
+_PAUSE = 1
+
+
+@dataclass(frozen=True)
+class Verification:
+    report: Report
+    # How many objects the stack declares.
+    objects: int
+    # What is not ready, or does not run as it is declared.
+    problems: list[str]
+    # None if no probe was sent.
+    probe: ProbeResult | None = None
+    strict: bool = False
+
+    @property
+    def emergencies(self) -> list[Finding]:
+        """The findings about an emergency change that no approver has countersigned."""
+        return [finding for finding in self.report.findings if finding.check == "emergency"]
+
+    @property
+    def failing_warnings(self) -> list[Finding]:
+        return self.report.having(Level.WARN) if self.strict else []
+
+    @property
+    def fails_as_unsupported(self) -> bool:
+        return self.strict and any(finding.check == "support" for finding in self.report.findings)
+
+    @property
+    def probe_failures(self) -> list[str]:
+        return self.probe.failures if self.probe else []
+
+    @property
+    def exit_code(self) -> int:
+        """The report's own code, or 1 where that is 0 and anything else is amiss."""
+        amiss = (
+            self.problems
+            or self.probe_failures
+            or self.emergencies
+            or self.failing_warnings
+            or self.fails_as_unsupported
+        )
+        return max(self.report.exit_code, NOT_VERIFIED if amiss else VERIFIED)
+
+    def as_text(self, *, colour: bool = False) -> str:
+        lines = [f"  Not as declared: {problem}".replace("\n", "\n    ") for problem in self.problems]
+        lines += [f"  Not served: {failure}" for failure in self.probe_failures]
+        if self.probe and not self.probe.failures:
+            lines.append(
+                f"  The gateway answers the probe, and routes {count(len(self.probe.routed), 'declared host')}."
+            )
+        return "\n".join([as_text(self.report, colour=colour), *map(printable, lines), self._conclusion()])
+
+    def as_json(self) -> Obj:
+        """The JSON of `diff`, with `verify`'s own exit code and results."""
+        return self.report.as_json() | {
+            "exitCode": self.exit_code,
+            "verified": self.exit_code == VERIFIED,
+            "problems": self.problems,
+            "probe": {"routed": self.probe.routed, "failures": self.probe.failures} if self.probe else None,
+        }
+
+    def _conclusion(self) -> str:
+        if self.exit_code == VERIFIED:
+            return f"Verified: {count(self.objects, 'object')} are as declared, and ready."
+        if self.emergencies:
+            return "Not verified: an emergency change waits for an approver's signature."
+        if self.failing_warnings:
+            return "Not verified: there is a warning, and --strict allows none."
+        if self.fails_as_unsupported:
+            return "Not verified: support for this version of Knative has ended, which --strict does not allow."
+        return "Not verified."
+
+
+def _verify_once(stack: Stack, store: Store, *, probe: bool = False, strict: bool = False) -> Verification:
+    """Take one look at the cluster. The probe is sent if `probe` or the stack's `gateway.probe` asks for it."""
+    plan = review(stack, store)
+    facts = plan.facts
+    censor = Censor(plan.client, facts.live.objects)
+    problems = list(health_problems(facts, _causes(plan, censor), censor.status))
+    # A refused stack may be looking at the wrong cluster.
+    sends_probe = (probe or stack.config.gateway.probe) and not plan.report.having(Level.REFUSE)
+    ingress = facts.desired.release.ingress
+    if probe and not ingress.entrances:
+        raise StackError(f"The probe cannot reach {ingress.title}. Leave out --probe.")
+    entrances = ingress.entrances if sends_probe else None
+    result = send_probe(plan.client, facts.desired.objects, entrances) if entrances else None
+    return Verification(plan.report, len(facts.desired.objects), problems, result, strict)
+
+
+def verify_within(deadline: float, stack: Stack, store: Store, *, probe: bool, strict: bool) -> Verification:
+    """Look again until the stack is verified or refused, or `time.monotonic()` has passed the deadline."""
+    while True:
+        try:
+            result = _verify_once(stack, store, probe=probe, strict=strict)
+        except StackError as error:
+            if not is_temporary(error) or time.monotonic() >= deadline:
+                raise
+        else:
+            if result.exit_code != NOT_VERIFIED or time.monotonic() >= deadline:
+                return result
+        time.sleep(_PAUSE)
+
+
+def _causes(plan: Plan, censor: Censor) -> dict[ObjectRef, list[str]]:
+    """What the pods say, for each declared object that is not ready."""
+    live = plan.facts.live.objects
+    unready = [ref for ref in plan.facts.desired.objects if ref in live and not_ready(live[ref])]
+    return {ref: pod_causes(plan.client, unready_pods(plan.client, live[ref]), censor) for ref in unready[:_DIAGNOSED]}
 
 
 @click.command()

@@ -16,6 +16,7 @@ import urllib3
 from knative_stack.cluster.connection import Connection, connect
 from knative_stack.errors import StackError
 from knative_stack.kube.objects import Obj, ObjectRef, to_yaml
+from knative_stack.kube.shapes import TEXT, Required, has_shape
 
 PAGE = 500
 
@@ -30,6 +31,9 @@ _ADVICE = {
 }
 # The server reads an apply as YAML, which has no escapes for the two halves of an emoji, as JSON has.
 _APPLY = ("application/apply-patch+yaml", to_yaml)
+_OBJECT = {"metadata": Required({"name": Required(TEXT)})}
+_LIST = {"metadata": Required({}), "items": [_OBJECT]}
+_RESOURCES = [{"kind": Required(TEXT), "name": Required(TEXT)}]
 _DISCOVERY_PATH = re.compile(r"/api/[^/]+|/apis/[^/]+/[^/]+")
 
 
@@ -152,7 +156,7 @@ class Client:
     def _items(self, path: str, query: Mapping[str, str]) -> Iterator[Obj]:
         while True:
             page = self.request("GET", path, limit=PAGE, **query)
-            if not _is_list(page):
+            if "items" not in page:
                 raise self._not_kubernetes(f"GET {path}")
             yield from page["items"] or []
             if not (token := page["metadata"].get("continue")):
@@ -248,25 +252,8 @@ def _is_answer_to(method: str, path: str, answer: Obj) -> bool:
     if path.startswith("/openapi/"):
         return isinstance(answer.get("paths") or answer.get("components"), dict)
     if _DISCOVERY_PATH.fullmatch(path):
-        return "resources" in answer and _all_have(answer["resources"] or [], "kind", "name")
+        return "resources" in answer and has_shape(answer["resources"] or [], _RESOURCES)
     if path == "/api/v1/namespaces/kube-system":
-        return _all_have([answer.get("metadata")], "uid")
-    return _is_list(answer) or _is_object(answer) or answer.get("kind") in ("APIVersions", "APIGroupList", "APIGroup")
-
-
-def _is_list(answer: Obj) -> bool:
-    if "items" not in answer or not isinstance(answer.get("metadata"), dict):
-        return False
-    items = answer["items"] or []
-    return isinstance(items, list) and all(map(_is_object, items))
-
-
-def _is_object(value: Any) -> bool:
-    return isinstance(value, dict) and _all_have([value.get("metadata")], "name")
-
-
-def _all_have(values: Any, *keys: str) -> bool:
-    """Whether `values` is a list of mappings, each of which has text under these keys."""
-    if not isinstance(values, list) or not all(isinstance(value, dict) for value in values):
-        return False
-    return all(isinstance(value.get(key), str) for value in values for key in keys)
+        return has_shape(answer.get("metadata"), {"uid": Required(TEXT)})
+    is_list_or_object = has_shape(answer, _LIST if "items" in answer else _OBJECT)
+    return is_list_or_object or answer.get("kind") in ("APIVersions", "APIGroupList", "APIGroup")

@@ -7,11 +7,10 @@ written first, and names the objects that an interrupted `up` could leave behind
 import json
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
-from knative_stack.cluster.baseline import Baseline
 from knative_stack.cluster.client import Client
 from knative_stack.config.approval import DelegateConfig
 from knative_stack.errors import StackError
@@ -35,6 +34,32 @@ ALWAYS_SEARCHED = {
 
 _RECEIPT_KEY = "receipt.json"
 _INVENTORY_KEY = "objects"
+
+
+class ServiceBaseline(BaseModel):
+    """The parts of one Knative Service that a delegate may alter."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    # In the order of the containers.
+    images: list[str]
+    revision: str | None
+    traffic: list[dict[str, Any]]
+
+
+class Baseline(BaseModel):
+    """What the receipt remembers of the last change's config, so that `up` can tell what a delegate altered."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    # By `namespace/name`.
+    services: dict[str, ServiceBaseline]
+    # The images of the apps' other workloads, by `Kind/namespace/name`. A receipt that has none stays without the key.
+    workloads: dict[str, list[str]] = Field(default={}, exclude_if=lambda workloads: not workloads)
+    # A digest of the declared objects without what `services` has, but with the images' repositories.
+    rest: str
+    # The settings that steer the gate and need not show in any object, such as `discard`.
+    settings: dict[str, Any]
 
 
 class Delegation(BaseModel):

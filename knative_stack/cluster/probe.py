@@ -15,7 +15,7 @@ from knative_stack.cluster.client import ApiError, Client, Response, Unreachable
 from knative_stack.cluster.connection import CONNECTIONS
 from knative_stack.cluster.snapshot import read_many
 from knative_stack.errors import printable
-from knative_stack.knative.ingress.model import Entrances
+from knative_stack.knative.model import Entrances
 from knative_stack.knative.serving.names import DOMAIN_MAPPING, KNATIVE_SERVICE, SERVICE_API_VERSION
 from knative_stack.kube.objects import Obj, ObjectRef, Objects
 from knative_stack.kube.paths import get

@@ -1,9 +1,9 @@
 """What the cluster says of an object may quote a Secret. It is shown with the values masked, or not at all."""
 
 from collections.abc import Iterable, Mapping
-from http import HTTPStatus
 
 from knative_stack.cluster.client import ApiError, Client
+from knative_stack.cluster.snapshot import look_up
 from knative_stack.kinds.references import outside_secrets, secret_uses
 from knative_stack.knative.serving.names import KNATIVE_SERVICE, SERVICE_API_VERSION
 from knative_stack.kube.masking import values_of, without_values
@@ -84,13 +84,9 @@ class Censor:
 
     def _secret(self, ref: ObjectRef) -> Obj | None:
         if ref not in self._current:
-            try:
-                self._current[ref] = self._client.get("v1", ref)
-            except ApiError as error:
-                if error.status != HTTPStatus.FORBIDDEN:
-                    raise
-                self._current[ref] = None
-                self._forbidden.add(ref)
+            existing, forbidden = look_up(self._client, {ref: "v1"})
+            self._current[ref] = existing.get(ref)
+            self._forbidden |= forbidden
         return self._current[ref]
 
 

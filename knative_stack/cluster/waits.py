@@ -16,8 +16,7 @@ from knative_stack.cluster.secrecy import Censor
 from knative_stack.cluster.snapshot import read_many
 from knative_stack.errors import StackError, count, found
 from knative_stack.kinds import has_readiness, not_ready
-from knative_stack.knative.ingress.model import Entrances
-from knative_stack.knative.part import has_rules
+from knative_stack.knative.model import Entrances, has_rules
 from knative_stack.knative.serving.names import DOMAIN_MAPPING, KNATIVE_SERVICE, SERVICE_API_VERSION
 from knative_stack.kube.objects import JOB, Listing, Obj, ObjectRef, Objects
 from knative_stack.kube.status import NotReady, is_unschedulable

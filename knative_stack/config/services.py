@@ -35,8 +35,6 @@ class TrafficTarget(AnyCaseModel):
 
 
 class ServiceConfig(Placement, ContainerConfig):
-    any_case = True
-
     image: Image
     """The container's image."""
     command: list[Text] = []

@@ -25,14 +25,15 @@ from knative_stack.config.values import (
     Sorted,
     Text,
     Whole,
+    chosen,
     listed,
     matching,
 )
 from knative_stack.config.workloads import WorkloadConfig
 from knative_stack.errors import choose_from
 from knative_stack.knative.catalog import PRODUCTS, addon_names
-from knative_stack.knative.ingress import INGRESSES, ingress_among
-from knative_stack.knative.part import Product
+from knative_stack.knative.ingress import ingress_among, ingress_names
+from knative_stack.knative.model import Product
 
 
 def with_v(text: str) -> str:
@@ -43,12 +44,6 @@ def with_v(text: str) -> str:
 def _addon(name: str) -> str:
     if name not in addon_names():
         raise ValueError(f"expected the name of an add-on.{choose_from(name, addon_names())}")
-    return name
-
-
-def _ingress(name: str) -> str:
-    if name not in (names := [ingress.name for ingress in INGRESSES]):
-        raise ValueError(f"expected the name of an ingress.{choose_from(name, names)}")
     return name
 
 
@@ -69,7 +64,8 @@ def _address(text: str) -> str:
 
 Version = Annotated[Text, matching(r"v?\d+\.\d+\.\d+", "an exact version such as v1.22.0", 20), AfterValidator(with_v)]
 Addon = Annotated[str, AfterValidator(_addon), WithJsonSchema({"enum": addon_names()})]
-IngressName = Annotated[str, AfterValidator(_ingress), WithJsonSchema({"enum": [each.name for each in INGRESSES]})]
+_INGRESS_SCHEMA = WithJsonSchema({"enum": ingress_names(), "type": "string"})
+IngressName = Annotated[str, BeforeValidator(lambda value: chosen(value, ingress_names())), _INGRESS_SCHEMA]
 Target = Annotated[
     str, matching(r"\w[-.\w]*(/[^/\s]+){1,2}", "Kind/namespace/name, or Kind/name without a namespace", 400)
 ]

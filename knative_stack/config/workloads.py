@@ -49,8 +49,6 @@ class Spread(AnyCaseModel):
 
 
 class WorkloadConfig(Placement, ContainerConfig):
-    any_case = True
-
     containers: Annotated[dict[str, ContainerConfig], Sorted] = {}
     """`requests`, `limits` and `env` by container name. Without it they are for the Deployment's first container."""
     labels: Labels = {}

@@ -1,6 +1,6 @@
 """Change single values in the YAML that people wrote, and leave its comments and layout as they are."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,7 @@ import yaml_edit
 from knative_stack.config.scalars import as_kubectl_reads
 from knative_stack.config.yamlfile import parse_yaml
 from knative_stack.errors import StackError
-from knative_stack.keys import Key, dotted
+from knative_stack.keys import Key, dotted, mapped, single_values
 
 
 @dataclass(frozen=True)
@@ -62,19 +62,15 @@ def _make(edit: Edit, file: yaml_edit.YamlFile, *, at_aliases: bool) -> None:
     if edit.value is None:
         holder.pop(last, None)
     elif isinstance(last, int) and old is None:
-        holder.append(_styled(edit.value))
+        holder.append(mapped(edit.value, _styled))
     elif scalar is not None and scalar.is_quoted():
         holder[last] = yaml_edit.ScalarValue(edit.value, style=scalar.style())
     elif scalar is not None or at_aliases:
-        holder[last] = _styled(edit.value)
+        holder[last] = mapped(edit.value, _styled)
 
 
-def _styled(value: Any) -> Any:
-    """Return the value with quotes around any text that kubectl would not read back as it is."""
-    if isinstance(value, dict):
-        return {key: _styled(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_styled, value))
+def _styled(value: str) -> Any:
+    """Return the text, with quotes if kubectl would not read it back as it is."""
     try:
         is_safe = as_kubectl_reads(value, ()) == value and not value[:1].isdigit()
     except ValueError:
@@ -97,18 +93,10 @@ def _check(before: dict[Key, Any], after: dict[Key, Any], edits: list[Edit], nam
 
 
 def _is_made(edit: Edit, values: dict[Key, Any]) -> bool:
-    return all(values.get(key) == value for key, value in _single_values(edit.value, edit.key))
+    return all(values.get(key) == value for key, value in single_values(edit.value, edit.key))
 
 
 def _values(content: bytes, name: str) -> dict[Key, Any]:
     """Return each single value of the file by its key, as kubectl reads it."""
     documents = parse_yaml(content, as_kubectl_reads, name, is_json=name.endswith(".json")).documents
-    return dict(_single_values(documents, ()))
-
-
-def _single_values(value: Any, key: Key) -> Iterator[tuple[Key, Any]]:
-    if not isinstance(value, dict | list):
-        yield key, value
-        return
-    for step, item in value.items() if isinstance(value, dict) else enumerate(value):
-        yield from _single_values(item, (*key, step))
+    return dict(single_values(documents, ()))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from knative_stack.desired.result import Desired
 from knative_stack.errors import Advice, found
-from knative_stack.knative.part import Part
+from knative_stack.knative.model import Part
 from knative_stack.knative.serving.names import KNATIVE_SERVICE, config_map
 from knative_stack.knative.serving.product import SERVING
 from knative_stack.kube.objects import Obj

@@ -2,7 +2,7 @@
 
 from knative_stack.kube.bookkeeping import PREFIXES
 from knative_stack.kube.objects import Obj
-from knative_stack.kube.paths import put
+from knative_stack.kube.paths import put, put_all
 from knative_stack.kube.runtime import SERVER_FIELDS
 
 _MORE_SERVER_FIELDS = ("deletionGracePeriodSeconds", "deletionTimestamp", "selfLink")
@@ -52,8 +52,4 @@ def as_declared(obj: Obj) -> Obj:
         kept = {key: value for key, value in values.items() if not key.startswith(added)}
         if kept != values:
             obj = put(obj, ("metadata", field), kept or None)
-    for path in SERVER_FIELDS:
-        obj = put(obj, path, None)
-    for field in _MORE_SERVER_FIELDS:
-        obj = put(obj, ("metadata", field), None)
-    return obj
+    return put_all(obj, dict.fromkeys([*SERVER_FIELDS, *(("metadata", field) for field in _MORE_SERVER_FIELDS)]))

@@ -8,8 +8,9 @@ from typing import Any
 
 from knative_stack.config.yamledit import Edit
 from knative_stack.config.yamlfile import as_kubectl_reads, read_yaml
-from knative_stack.desired.image_uses import ImageName, ImageUse, NamedRevision
+from knative_stack.desired.image_uses import ImageUse, NamedRevision
 from knative_stack.knative.serving.names import KNATIVE_SERVICE
+from knative_stack.kube.objects import ImageName
 from knative_stack.kube.paths import get
 
 _LONGEST_NAME = 63

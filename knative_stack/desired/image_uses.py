@@ -13,20 +13,6 @@ from knative_stack.knative.serving.traffic import REVISION_NAME
 from knative_stack.kube.paths import get
 
 
-class ImageName(NamedTuple):
-    repository: str
-    tag: str
-    digest: str
-
-    @classmethod
-    def of(cls, image: str) -> "ImageName":
-        name, _, digest = image.partition("@")
-        # A colon before the last slash is that of the registry's port.
-        path, slash, last = name.rpartition("/")
-        last, _, tag = last.partition(":")
-        return cls(path + slash + last, tag, digest)
-
-
 class Place(NamedTuple):
     """A key in a file. For an object that kustomize built, the file is the entry's kustomization, with no key."""
 

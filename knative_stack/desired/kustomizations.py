@@ -11,7 +11,7 @@ from knative_stack.config.yamlfile import MAX_BYTES, YamlFile, parse_yaml, read_
 from knative_stack.desired.foreign_files import foreign_document
 from knative_stack.errors import ConfigError, Problem, found
 from knative_stack.files import shown_from
-from knative_stack.keys import Key, walk
+from knative_stack.keys import Key, single_values
 from knative_stack.kube.paths import get
 
 KUSTOMIZATION_NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
@@ -70,9 +70,9 @@ class _Survey:
         if is_plugin and get(config, ("apiVersion",)) not in (None, "builtin"):
             self._refuse(file, (number,), "is a plugin's config, and no plugin is run. Commit what it makes instead.")
             return
-        for key, text in _texts(config, (number,)):
+        for key, text in single_values(config, (number,)):
             fields = [step.lower() for step in key if isinstance(step, str)] or [""]
-            if not set(fields).isdisjoint(_FREE_FORM):
+            if text is None or not set(fields).isdisjoint(_FREE_FORM):
                 continue
             is_secret = fields[0] == "secretgenerator" or get(config, ("kind",)) == "SecretGenerator"
             if fields[0] in ("helmcharts", "helmchartinflationgenerator"):
@@ -134,7 +134,7 @@ class _Survey:
             self.inputs.secrets.append(text)
 
     def _note_secrets(self, file: YamlFile) -> None:
-        self.inputs.secrets += [text for _, text in _texts(list(_secret_parts(file.documents)), ())]
+        self.inputs.secrets += [text for _, text in single_values(list(_secret_parts(file.documents))) if text]
 
     def _refuse(self, file: YamlFile, key: Key, message: str) -> None:
         self.inputs.problems.append(Problem((), message, file.where(key)))
@@ -150,11 +150,6 @@ def _secret_parts(value: Any) -> Iterator[Any]:
         yield from _secret_parts(value.get("items"))
         if str(value.get("path")).startswith(("/data", "/stringData")):
             yield value.get("value")
-
-
-def _texts(value: Any, key: Key) -> Iterator[tuple[Key, str]]:
-    """Yield every single value as text, with the way to it."""
-    return ((at, str(item)) for at, item in walk(value, key) if not isinstance(item, dict | list | None))
 
 
 def _as_text(text: str, _key: Key) -> str | None:

@@ -28,14 +28,13 @@ from knative_stack.kube.scopes import ScopeOf, without_cluster
 from knative_stack.releases import Release, Store, load_release
 from knative_stack.transforms import configmaps, gateway, registry, workloads
 from knative_stack.transforms.features import turn_on_flags
-from knative_stack.transforms.jobs import keep_job, write_quantities_as_stored
 from knative_stack.transforms.patches import apply_patches
 from knative_stack.transforms.placement import place_service
 from knative_stack.transforms.restarts import restart_on_change
-from knative_stack.transforms.runtime_fields import undeclare_runtime_fields
 from knative_stack.transforms.scale import budget_of, new_budget
 from knative_stack.transforms.tls import serve_https
 from knative_stack.transforms.transform import Claims, Declared, Transform, run, under
+from knative_stack.transforms.upstream import keep_job, undeclare_runtime_fields, write_quantities_as_stored
 
 # An object that the config adds, after the key that adds it.
 Addition = tuple[Key, Obj]

@@ -7,7 +7,7 @@ from functools import cached_property
 from knative_stack.desired.stages import Stage, stage_of
 from knative_stack.errors import Problem
 from knative_stack.keys import Key
-from knative_stack.knative.part import Part, StartupSetting, Webhook
+from knative_stack.knative.model import Part, StartupSetting, Webhook
 from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.kube.objects import ObjectRef, Objects, digest
 from knative_stack.kube.paths import Path

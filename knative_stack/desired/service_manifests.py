@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from knative_stack.config.services import SERVICE_NAME
 from knative_stack.errors import StackError
 from knative_stack.knative.serving.names import USER_CONTAINER
+from knative_stack.knative.serving.routing import fill_template
 from knative_stack.knative.serving.traffic import TRAFFIC
 from knative_stack.kube.objects import Obj, ObjectRef, annotations, without_empty
 from knative_stack.kube.paths import POD_METADATA, POD_SPEC, get, put
@@ -62,8 +63,7 @@ def with_names(containers: list[Obj], field: str, ref: ObjectRef, config_default
 
 def _default_name(field: str, ref: ObjectRef, config_defaults: Mapping[str, str]) -> str:
     key, default = _NAME_TEMPLATES[field]
-    name = re.sub(r"{{ *\.Name *}}", ref.name, config_defaults.get(key) or default)
-    name = re.sub(r"{{ *\.Namespace *}}", ref.namespace, name)
+    name = fill_template(config_defaults.get(key) or default, Name=ref.name, Namespace=ref.namespace)
     if "{{" in name:
         raise StackError(f"one of its {field} has no name, and only Knative can work out {key}. Give it a name.")
     return name

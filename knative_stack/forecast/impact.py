@@ -3,7 +3,7 @@
 In them, a Knative Service is an "app", and a revision is a "version" of it.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from knative_stack.changes import Action, ObjectChange
@@ -18,6 +18,7 @@ from knative_stack.knative.serving.names import (
     DOMAIN_CLAIM,
     DOMAIN_MAPPING,
     KNATIVE_SERVICE,
+    NETWORK,
     REVISION,
     VISIBILITY_LABEL,
     config_map,
@@ -26,7 +27,7 @@ from knative_stack.knative.serving.traffic import LATEST, REVISION_NAME, TRAFFIC
 from knative_stack.knative.settings.reading import Settings
 from knative_stack.kube.objects import DEPLOYMENT, HPA, NAMESPACE, PDB, SERVICE, Obj, ObjectRef
 from knative_stack.kube.paths import Path, changes_template, get, put, within
-from knative_stack.transforms.tls import EXTERNAL_TLS, HTTP_PROTOCOL, NETWORK, SCHEME
+from knative_stack.transforms.tls import EXTERNAL_TLS, HTTP_PROTOCOL, SCHEME
 
 _MAPPED_APP = ("spec", "ref", "name")
 _VISIBILITY = ("metadata", "labels", VISIBILITY_LABEL)
@@ -55,8 +56,8 @@ def impact_of(facts: Facts, change: Change) -> Impact:
     """Return the impact of a change that is not empty."""
     if facts.stack.config.uninstall:
         return _of_uninstall(facts, change)
-    disturbing: list[Callable[[Facts], Iterable[Effect]]] = [_removals, _apps, _domains, _restarts, _addresses, _room]
-    effects = [effect for find in disturbing for effect in find(facts)]
+    effects = list(_sentences_of(_with_action(facts, Action.DELETE, Action.REPLACE)))
+    effects += [effect for find in (_apps, _domains, _restarts, _addresses, _room) for effect in find(facts)]
     if not effects:
         effects.append(Effect(Notice.UNLIKELY, _NONE_OF_THESE))
     effects = [
@@ -89,10 +90,6 @@ def _release(facts: Facts, change: Change) -> Iterator[Effect]:
         yield Effect(_if_apps_exist(facts), sentence)
     elif _is_first_install(facts):
         yield Effect(Notice.UNLIKELY, f"Installs Knative {change.version}, the platform that runs the apps.")
-
-
-def _removals(facts: Facts) -> Iterator[Effect]:
-    return _sentences_of(_with_action(facts, Action.DELETE, Action.REPLACE))
 
 
 def _sentences_of(removals: list[ObjectChange]) -> Iterator[Effect]:

@@ -10,7 +10,7 @@ import json
 
 from knative_stack.cluster.pods import pods_of
 from knative_stack.forecast.outlook import Outlook
-from knative_stack.knative.part import StartupSetting
+from knative_stack.knative.model import StartupSetting
 from knative_stack.knative.settings.reading import Settings
 from knative_stack.kube.objects import Obj, ObjectRef, annotations
 from knative_stack.kube.ownership import ownership

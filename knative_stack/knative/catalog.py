@@ -6,7 +6,7 @@ A stack picks its parts by **options**: the names of its add-ons, and that of it
 from collections.abc import Collection
 
 from knative_stack.knative.ingress import INGRESSES, ingress_among
-from knative_stack.knative.part import Part, Product
+from knative_stack.knative.model import Part, Product
 from knative_stack.knative.serving.product import SERVING
 from knative_stack.knative.settings.model import Table
 from knative_stack.kube import runtime
@@ -52,11 +52,6 @@ def addon_remedy(name: str) -> str | None:
 def settings_tables() -> Table:
     """The keys that each ConfigMap of any part takes."""
     return {name: rows for part in all_parts() for name, rows in part.settings.items()}
-
-
-def is_webhook_configuration(ref: ObjectRef) -> bool:
-    """Whether the object configures a webhook of some part."""
-    return any(webhook.configuration == ref for part in all_parts() for webhook in part.webhooks)
 
 
 def runtime_fields(obj: Obj) -> list[Path]:

@@ -7,6 +7,7 @@ is written, permitted or confirmed. A missing row makes a report longer, and a w
 from collections.abc import Mapping
 from typing import Any
 
+from knative_stack.keys import mapped
 from knative_stack.kube.derived import pull_policy
 from knative_stack.kube.objects import CRD, Obj, ObjectRef
 from knative_stack.kube.quantity import holds_quantity, is_quantity, value_of
@@ -109,11 +110,7 @@ def without_defaults_of(table: DefaultsTable, obj: Obj) -> Obj:
 
 def _with_distinct_booleans(value: Any) -> Any:
     """To Python 0 equals False, and a custom resource may hold either in one field. A tuple equals no number."""
-    if isinstance(value, dict):
-        return {key: _with_distinct_booleans(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_with_distinct_booleans(item) for item in value]
-    return (value,) if isinstance(value, bool) else value
+    return mapped(value, lambda item: (item,) if isinstance(item, bool) else item)
 
 
 def _is_nothing(parent: str, field: str, value: Any) -> bool:

@@ -5,7 +5,7 @@ Once it is stored, such a value stays when the other field changes. So `up` has 
 
 from typing import Any
 
-from knative_stack.kube.objects import STATEFUL_SET, Obj, ObjectRef
+from knative_stack.kube.objects import STATEFUL_SET, ImageName, Obj, ObjectRef
 from knative_stack.kube.paths import POD_SPEC, Path, by_item, get
 
 # By path, the value that a new object gets if it declares none there. None stands for no value.
@@ -16,8 +16,7 @@ _SESSION_SECONDS = 10800
 
 def pull_policy(container: Obj) -> str:
     """The `imagePullPolicy` of a container that declares none."""
-    name, _, digest = str(container.get("image", "")).partition("@")
-    tag = name.rpartition("/")[2].partition(":")[2]
+    _, tag, digest = ImageName.of(str(container.get("image", "")))
     return "Always" if tag == "latest" or not (tag or digest) else "IfNotPresent"
 
 

@@ -29,6 +29,7 @@ from knative_stack.kube.objects import (
 )
 from knative_stack.kube.paths import POD_SPEC, Path
 from knative_stack.kube.quantity import is_quantity, value_of
+from knative_stack.kube.runtime import cpu_metrics
 from knative_stack.kube.shapes import (
     ANY_KEY,
     COUNT_OR_PERCENT,
@@ -71,9 +72,6 @@ _JOB_DEFAULTS = each_of(
     podReplacementPolicy=lambda spec: "Failed" if spec.get("podFailurePolicy") else "TerminatingOrFailed",
     suspend=False,
 )
-_CPU_AT_80_PERCENT = [
-    {"type": "Resource", "resource": {"name": "cpu", "target": {"type": "Utilization", "averageUtilization": 80}}}
-]
 _SCALE_DOWN = [{"type": "Percent", "value": 100, "periodSeconds": 15}]
 _SCALE_UP = [{"type": "Pods", "value": 4, "periodSeconds": 15}, *_SCALE_DOWN]
 _WEBHOOKS = Kind(fields="webhooks", shape={"webhooks": [{"name": Required(TEXT), "clientConfig": Required({})}]})
@@ -193,7 +191,7 @@ KUBERNETES_KINDS: dict[tuple[str, str], Kind] = {
     HPA: Kind(
         shape={"spec": Required(_HPA_SPEC)},
         defaults={
-            **each_of(("spec",), minReplicas=1, metrics=_CPU_AT_80_PERCENT),
+            **each_of(("spec",), minReplicas=1, metrics=cpu_metrics(80)),
             **each_of(("scaleUp",), policies=_SCALE_UP, selectPolicy="Max", stabilizationWindowSeconds=0),
             **each_of(("scaleDown",), policies=_SCALE_DOWN, selectPolicy="Max"),
         },

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple, Self
 
 import yaml
 
+from knative_stack.keys import mapped
+
 Obj = dict[str, Any]
 
 _BUILT_IN = (
@@ -114,11 +116,7 @@ def without_empty(mapping: Obj) -> Obj:
 
 def whole_numbers(value: Any) -> Any:
     """A copy in which whole floats are integers. Pulumi carries every number as a float."""
-    if isinstance(value, dict):
-        return {key: whole_numbers(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [whole_numbers(item) for item in value]
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+    return mapped(value, lambda item: int(item) if isinstance(item, float) and item.is_integer() else item)
 
 
 def canonical_json(value: Any) -> bytes:
@@ -150,3 +148,17 @@ def to_yaml(value: Any, *, inline: bool = False) -> str:
     return yaml.dump(
         value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1_000_000, default_flow_style=inline
     )
+
+
+class ImageName(NamedTuple):
+    repository: str
+    tag: str
+    digest: str
+
+    @classmethod
+    def of(cls, image: str) -> "ImageName":
+        name, _, digest = image.partition("@")
+        # A colon before the last slash is that of the registry's port.
+        path, slash, last = name.rpartition("/")
+        last, _, tag = last.partition(":")
+        return cls(path + slash + last, tag, digest)

@@ -69,3 +69,9 @@ def scaled_workloads(objects: Objects) -> set[ObjectRef]:
             group = str(target.get("apiVersion", "apps/v1")).rpartition("/")[0]
             scaled.add(ObjectRef(group, str(target.get("kind", "Deployment")), ref.namespace, str(target.get("name"))))
     return scaled
+
+
+def cpu_metrics(percent: int) -> list[Obj]:
+    """An HPA's metrics for a target of this share of the CPU request."""
+    target = {"type": "Utilization", "averageUtilization": percent}
+    return [{"type": "Resource", "resource": {"name": "cpu", "target": target}}]

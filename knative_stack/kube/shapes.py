@@ -176,13 +176,17 @@ def misfits(value: Any, shape: Shape, path: Path = ()) -> Iterator[Misfit]:
         if value is None:
             return
         shape, is_closed = shape.as_shape(value)
-    if not _fits(value, shape):
+    if not _is_itself(value, shape):
         yield Misfit(path, value, _expected(shape))
     elif isinstance(shape, list):
         for index, element in enumerate(value):
             yield from misfits(element, shape[0], (*path, item_of(path[-1], element) or str(index)))
     elif isinstance(shape, dict):
         yield from _in_fields(value, shape, path, is_closed=is_closed)
+
+
+def has_shape(value: Any, shape: Shape) -> bool:
+    return not any(misfits(value, shape))
 
 
 def _in_fields(mapping: Obj, shapes: dict[str, Shape], path: Path, *, is_closed: bool) -> Iterator[Misfit]:
@@ -203,7 +207,7 @@ def _is_one_number(values: Any) -> bool:
     return isinstance(values, list) and len(values) == 1 and bool(INTEGER.fullmatch(str(values[0])))
 
 
-def _fits(value: Any, shape: Shape) -> bool:
+def _is_itself(value: Any, shape: Shape) -> bool:
     """Whether the value itself has the shape, whatever is inside it."""
     if isinstance(shape, list):
         return isinstance(value, list)

@@ -7,7 +7,7 @@ import yaml
 from knative_stack.errors import StackError
 from knative_stack.files import write_atomically
 from knative_stack.knative.catalog import parts_of, select_parts
-from knative_stack.knative.part import VERSION_LABEL, Part
+from knative_stack.knative.model import VERSION_LABEL, Part
 from knative_stack.kube.objects import CRD, ObjectRef, digest, labels
 from knative_stack.releases.download import MissingFileError, download
 from knative_stack.releases.lock import VERSION, LockedFile, asset_url

@@ -11,8 +11,9 @@ from typing import Any
 from knative_stack.errors import StackError
 from knative_stack.files import write_atomically
 from knative_stack.knative.catalog import all_parts, option_of, parts_of, select_parts
-from knative_stack.knative.part import Part, Product
+from knative_stack.knative.model import Part, Product
 from knative_stack.knative.serving.product import SERVING
+from knative_stack.knative.settings.model import version_key
 
 FORMAT = 1
 PROJECT_LOCK = "releases.lock.json"
@@ -48,14 +49,6 @@ class LockedFile:
 
 # The files of one release, by name.
 LockedFiles = dict[str, LockedFile]
-
-
-def version_key(version: str) -> tuple[int, ...]:
-    """The three numbers of `v1.34.3`, `v1.34.3+k3s1` or `1.33.5-eks-113cf36`."""
-    match = re.match(r"v?(\d+)\.(\d+)(?:\.(\d+))?", version)
-    if not match:
-        raise StackError(f"Cannot read {version!r} as a version such as v1.22.0.")
-    return tuple(int(number) for number in match.groups("0"))
 
 
 def asset_url(part: Part, version: str) -> str:

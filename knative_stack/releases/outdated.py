@@ -10,8 +10,9 @@ from typing import Any
 import requests
 
 from knative_stack.errors import StackError
+from knative_stack.knative.settings.model import version_key
 from knative_stack.releases.download import LIMITS, MISSING, RequestError, shown, source_of, unless_busy, with_retries
-from knative_stack.releases.lock import GITHUB, VERSION, version_key
+from knative_stack.releases.lock import GITHUB, VERSION
 
 GITHUB_RELEASES = "https://api.github.com/repos/knative/serving/releases"
 

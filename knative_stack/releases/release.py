@@ -13,11 +13,11 @@ from knative_stack.errors import StackError
 from knative_stack.files import write_atomically
 from knative_stack.knative.catalog import option_of
 from knative_stack.knative.ingress import INGRESSES, ingress_among
-from knative_stack.knative.ingress.model import Ingress
-from knative_stack.knative.part import Part, Product, Webhook, job_name
+from knative_stack.knative.model import Ingress, Part, Product, Webhook, job_name
+from knative_stack.knative.settings.model import version_key
 from knative_stack.kube.objects import CRD, Obj, ObjectRef, Objects, canonical_json
 from knative_stack.kube.paths import get, put
-from knative_stack.releases.lock import LockedFile, version_key
+from knative_stack.releases.lock import LockedFile
 from knative_stack.releases.store import Store, sha256
 from knative_stack.releases.support import end_of_support
 

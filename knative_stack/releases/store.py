@@ -8,7 +8,7 @@ from pathlib import Path
 from knative_stack.errors import StackError
 from knative_stack.files import cache_folder, write_atomically
 from knative_stack.knative.catalog import parts_of
-from knative_stack.knative.part import Product
+from knative_stack.knative.model import Product
 from knative_stack.knative.serving.product import SERVING
 from knative_stack.releases.lock import VERSION, Lock, LockedFile
 

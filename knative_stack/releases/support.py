@@ -2,7 +2,8 @@
 
 from datetime import UTC, date, datetime
 
-from knative_stack.releases.lock import Lock, version_key
+from knative_stack.knative.settings.model import version_key
+from knative_stack.releases.lock import Lock
 
 
 def today() -> date:

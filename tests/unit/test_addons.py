@@ -10,7 +10,7 @@ import yaml
 from knative_stack.capture import describe
 from knative_stack.desired import build, load_desired
 from knative_stack.errors import ConfigError
-from knative_stack.knative.part import VERSION_LABEL
+from knative_stack.knative.model import VERSION_LABEL
 from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.knative.serving.product import HPA_AUTOSCALER
 from knative_stack.kube.objects import ObjectRef

@@ -5,11 +5,11 @@ import yaml
 
 from knative_stack.checks.install.health import health_problems
 from knative_stack.knative.ingress.kourier import GATEWAY_SERVICE
-from knative_stack.knative.part import VERSION_LABEL
+from knative_stack.knative.model import VERSION_LABEL
 from knative_stack.knative.serving.names import CONTROLLER, KNATIVE_SERVICE, SERVICE_LABEL, WEBHOOK, config_map
+from knative_stack.knative.settings.model import version_key
 from knative_stack.kube.objects import CRD, ObjectRef
 from knative_stack.kube.paths import POD_SPEC, Item, put
-from knative_stack.releases.lock import version_key
 from tests.unit.cluster_model import cluster, edited, facts, findings, node, pod
 
 GC = config_map("config-gc")

@@ -8,7 +8,7 @@ import pytest
 
 from harness.sample import sample_workload, write_part, write_sample
 from knative_stack.errors import StackError
-from knative_stack.kube.objects import HPA
+from knative_stack.knative.serving.product import HPA_ADDON
 from knative_stack.releases import Store, load_release, release_paths
 
 
@@ -157,6 +157,8 @@ def test_a_lock_without_an_addon_says_how_to_add_it_and_locking_again_does(mirro
     error = cli("releases", "paths", "v0.1.0", "--addon", "hpa", expect=2)
     assert "locked without serving-hpa.yaml" in error
     assert "knative-stack releases lock v0.1.0" in error
-    write_part(mirror, HPA, "v0.1.0", sample_workload(HPA.landmark.key, "main", "sample.example/hpa", "30m"))
+    write_part(
+        mirror, HPA_ADDON, "v0.1.0", sample_workload(HPA_ADDON.landmark.key, "main", "sample.example/hpa", "30m")
+    )
     assert "is locked in releases.lock.json" in cli("releases", "lock", "v0.1.0")
     assert release_paths("v0.1.0", addons=["hpa"]) == [*before, before[0].with_name("4-serving-hpa.yaml")]

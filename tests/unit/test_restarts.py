@@ -4,7 +4,7 @@ import dataclasses
 
 import pytest
 
-from knative_stack.checks.install.restarts import check_restarts
+from knative_stack.checks.install.health import check_restarts
 from knative_stack.desired import build
 from knative_stack.forecast.startup import STARTED_WITH, restart_marks
 from knative_stack.knative.serving.names import config_map

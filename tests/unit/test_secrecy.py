@@ -30,7 +30,7 @@ def secret(value=VALUE, written=EARLIER):
     metadata = {
         "name": "db",
         "namespace": "default",
-        "managedFields": [{"time": written, "fieldsV1": {"f:data": {"f:k": {}}}}],
+        "managedFields": [{"manager": "kubectl", "time": written, "fieldsV1": {"f:data": {"f:k": {}}}}],
     }
     return {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": {"k": b64(value)}}
 

@@ -9,7 +9,7 @@ from knative_stack.checks.objects.secrets import check_secrets
 from knative_stack.components.part import marks_of_a_write
 from knative_stack.config import read_stack
 from knative_stack.desired.secrets import as_comparable, marks_for
-from knative_stack.knative.serving.names import KNATIVE_SERVICE
+from knative_stack.knative.serving.names import KNATIVE_SERVICE, SERVICE_API_VERSION
 from knative_stack.kube.bookkeeping import FIELD_MANAGER, TAKEN_BACK_AT, stamp
 from knative_stack.kube.display import MASK, masked
 from knative_stack.kube.objects import SECRET, ObjectRef, annotations
@@ -199,7 +199,12 @@ def test_the_services_that_use_a_changed_key_are_named(stack_of, release, live):
         "default/projected": {"volumes": [{"name": "a", "projected": {"sources": [{"secret": {"name": "db"}}]}}]},
         "other/elsewhere": {"containers": [{"name": "a", **from_key("password")}]},
     }
-    live.services = {ObjectRef(*KNATIVE_SERVICE, *key.split("/")): put({}, POD_SPEC, pod) for key, pod in pods.items()}
+    for key, pod in pods.items():
+        ref = ObjectRef(*KNATIVE_SERVICE, *key.split("/"))
+        metadata = {"name": ref.name, "namespace": ref.namespace}
+        live.services[ref] = put(
+            {"apiVersion": SERVICE_API_VERSION, "kind": ref.kind, "metadata": metadata}, POD_SPEC, pod
+        )
 
     def said(values):
         return [finding.message for finding in check_secrets(facts(stack_of(**values), release, live))]

@@ -8,7 +8,7 @@ import pytest
 from knative_stack.changes.summary import Approvers, Change
 from knative_stack.checks import Finding, Level, run_checks
 from knative_stack.checks.install.health import check_health, health_problems
-from knative_stack.cli import verification
+from knative_stack.cli import verify as verification
 from knative_stack.cluster.client import UnreachableError
 from knative_stack.cluster.probe import ProbeResult
 from knative_stack.knative.ingress.kourier import GATEWAY_SERVICE

@@ -7,7 +7,7 @@ from knative_stack.checks.findings import Facts, Finding, note, some, warn
 from knative_stack.config import Stack
 from knative_stack.desired import Desired
 from knative_stack.desired.addons import asks_for, missing_addons
-from knative_stack.knative.part import Part, version_of
+from knative_stack.knative.model import Part, version_of
 from knative_stack.knative.serving.product import SERVING
 from knative_stack.kube.objects import Listing, ObjectRef
 

@@ -1,19 +1,18 @@
 """Whether what is declared is also ready, and is what runs. The gate warns, and `verify` fails."""
 
+import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from knative_stack.checks.findings import Facts, Finding, some, warn
-from knative_stack.checks.install.stopped import stopped_deployments
+from knative_stack.checks.findings import Facts, Finding, note, refuse, some, warn
 from knative_stack.checks.nodes.capacity import reserve_problem
 from knative_stack.cluster.pods import Pod, pods_of, running_digests
 from knative_stack.forecast.rollouts import requested
 from knative_stack.kinds import not_ready
-from knative_stack.knative.catalog import is_webhook_configuration
-from knative_stack.knative.ingress.model import Gateway
-from knative_stack.knative.part import has_rules
+from knative_stack.knative.model import Gateway, has_rules
 from knative_stack.kube.objects import CRD, DEPLOYMENT, SERVICE, Obj, ObjectRef, condition
 from knative_stack.kube.paths import POD_SPEC, containers, get
 from knative_stack.kube.quantity import show_amount
+from knative_stack.kube.runtime import REPLICAS
 from knative_stack.kube.scheduling import amounts
 
 
@@ -39,7 +38,7 @@ def health_problems(
         live = facts.live.objects.get(ref)
         if not live:
             continue  # The report says that it is missing.
-        if problem := _readiness_problem(ref, live, https=bool(tls and tls.cluster_issuer)):
+        if problem := _readiness_problem(facts, ref, live, https=bool(tls and tls.cluster_issuer)):
             yield "\n".join([f"{ref}: {shown(problem, live)}", *causes.get(ref, ())])
         if ref.type == DEPLOYMENT:
             for pod in pods_of(live, facts.live.pods):
@@ -69,10 +68,10 @@ def _unready_services_of_others(facts: Facts) -> list[str]:
     return unready
 
 
-def _readiness_problem(ref: ObjectRef, live: Obj, *, https: bool) -> str | None:
+def _readiness_problem(facts: Facts, ref: ObjectRef, live: Obj, *, https: bool) -> str | None:
     if ref.type == CRD and condition(live, "Established").get("status") != "True":
         return "it is not established"
-    if is_webhook_configuration(ref) and not has_rules(live):
+    if any(webhook.configuration == ref for webhook in facts.desired.webhooks) and not has_rules(live):
         return "Knative's webhook has not registered its rules"
     if ref.type == SERVICE and _lacks_its_address(live):
         return "its load balancer has no address. If the cluster has no load balancers, use NodePort or ClusterIP"
@@ -112,3 +111,56 @@ def _other_digests(pod: Pod, gateway: Gateway, declared_image: str) -> Iterator[
     for digest in running_digests([pod], gateway.container) or {image.rpartition("@")[2]}:
         if digest != pinned:
             yield f"{pod} runs {digest}, not {pinned}"
+
+
+def stopped_deployments(facts: Facts) -> Iterator[ObjectRef]:
+    """The declared Deployments that are at zero replicas, and that the next `up` would leave there."""
+    for ref, wanted in facts.desired.objects.items():
+        if ref.type != DEPLOYMENT or get(facts.live.objects.get(ref), REPLICAS) != 0:
+            continue
+        declares_replicas = get(wanted, REPLICAS) is not None
+        up_resets_replicas = any(field.path == REPLICAS for field in facts.changes.fields(ref))
+        if not declares_replicas and not up_resets_replicas:
+            yield ref
+
+
+def check_stopped(facts: Facts) -> Iterator[Finding]:
+    """Warn of each. A stopped webhook refuses any change, since the `up` would wait for it in vain."""
+    webhooks = {webhook.deployment for webhook in facts.desired.webhooks}
+    for ref in stopped_deployments(facts):
+        message = (
+            f"{ref} is scaled to zero, and neither `up` nor an HPA starts it again.\n"
+            f"  To start it: {ref.kubectl('scale', facts.live.context)} --replicas=1"
+        )
+        yield refuse(message) if ref in webhooks and facts.changes.objects else warn(message)
+
+
+def check_restarts(facts: Facts) -> Iterator[Finding]:
+    """Names the Deployments whose pods run with other values than the cluster will hold, and how to restart them."""
+    restarting = {ref for ref, change in facts.changes.objects.items() if change.restarts is not None}
+    rolled = {ref: keys for ref, keys in facts.outdated.items() if ref in restarting}
+    waiting = {ref: keys for ref, keys in facts.outdated.items() if ref not in restarting}
+    if rolled:
+        yield note(f"This change restarts {_names(rolled)}, to take up what is read only at start: {_keys(rolled)}.")
+    if waiting:
+        is_new = any(facts.changes.fields(setting.config_map) for setting in facts.desired.startup_settings)
+        commands = "\n  ".join(_restart_commands(facts, list(waiting)))
+        yield warn(
+            f"{_names(waiting)} must restart to take up what is read only at start: {_keys(waiting)}.\n"
+            f"  {'After `up`, run' if is_new else 'Run'}:\n  {commands}"
+        )
+
+
+def _names(keys_by_deployment: dict[ObjectRef, list[str]]) -> str:
+    return ", ".join(map(str, keys_by_deployment))
+
+
+def _keys(keys_by_deployment: dict[ObjectRef, list[str]]) -> str:
+    return some(dict.fromkeys(key for keys in keys_by_deployment.values() for key in keys))
+
+
+def _restart_commands(facts: Facts, deployments: list[ObjectRef]) -> Iterator[str]:
+    """One command for each namespace."""
+    for namespace in dict.fromkeys(ref.namespace for ref in deployments):
+        names = [f"deployment/{ref.name}" for ref in deployments if ref.namespace == namespace]
+        yield shlex.join(["kubectl", "rollout", "restart", *names, "-n", namespace, "--context", facts.live.context])

@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 
 from knative_stack.checks.findings import Facts, Finding, note, refuse, some, warn
-from knative_stack.knative.part import version_of
+from knative_stack.knative.model import version_of
 from knative_stack.knative.serving.names import CONTROLLER, MIN_VERSION_VARIABLE
 from knative_stack.knative.serving.product import STORAGE_MIGRATION
-from knative_stack.knative.settings.model import minor_of
+from knative_stack.knative.settings.model import minor_of, version_key
 from knative_stack.kube.objects import CRD, DEPLOYMENT, Objects
 from knative_stack.kube.paths import Item, containers, get
 from knative_stack.releases import Release
-from knative_stack.releases.lock import version_key
 
 
 def check_releases(facts: Facts) -> Iterator[Finding]:

@@ -1,7 +1,6 @@
 """What the API server would refuse half-way through an `up`."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from knative_stack.changes import Action
 from knative_stack.checks.findings import Facts, Finding, refuse, some, warn
@@ -13,21 +12,13 @@ from knative_stack.kube.paths import get
 from knative_stack.kube.shapes import Schema, misfits
 
 
-class _Definition(NamedTuple):
-    """What one of the stack's own CRDs says of a kind."""
-
-    namespaced: bool
-    schema: Obj
-
-
 def check_kinds(facts: Facts) -> Iterator[Finding]:
     """Refuse an object whose kind or namespace the cluster lacks, or that is on its way out."""
     objects, defined = facts.desired.objects, _definitions(facts)
     namespaces = facts.live.namespaces | {ref.name for ref in objects if ref.type == NAMESPACE}
     for ref, obj in objects.items():
         kind = (obj["apiVersion"], ref.kind)
-        namespaced = defined[kind].namespaced if kind in defined else facts.live.namespaced.get(kind)
-        if namespaced is None:
+        if kind not in defined and kind not in facts.live.namespaced:
             # The placement's check has better advice for its own admission policy.
             if not ref.kind.startswith(POLICY):
                 yield refuse(
@@ -45,7 +36,7 @@ def check_fields(facts: Facts) -> Iterator[Finding]:
     for ref, cause in facts.desired.free_form.items():
         obj = facts.desired.objects[ref]
         kind, named = (obj["apiVersion"], ref.kind), facts.live.schemas.get(obj["apiVersion"], {})
-        schema = defined[kind].schema if kind in defined else _schema_of(ref.kind, named)
+        schema = defined[kind] if kind in defined else _schema_of(ref.kind, named)
         for misfit in misfits(obj, Schema(schema, named)):
             yield refuse(f"{dotted(cause)}: {ref} {misfit.sentence(masked(ref, misfit.path, misfit.value))}")
 
@@ -68,8 +59,8 @@ def check_replacements(facts: Facts) -> Iterator[Finding]:
             )
 
 
-def _definitions(facts: Facts) -> dict[tuple[str, str], _Definition]:
-    """By API version and kind."""
+def _definitions(facts: Facts) -> dict[tuple[str, str], Obj]:
+    """The schema of each kind that one of the stack's own CRDs defines, by API version and kind."""
     definitions = {}
     for ref, obj in facts.desired.objects.items():
         if ref.type != CRD:
@@ -77,8 +68,7 @@ def _definitions(facts: Facts) -> dict[tuple[str, str], _Definition]:
         spec = obj["spec"]
         for version in spec["versions"]:
             kind = (f"{spec['group']}/{version['name']}", spec["names"]["kind"])
-            schema = get(version, ("schema", "openAPIV3Schema")) or {}
-            definitions[kind] = _Definition(spec["scope"] == "Namespaced", schema)
+            definitions[kind] = get(version, ("schema", "openAPIV3Schema")) or {}
     return definitions
 
 

@@ -1,14 +1,30 @@
-"""Two owners of one object undo each other's changes, and either may delete it."""
+"""Whose cluster this is, and whose objects. Two owners undo each other's changes, and either may delete an object."""
 
 from collections.abc import Iterator
 
 from knative_stack.changes import Action
 from knative_stack.changes.owners import Owner, other_owner, other_stack
-from knative_stack.checks.findings import Facts, Finding, refuse, some
+from knative_stack.checks.findings import Facts, Finding, Level, refuse, some
 from knative_stack.checks.objects.removals import removals_line
 from knative_stack.errors import count
 from knative_stack.knative.serving.names import RECEIPT
 from knative_stack.kube.objects import ObjectRef
+
+
+def check_cluster(facts: Facts) -> Iterator[Finding]:
+    """A context is only a name, and may point anywhere."""
+    expected, live = facts.stack.config.cluster.uid, facts.live
+    if expected is None:
+        yield Finding(
+            level=Level.HOLD,
+            message=f'cluster.uid is not set, and `up` needs it. Context "{live.context}" reaches {live.uid}.\n'
+            f"  If that is the right cluster, add under knative-stack:cluster:\n    uid: {live.uid}",
+        )
+    elif expected != live.uid:
+        yield refuse(
+            f'This is another cluster. cluster.uid is {expected}, and context "{live.context}" reaches {live.uid}.\n'
+            "  Check the kubeconfig, and any tunnel. If the cluster was rebuilt, change cluster.uid."
+        )
 
 
 def check_owners(facts: Facts) -> Iterator[Finding]:

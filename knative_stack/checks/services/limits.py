@@ -12,7 +12,7 @@ from typing import Any
 
 from knative_stack.changes import Action
 from knative_stack.checks.findings import Facts, Finding, refuse, some, warn
-from knative_stack.knative.part import version_of
+from knative_stack.knative.model import version_of
 from knative_stack.knative.serving.annotations import AUTOSCALER_CLASS, INITIAL_SCALE, MAX_SCALE, METRIC, Annotation
 from knative_stack.knative.serving.names import KNATIVE_SERVICE, config_map
 from knative_stack.knative.serving.product import CORE

@@ -23,10 +23,8 @@ _REVISION = POD_SHAPE | {
     "responseStartTimeoutSeconds": WHOLE,
     "idleTimeoutSeconds": WHOLE,
 }
-_SERVICE_SPEC = {
-    "template": Required({"metadata": METADATA, "spec": Required(_REVISION)}),
-    "traffic": [{"revisionName": TEXT, "latestRevision": BOOLEAN, "percent": WHOLE, "tag": TEXT}],
-}
+TRAFFIC_TARGET = {"revisionName": TEXT, "latestRevision": BOOLEAN, "percent": WHOLE, "tag": TEXT}
+_SERVICE_SPEC = {"template": Required({"metadata": METADATA, "spec": Required(_REVISION)}), "traffic": [TRAFFIC_TARGET]}
 _MAPPED = {"name": Required(TEXT), "namespace": TEXT, "kind": TEXT}
 # Knative fills in few of Kubernetes' defaults. service_defaults.py has those that depend on anything.
 _SERVICE_DEFAULTS: DefaultsTable = {

@@ -35,3 +35,6 @@ def config_map(name: str) -> ObjectRef:
 # The stack's own two. Clusters store them, so these names cannot change.
 RECEIPT = config_map("knative-stack-receipt")
 INVENTORY = config_map("knative-stack-inventory")
+
+
+NETWORK = config_map("config-network")

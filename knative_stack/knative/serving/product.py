@@ -1,7 +1,7 @@
 """Knative Serving as a product: its CRDs, its core, and two add-ons."""
 
-from knative_stack.knative.part import Part, Product, StartupSetting, Webhook
-from knative_stack.knative.serving.names import ACTIVATOR, CONTROLLER, SERVING_NAMESPACE, WEBHOOK, config_map
+from knative_stack.knative.model import Part, Product, StartupSetting, Webhook
+from knative_stack.knative.serving.names import ACTIVATOR, CONTROLLER, NETWORK, SERVING_NAMESPACE, WEBHOOK, config_map
 from knative_stack.knative.serving.settings import SERVING_SETTINGS
 from knative_stack.kube.objects import CRD, DEPLOYMENT, JOB, SECRET, ObjectRef
 
@@ -12,15 +12,8 @@ _REPOSITORY = "knative/serving"
 _API_GROUPS = ("serving.knative.dev", "autoscaling.internal.knative.dev", "networking.internal.knative.dev")
 _MIGRATION_JOB = "storage-version-migration-serving-"
 
-# Each list has the key's older spellings too.
 _INTERNAL_TLS_KEYS = ("system-internal-tls", "internal-encryption")
-_CERTIFICATE_KEYS = (
-    "external-domain-tls",
-    "auto-tls",
-    "autoTLS",
-    "cluster-local-domain-tls",
-    "namespace-wildcard-cert-selector",
-)
+_CERTIFICATE_KEYS = ("external-domain-tls", "cluster-local-domain-tls", "namespace-wildcard-cert-selector")
 _EXPORTER_KEYS = ("metrics-*", "tracing-*", "runtime-export-interval")
 _MESH_KEYS = ("enable-mesh-pod-addressability", "mesh-compatibility-mode")
 
@@ -63,9 +56,9 @@ CORE = Part(
     runtime_fields={ObjectRef(*SECRET, SERVING_NAMESPACE, "webhook-certs"): (("data",),)},
     settings=SERVING_SETTINGS,
     startup_settings=(
-        StartupSetting(config_map("config-network"), _INTERNAL_TLS_KEYS, (CONTROLLER, ACTIVATOR)),
-        StartupSetting(config_map("config-network"), _CERTIFICATE_KEYS, (CONTROLLER,)),
-        StartupSetting(config_map("config-network"), _MESH_KEYS, (ACTIVATOR, AUTOSCALER)),
+        StartupSetting(NETWORK, _INTERNAL_TLS_KEYS, (CONTROLLER, ACTIVATOR)),
+        StartupSetting(NETWORK, _CERTIFICATE_KEYS, (CONTROLLER,)),
+        StartupSetting(NETWORK, _MESH_KEYS, (ACTIVATOR, AUTOSCALER)),
         StartupSetting(config_map("config-observability"), _EXPORTER_KEYS, (ACTIVATOR,)),
         *controller_settings(CONTROLLER, WEBHOOK, AUTOSCALER),
     ),

@@ -35,8 +35,8 @@ def public_hosts(service: Obj, config_maps: Objects) -> list[str]:
         return []
     network = Settings.of(config_maps, "config-network")
     domain_template, tag_template = network["domain-template"], network["tag-template"]
-    names = [ref.name, *(_fill(tag_template, Tag=tag, Name=ref.name) for tag in tags(service))]
-    hosts = [_fill(domain_template, Name=name, Namespace=ref.namespace, Domain=domain) for name in names]
+    names = [ref.name, *(fill_template(tag_template, Tag=tag, Name=ref.name) for tag in tags(service))]
+    hosts = [fill_template(domain_template, Name=name, Namespace=ref.namespace, Domain=domain) for name in names]
     return [host for host in hosts if "{{" not in host]
 
 
@@ -55,5 +55,5 @@ def _domain_for(service_labels: Mapping[str, str], domains: Mapping[str, Obj]) -
     return max(matching, key=lambda domain: matching[domain], default=None)
 
 
-def _fill(template: str, **fields: str) -> str:
+def fill_template(template: str, **fields: str) -> str:
     return re.sub(r"{{ *\.(\w+) *}}", lambda match: fields.get(match[1], match[0]), template)

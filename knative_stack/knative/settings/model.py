@@ -1,9 +1,11 @@
 """What the tables are made of."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
 
+from knative_stack.errors import StackError
 from knative_stack.knative.settings.forms import Form
 
 # A release's major and minor version, such as (1, 22).
@@ -64,6 +66,14 @@ class Rule(Versioned):
 Table = dict[str, tuple[Setting | Rule, ...]]
 
 
+def version_key(version: str) -> tuple[int, ...]:
+    """The three numbers of `v1.34.3`, `v1.34.3+k3s1` or `1.33.5-eks-113cf36`."""
+    match = re.match(r"v?(\d+)\.(\d+)(?:\.(\d+))?", version)
+    if not match:
+        raise StackError(f"Cannot read {version!r} as a version such as v1.22.0.")
+    return tuple(int(number) for number in match.groups("0"))
+
+
 def minor_of(version: str) -> Minor:
-    major, minor, _ = version.removeprefix("v").split(".")
-    return int(major), int(minor)
+    major, minor, _ = version_key(version)
+    return major, minor

@@ -1,8 +1,7 @@
 """Kourier, the ingress: a controller, and the Envoy gateway that it configures."""
 
 from knative_stack.knative.ingress.kourier.settings import KOURIER_SETTINGS
-from knative_stack.knative.ingress.model import CertificateFields, Entrances, Gateway, Ingress
-from knative_stack.knative.part import Part, StartupSetting
+from knative_stack.knative.model import CertificateFields, Entrances, Gateway, Ingress, Part, StartupSetting
 from knative_stack.knative.serving.names import SERVING_NAMESPACE, config_map
 from knative_stack.knative.serving.product import controller_settings
 from knative_stack.kube.objects import CONFIG_MAP, DEPLOYMENT, SERVICE, ObjectRef

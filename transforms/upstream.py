@@ -1,10 +1,19 @@
-"""Make upstream's one-off Jobs into objects that a stack can keep."""
+"""What upstream's objects need whatever the config says: no run-time fields, and Jobs that a stack can keep."""
 
 from knative_stack.keys import Key
-from knative_stack.kube.objects import Obj, ObjectRef
+from knative_stack.knative.catalog import runtime_fields
+from knative_stack.kube.objects import Obj, ObjectRef, Objects
 from knative_stack.kube.paths import differences, get
 from knative_stack.kube.quantity import canonical_quantities
-from knative_stack.transforms.transform import Transform
+from knative_stack.transforms.transform import RUN_TIME, Declared, Transform
+
+
+def undeclare_runtime_fields(objects: Objects) -> Declared:
+    """Upstream ships skeletons that Knative's webhook rewrites; declaring them would be a permanent diff."""
+    for ref, obj in objects.items():
+        for path in runtime_fields(obj):
+            if get(obj, path) is not None:
+                yield Transform(RUN_TIME, ref, {path: None})
 
 
 def keep_job(cause: Key, ref: ObjectRef) -> Transform:

@@ -1,13 +1,14 @@
-"""What a part of the install states about itself."""
+"""What a part, a product and an ingress state about themselves."""
 
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 
-from knative_stack.knative.settings.model import Minor, Table
-from knative_stack.kube.objects import CONFIG_MAP, Obj, ObjectRef, Objects
-from knative_stack.kube.paths import Item, Path, get
+from knative_stack.knative.settings.model import Minor, Table, Versioned, minor_of
+from knative_stack.kube.objects import CONFIG_MAP, Listing, Obj, ObjectRef, Objects
+from knative_stack.kube.paths import Item, Path, container, get
 
 VERSION_LABEL = "app.kubernetes.io/version"
 
@@ -139,3 +140,59 @@ def version_of(obj: Obj | None) -> str | None:
 def has_rules(configuration: Obj) -> bool:
     """Whether a running webhook has registered itself. Upstream's skeleton has rules too, but no certificate."""
     return all(hook.get("rules") and hook["clientConfig"].get("caBundle") for hook in configuration["webhooks"])
+
+
+class Gateway(NamedTuple):
+    """A proxy that the ingress's own file installs, and that the settings under `gateway` are for."""
+
+    # What messages call the program.
+    title: str
+    deployment: ObjectRef
+    container: str
+    service: ObjectRef
+
+    @property
+    def image(self) -> Path:
+        return (*container(self.container), "image")
+
+
+class Entrances(NamedTuple):
+    """The Services through which the probe is sent: one for public hosts, and one for cluster-local hosts."""
+
+    public: ObjectRef
+    local: ObjectRef
+
+
+@dataclass(frozen=True)
+class CertificateFields(Versioned):
+    """The fields of an object that name the Secret of `tls.secret`."""
+
+    holder: ObjectRef
+    namespace: Path
+    name: Path
+
+
+@dataclass(frozen=True, eq=False)
+class Ingress:
+    """Only its name, its title and its class are needed."""
+
+    # The value of the config's `ingress`, and what messages call it.
+    name: str
+    title: str
+    # The class by which Knative hands it the routes.
+    class_name: str
+    part: Part | None = None
+    # What must be on the cluster already, such as a mesh's CRDs.
+    needs: Listing = field(default_factory=dict)
+    gateway: Gateway | None = None
+    entrances: Entrances | None = None
+    # Where it looks for the certificate, the preferred place first.
+    certificate_fields: tuple[CertificateFields, ...] = ()
+    # At any change of this ConfigMap, it reads the certificate again.
+    config_map: ObjectRef | None = None
+    # The key there that names the Secret for cluster-local hosts, in the same namespace.
+    local_certificate_key: str = ""
+
+    def certificate_fields_in(self, version: str) -> list[CertificateFields]:
+        """The places that this version reads."""
+        return [each for each in self.certificate_fields if each.applies_to(minor_of(version))]
