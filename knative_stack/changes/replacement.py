@@ -7,7 +7,7 @@ from knative_stack.kinds import kind_of
 from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.knative.serving.service_defaults import keeps_its_revision
 from knative_stack.knative.serving.traffic import is_template_redeclared
-from knative_stack.kube.objects import CLAIM, CONFIG_MAP, POD, SECRET, Obj, ObjectRef
+from knative_stack.kube.objects import CLAIM, CONFIG_MAP, POD, SECRET, SERVICE, Obj, ObjectRef
 from knative_stack.kube.ownership import ownership
 from knative_stack.kube.paths import POD_SPEC, Path, get, overlap, within
 
@@ -61,6 +61,8 @@ def _fixed_fields(live: Obj, wanted: Obj) -> list[Path]:
     if kind == POD:
         return [("spec", name) for name in sorted(live.get("spec", {}).keys() | wanted.get("spec", {}).keys())]
     fixed = list(kind_of(ObjectRef.of(wanted)).fixed)
+    if kind == SERVICE and all(get(obj, ("spec", "type")) == "LoadBalancer" for obj in (live, wanted)):
+        fixed.append(("spec", "loadBalancerClass"))
     if kind in (CONFIG_MAP, SECRET) and (live.get("immutable") or wanted.get("immutable")):
         fixed += [("binaryData",), ("data",)] if kind == CONFIG_MAP else [("data",)]
         if live.get("immutable"):

@@ -262,7 +262,7 @@ KUBERNETES_KINDS: dict[tuple[str, str], Kind] = {
             **each_of(("clientIP",), timeoutSeconds=10800),
         },
         derived=derived_in_core_service,
-        fixed=_spec("clusterIP loadBalancerClass"),
+        fixed=_spec("clusterIP"),
         is_foundation=True,
     ),
     SERVICE_ACCOUNT: Kind(

@@ -18,6 +18,7 @@ from knative_stack.kube.objects import (
     POD,
     SECRET,
     STATEFUL_SET,
+    VOLUME,
     Listing,
     Obj,
     ObjectRef,
@@ -92,6 +93,10 @@ def _judge_loss(facts: Facts, change: ObjectChange, loss: str) -> Finding:
             f"{ref} {loss}, and that cannot be while {some(users)} mounts it.\n"
             "  Stop those pods first, with an `up` of its own, or put back what the config had."
         )
+    if holders := _claims_left_bound(facts, change):
+        return refuse(
+            f"{ref} {loss}, and that cannot be while it is bound to {some(holders)}.\n  Delete the claim first."
+        )
     if facts.changes.wish(facts.stack, ref) == "delete":
         return warn(f"{ref} {loss}, and the data is lost, as `removals` allows.")
     other_way = (
@@ -118,6 +123,14 @@ def _pods_left_mounting(facts: Facts, change: ObjectChange) -> list[Pod]:
     claims = claims_of(live.objects[change.ref], live.others)
     mounting = [pod for claim in claims for pod in pods_mounting(claim, live.pods)]
     return [pod for pod in mounting if not any(_runs(obj, pod) for obj in going)]
+
+
+def _claims_left_bound(facts: Facts, change: ObjectChange) -> list[ObjectRef]:
+    """The claim of a volume, unless it is deleted first. Kubernetes would hold the volume until it is."""
+    live = facts.live.objects[change.ref]
+    if change.ref.type != VOLUME or get(live, ("status", "phase")) != "Bound":
+        return []
+    return [claim for claim in claims_of(live, {}) if not (change.is_removal and facts.is_deleted(claim))]
 
 
 def _runs(workload: Obj, pod: Pod) -> bool:
