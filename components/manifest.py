@@ -14,7 +14,7 @@ from knative_stack.kube.bookkeeping import DECLARED
 from knative_stack.kube.objects import Obj, ObjectRef, annotations, whole_numbers
 
 # Gives the object as Pulumi should have it, or None to drop it, and sets its options.
-Shape = Callable[[Obj, pulumi.ResourceOptions], Obj | None]
+Shaper = Callable[[Obj, pulumi.ResourceOptions], Obj | None]
 # By `ObjectRef.qualified`.
 Resources = dict[str, pulumi.CustomResource]
 
@@ -22,7 +22,7 @@ _NOT_PRINTABLE_ASCII = re.compile(r"[^ -~]")
 
 
 def load(
-    name: str, prefix: str, objects: Mapping[ObjectRef, Obj], shape: Shape, parent: pulumi.Resource
+    name: str, prefix: str, objects: Mapping[ObjectRef, Obj], shape: Shaper, parent: pulumi.Resource
 ) -> pulumi.Output[Resources]:
     """The resources of these objects. ConfigFile checks no checksum, so it is given a file of verified objects."""
     kept: dict[str, str] = {}

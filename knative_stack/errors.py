@@ -6,12 +6,12 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from knative_stack.keys import Key, dotted, walk
-
 # Control characters, and the Unicode marks that break or reorder a line.
 _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _LONGEST_QUOTE = 100
 _MOST_PROBLEMS = 100
+
+Key = tuple[str | int, ...]
 
 
 class StackError(Exception):
@@ -45,6 +45,11 @@ class ConfigError(StackError):
         super().__init__("\n".join(lines))
 
 
+def dotted(key: Iterable[str | int]) -> str:
+    """Return the key as people write it, such as `patches[0].target`."""
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in key).removeprefix(".")
+
+
 def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
     """Return the choice most like the word, in any case, or None if none is at least `cutoff` alike."""
     by_folded = {choice.lower(): choice for choice in choices}
@@ -62,7 +67,7 @@ def choose_from(word: str, choices: Iterable[str], lead: str = "Valid choices") 
 
 def found(value: object) -> str:
     """Return the value as a message quotes it: as JSON, cut short. One that has a Secret in it is only described."""
-    if any(is_secret_holder(item) for _, item in walk(value)):
+    if _contains_secret(value):
         return f"{'a mapping' if isinstance(value, dict) else 'a list'} with a Secret's data"
     text = json.dumps(value, default=str, ensure_ascii=False)
     return text if len(text) <= _LONGEST_QUOTE else text[: _LONGEST_QUOTE - 1] + "…"
@@ -76,6 +81,12 @@ def is_secret_holder(value: object) -> bool:
     # A mere reference to a Secret has that kind too.
     is_secret = str(value.get("kind")).lower() == "secret" and "data" in value
     return is_patch or is_secret or "stringData" in value
+
+
+def _contains_secret(value: object) -> bool:
+    if isinstance(value, dict):
+        return is_secret_holder(value) or any(map(_contains_secret, value.values()))
+    return isinstance(value, list | tuple) and any(map(_contains_secret, value))
 
 
 def count(number: int, noun: str) -> str:

@@ -2,13 +2,12 @@
 
 from knative_stack.errors import Problem, choose_from, found
 from knative_stack.knative.serving.names import NETWORK
+from knative_stack.knative.settings.reading import Settings
 from knative_stack.kube.objects import CONFIG_MAP, Objects
 from knative_stack.transforms.names import config_names
 from knative_stack.transforms.transform import INGRESS, Declared, Transform
 
 _INGRESS_KEY = "ingress-class"
-# The key, and its old spelling.
-INGRESS_KEYS = (_INGRESS_KEY, "ingress.class")
 
 
 def set_ingress_class(ingress_class: str) -> Declared:
@@ -26,7 +25,7 @@ def set_keys(config_maps: dict[str, dict[str, str]], objects: Objects, version: 
         ref = known[name]
         for key, value in values.items():
             cause = ("configMaps", name, key)
-            if ref == NETWORK and key in INGRESS_KEYS and value != ingress_class:
+            if ref == NETWORK and Settings(ref.name, {}).key_of(key) == _INGRESS_KEY and value != ingress_class:
                 message = f"found {found(value)}, expected {ingress_class}, which is always set. Remove the key."
                 yield Problem(cause, message)
             elif (ref, key) != (NETWORK, _INGRESS_KEY):

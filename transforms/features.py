@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from knative_stack.errors import Advice, Problem
-from knative_stack.keys import Key
+from knative_stack.errors import Advice, Key, Problem
 from knative_stack.knative.serving.names import KNATIVE_SERVICE, config_map
 from knative_stack.knative.settings.reading import Settings
 from knative_stack.kube.objects import Obj, ObjectRef, Objects

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from knative_stack.config.stack import Patch
-from knative_stack.errors import Problem, choose_from, found
-from knative_stack.keys import Key, dotted
+from knative_stack.errors import Key, Problem, choose_from, dotted, found
 from knative_stack.kinds import top_level_fields
 from knative_stack.knative.catalog import addon_remedy, runtime_fields
 from knative_stack.knative.serving.names import KNATIVE_SERVICE

@@ -6,8 +6,7 @@ from itertools import product
 from typing import Any
 
 from knative_stack.config.placement import Placement
-from knative_stack.errors import Problem
-from knative_stack.keys import Key
+from knative_stack.errors import Key, Problem
 from knative_stack.knative.serving.names import SERVICE_LABEL
 from knative_stack.kube.objects import Obj, ObjectRef, without_empty
 from knative_stack.kube.paths import POD_SPEC, Path, get, leaves, put

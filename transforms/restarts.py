@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from knative_stack.config import StackConfig
-from knative_stack.keys import Key
+from knative_stack.errors import Key
 from knative_stack.knative.model import StartupSetting
 from knative_stack.knative.serving.names import NETWORK
 from knative_stack.knative.settings.reading import Settings

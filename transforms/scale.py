@@ -4,8 +4,7 @@ import math
 from collections.abc import Iterator
 
 from knative_stack.config.workloads import WorkloadConfig
-from knative_stack.errors import Advice, Problem, count
-from knative_stack.keys import Key
+from knative_stack.errors import Advice, Key, Problem, count
 from knative_stack.kube.objects import PDB, Obj, ObjectRef, Objects, labels
 from knative_stack.kube.paths import POD_METADATA, Path, get
 from knative_stack.kube.runtime import REPLICAS, autoscalers, cpu_metrics

@@ -1,8 +1,7 @@
 """HTTPS at the gateway: one certificate for every Service, or one for each from cert-manager."""
 
 from knative_stack.config import StackConfig
-from knative_stack.errors import Problem, found
-from knative_stack.keys import Key
+from knative_stack.errors import Key, Problem, found
 from knative_stack.knative.model import Ingress
 from knative_stack.knative.serving.names import NETWORK, config_map
 from knative_stack.kube.certificates import CERTIFICATE_KEY

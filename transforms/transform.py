@@ -4,8 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from knative_stack.errors import Problem
-from knative_stack.keys import Key
+from knative_stack.errors import Key, Problem
 from knative_stack.kube.objects import Obj, ObjectRef
 from knative_stack.kube.paths import Fields, Path
 

@@ -1,6 +1,6 @@
 """What upstream's objects need whatever the config says: no run-time fields, and Jobs that a stack can keep."""
 
-from knative_stack.keys import Key
+from knative_stack.errors import Key
 from knative_stack.knative.catalog import runtime_fields
 from knative_stack.kube.objects import Obj, ObjectRef, Objects
 from knative_stack.kube.paths import differences, get

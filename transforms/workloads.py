@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from knative_stack.config.containers import ContainerConfig
 from knative_stack.config.workloads import Spread, WorkloadConfig
-from knative_stack.errors import Problem, choose_from
-from knative_stack.keys import Key
+from knative_stack.errors import Key, Problem, choose_from
 from knative_stack.knative.catalog import addon_remedy
 from knative_stack.knative.serving.names import MIN_VERSION_VARIABLE
 from knative_stack.kube.objects import DEPLOYMENT, JOB, Obj, ObjectRef, Objects

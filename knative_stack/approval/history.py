@@ -3,8 +3,8 @@
 Each record names the change that it follows, so the completed changes form a chain. The receipt names its end.
 """
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
@@ -12,10 +12,9 @@ from knative_stack.approval.failures import begun
 from knative_stack.approval.records import Record, Role, Signer
 from knative_stack.approval.scopes import evident_needs
 from knative_stack.approval.verdict import signature_objection
-from knative_stack.cluster.ledger import Receipt
+from knative_stack.cluster.snapshot import Snapshot
 from knative_stack.errors import StackError
 from knative_stack.knative.serving.names import RECEIPT
-from knative_stack.kube.objects import Obj, ObjectRef
 
 
 class Fate(StrEnum):
@@ -27,16 +26,6 @@ class Fate(StrEnum):
     OVERTAKEN = "overtaken"
     # No later record follows it, and no receipt tells.
     UNKNOWN = "unknown"
-
-
-@dataclass(frozen=True)
-class Cluster:
-    """What the cluster adds to the records."""
-
-    uid: str
-    receipt: Receipt | None
-    # The stack's objects. They tell only of the changes since the receipt's.
-    objects: Mapping[ObjectRef, Obj] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -67,7 +56,7 @@ class History:
     gaps: list[str]
 
 
-def read_history(folder: Path, stack: str, cluster: Cluster | None) -> History:
+def read_history(folder: Path, stack: str, cluster: Snapshot | None) -> History:
     """Return the history that the records in the folder tell. `cluster` is None if it could not be read."""
     records, gaps = _read_records(folder, stack)
     signers = {change_id: record.signer(record.change.approvers) for change_id, record in records.items()}
@@ -121,7 +110,7 @@ def _place(record: Record) -> tuple[str, str | None, bool]:
     return change.cluster, change.follows, _follows_a_lost_receipt(record)
 
 
-def _outcome(record: Record, winner: str | None, failed: set[str], cluster: Cluster | None) -> Fate:
+def _outcome(record: Record, winner: str | None, failed: set[str], cluster: Snapshot | None) -> Fate:
     """Return the outcome of a change that is not known to be completed. `failed` is what later records say."""
     change = record.change
     last = cluster.receipt.change if cluster and cluster.receipt else None
@@ -211,7 +200,7 @@ def _gaps_before(entry: Logged, records: dict[str, Record], earlier: list[Logged
 
 
 def _gaps_at_the_end(
-    records: dict[str, Record], cluster: Cluster, completed: set[str], entries: list[Logged]
+    records: dict[str, Record], cluster: Snapshot, completed: set[str], entries: list[Logged]
 ) -> Iterator[str]:
     if cluster.receipt is None:
         if any(change_id in completed and r.change.cluster == cluster.uid for change_id, r in records.items()):

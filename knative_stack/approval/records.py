@@ -15,8 +15,7 @@ from knative_stack.approval.scopes import Need
 from knative_stack.approval.signatures import sign, signer
 from knative_stack.changes.summary import Approvers, Change, Data, Impact, optional
 from knative_stack.config.values import explain
-from knative_stack.errors import StackError, found
-from knative_stack.keys import dotted
+from knative_stack.errors import StackError, dotted, found
 from knative_stack.kube.objects import Obj, canonical_json, without_empty
 
 FORMAT = 2

@@ -8,11 +8,11 @@ from knative_stack.cluster.snapshot import Snapshot
 from knative_stack.config import Stack, validate
 from knative_stack.desired import Desired, build
 from knative_stack.desired.pipeline import release_of
-from knative_stack.errors import ConfigError, Problem
-from knative_stack.keys import Key, children, dotted, existing_start
+from knative_stack.errors import ConfigError, Key, Problem, dotted
 from knative_stack.knative.catalog import PRODUCTS
 from knative_stack.kube.objects import Obj, ObjectRef, targets_of
 from knative_stack.kube.paths import by_item, overlap
+from knative_stack.plain import children, existing_start
 from knative_stack.releases import Release, Store
 
 # Sections that are guessed from a few fields. A guess may set other fields wrongly, and then makes way for a patch.

@@ -6,11 +6,11 @@ import click
 
 from knative_stack.approval.commits import commits_of
 from knative_stack.approval.folder import records_after
-from knative_stack.approval.history import Cluster, read_history
+from knative_stack.approval.history import read_history
 from knative_stack.approval.records import records_folder
 from knative_stack.cli.shared import Failure, all_option, for_every_stack, open_stack, say, say_json, stack_option
 from knative_stack.cluster.client import Client
-from knative_stack.cluster.snapshot import read_identity, read_snapshot
+from knative_stack.cluster.snapshot import Snapshot, read_identity, read_snapshot
 from knative_stack.config import Stack
 from knative_stack.errors import StackError
 from knative_stack.knative.serving.names import CONTROLLER
@@ -54,7 +54,7 @@ def log(name: str | None, about: str | None, form: str, offline: bool, every: bo
     sys.exit(Failure.exit_code if any(isinstance(result, Failure) for result in results) else 0)
 
 
-def _read_cluster(stack: Stack) -> Cluster:
+def _read_cluster(stack: Stack) -> Snapshot:
     """Return what the cluster adds. Raise a StackError if it is out of reach, or is not this stack's."""
     expected = stack.config.cluster
     client = Client(expected.context)
@@ -67,4 +67,4 @@ def _read_cluster(stack: Stack) -> Cluster:
     if any(records_after(records_folder(stack.folder, stack.label), stack.label, live.uid, last)):
         # Only the objects tell a failed change from a pending one. Before the first receipt, Knative's are in no list.
         live = read_snapshot(client, stack.label, {CONTROLLER: "apps/v1"})
-    return Cluster(live.uid, live.receipt, live.objects)
+    return live

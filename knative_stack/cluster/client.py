@@ -156,7 +156,7 @@ class Client:
     def _items(self, path: str, query: Mapping[str, str]) -> Iterator[Obj]:
         while True:
             page = self.request("GET", path, limit=PAGE, **query)
-            if "items" not in page:
+            if not _is_list(page):
                 raise self._not_kubernetes(f"GET {path}")
             yield from page["items"] or []
             if not (token := page["metadata"].get("continue")):
@@ -255,5 +255,9 @@ def _is_answer_to(method: str, path: str, answer: Obj) -> bool:
         return "resources" in answer and has_shape(answer["resources"] or [], _RESOURCES)
     if path == "/api/v1/namespaces/kube-system":
         return has_shape(answer.get("metadata"), {"uid": Required(TEXT)})
-    is_list_or_object = has_shape(answer, _LIST if "items" in answer else _OBJECT)
-    return is_list_or_object or answer.get("kind") in ("APIVersions", "APIGroupList", "APIGroup")
+    is_discovery = answer.get("kind") in ("APIVersions", "APIGroupList", "APIGroup")
+    return is_discovery or _is_list(answer) or has_shape(answer, _OBJECT)
+
+
+def _is_list(answer: Obj) -> bool:
+    return "items" in answer and has_shape(answer, _LIST)

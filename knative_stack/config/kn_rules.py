@@ -32,8 +32,3 @@ def parse_rule(text: str, example: str) -> dict[str, str]:
         fields[match["name"]] = value.strip()
         position = match.end()
     return fields
-
-
-def split_values(text: str) -> list[str]:
-    """The values in a text that has spaces or commas between them."""
-    return text.replace(",", " ").split()

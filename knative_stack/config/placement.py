@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from knative_stack.config.kn_rules import parse_rule, split_values
+from knative_stack.config.kn_rules import parse_rule
 from knative_stack.config.values import AnyCase, AnyCaseModel, LabelKey, Labels, LabelValue, Name, Text, Whole, listed
 from knative_stack.kube.objects import Obj, without_empty
 from knative_stack.kube.scheduling import INTEGER
@@ -13,8 +13,8 @@ Weight = Annotated[Whole, Field(ge=1, le=100)]
 
 
 def _values(value: Any) -> Any:
-    """A rule's values as a list, also from one text such as `a b`."""
-    return split_values(value) if isinstance(value, str) else listed(value)
+    """A rule's values as a list, also from one text such as `a b` or `a, b`."""
+    return value.replace(",", " ").split() if isinstance(value, str) else listed(value)
 
 
 def _selector(value: Any) -> Any:

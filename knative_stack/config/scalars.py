@@ -4,8 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from knative_stack.errors import found
-from knative_stack.keys import Key
+from knative_stack.errors import Key, found
 
 # Returns the value of the unquoted text at a key, or raises ValueError.
 Resolver = Callable[[str, Key], Any]

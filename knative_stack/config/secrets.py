@@ -12,7 +12,7 @@ from pydantic import AfterValidator, Field
 from knative_stack.config.pulumi_files import NAMESPACE
 from knative_stack.config.values import DNS_LABEL, DNS_NAME, DataKey, Model, Sorted, matching
 from knative_stack.errors import ConfigError, Problem
-from knative_stack.keys import children, walk
+from knative_stack.plain import children, walk
 
 SECTION = "secrets"
 ONLY_UNDER_SECRETS = (

@@ -13,8 +13,8 @@ from typing import Any
 from knative_stack.config.pulumi_files import NAMESPACE, Project
 from knative_stack.config.stack import StackConfig
 from knative_stack.config.yamlfile import MAX_DEPTH, YamlFile
-from knative_stack.errors import ConfigError, Problem, nearest
-from knative_stack.keys import Key, dotted, existing_start
+from knative_stack.errors import ConfigError, Key, Problem, dotted, nearest
+from knative_stack.plain import existing_start
 
 # What a mapping under `config` in Pulumi.yaml may have.
 _DECLARATION_KEYS = {"default", "description", "items", "secret", "type", "value"}

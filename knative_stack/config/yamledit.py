@@ -8,8 +8,8 @@ import yaml_edit
 
 from knative_stack.config.scalars import as_kubectl_reads
 from knative_stack.config.yamlfile import parse_yaml
-from knative_stack.errors import StackError
-from knative_stack.keys import Key, dotted, mapped, single_values
+from knative_stack.errors import Key, StackError, dotted
+from knative_stack.plain import mapped, single_values
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from knative_stack.config.scalars import Resolver, as_kubectl_reads, as_pulumi_reads
-from knative_stack.errors import ConfigError, Problem, is_secret_holder
-from knative_stack.keys import Key
+from knative_stack.errors import ConfigError, Key, Problem, is_secret_holder
 
 __all__ = ["YamlFile", "as_kubectl_reads", "as_pulumi_reads", "parse_yaml", "read_yaml"]
 

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from knative_stack.desired.result import Desired
-from knative_stack.errors import count
-from knative_stack.keys import Key, dotted
+from knative_stack.errors import Key, count, dotted
 from knative_stack.kube.display import as_shown, masked, short_path
 from knative_stack.kube.objects import ObjectRef
 from knative_stack.kube.paths import Fields, Path, differences

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from knative_stack.config import StackConfig
 from knative_stack.config.routing import DomainConfig
-from knative_stack.errors import Problem
-from knative_stack.keys import Key
+from knative_stack.errors import Key, Problem
 from knative_stack.knative.serving.names import (
     DOMAIN_CLAIM_API_VERSION,
     DOMAIN_MAPPING_API_VERSION,

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 from knative_stack.config.load import Stack
 from knative_stack.desired.manifest_files import Manifest, read_documents
-from knative_stack.errors import ConfigError, Problem
-from knative_stack.keys import Key, walk
+from knative_stack.errors import ConfigError, Key, Problem
 from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.knative.serving.traffic import REVISION_NAME
 from knative_stack.kube.paths import get
+from knative_stack.plain import walk
 
 
 class Place(NamedTuple):

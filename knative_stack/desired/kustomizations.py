@@ -9,10 +9,10 @@ from typing import Any
 
 from knative_stack.config.yamlfile import MAX_BYTES, YamlFile, parse_yaml, read_yaml
 from knative_stack.desired.foreign_files import foreign_document
-from knative_stack.errors import ConfigError, Problem, found
+from knative_stack.errors import ConfigError, Key, Problem, found
 from knative_stack.files import shown_from
-from knative_stack.keys import Key, single_values
 from knative_stack.kube.paths import get
+from knative_stack.plain import single_values
 
 KUSTOMIZATION_NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 

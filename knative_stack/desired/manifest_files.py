@@ -10,9 +10,8 @@ from knative_stack.config.yamlfile import YamlFile, as_kubectl_reads, read_yaml
 from knative_stack.desired.foreign_files import foreign_document, foreign_file
 from knative_stack.desired.kustomizations import KUSTOMIZATION_NAMES, Inputs, inputs_of, kustomization_in
 from knative_stack.desired.kustomize import build_kustomization
-from knative_stack.errors import ConfigError, Problem, StackError, found
+from knative_stack.errors import ConfigError, Key, Problem, StackError, found
 from knative_stack.files import shown_from
-from knative_stack.keys import Key
 
 SUFFIXES = (".json", ".yaml", ".yml")
 _WILDCARDS = frozenset("*?[")

@@ -11,8 +11,7 @@ from knative_stack.desired.exports import as_declared
 from knative_stack.desired.foreign_files import ENCRYPTED
 from knative_stack.desired.manifest_files import Manifest, read_documents
 from knative_stack.desired.service_manifests import as_knative_stores
-from knative_stack.errors import Problem, StackError, choose_from, found
-from knative_stack.keys import Key, dotted
+from knative_stack.errors import Key, Problem, StackError, choose_from, dotted, found
 from knative_stack.kinds import shape_mistakes, top_level_fields
 from knative_stack.knative.serving.names import INVENTORY, KNATIVE_SERVICE, RECEIPT
 from knative_stack.kube.bookkeeping import PREFIXES

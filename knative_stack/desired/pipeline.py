@@ -16,8 +16,7 @@ from knative_stack.desired.result import Desired
 from knative_stack.desired.secrets import secret_objects
 from knative_stack.desired.services import service_entries
 from knative_stack.desired.soundness import soundness_problems
-from knative_stack.errors import Advice, ConfigError, Problem, StackError, choose_from
-from knative_stack.keys import Key, dotted
+from knative_stack.errors import Advice, ConfigError, Key, Problem, StackError, choose_from, dotted
 from knative_stack.kinds import shape_mistakes
 from knative_stack.knative.catalog import addon_names
 from knative_stack.knative.serving.names import KNATIVE_SERVICE

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from knative_stack.desired.stages import Stage, stage_of
-from knative_stack.errors import Problem
-from knative_stack.keys import Key
+from knative_stack.errors import Key, Problem
 from knative_stack.knative.model import Part, StartupSetting, Webhook
 from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.kube.objects import ObjectRef, Objects, digest
@@ -36,11 +35,6 @@ class Desired:
     advice: list[Problem] = field(default_factory=list)
 
     @property
-    def parts(self) -> list[Part]:
-        """The selected parts, in apply order."""
-        return self.release.parts
-
-    @property
     def webhooks(self) -> list[Webhook]:
         """The webhooks of the parts, but for any whose configuration a patch leaves out."""
         return [webhook for webhook in self.release.webhooks if webhook.configuration in self.objects]
@@ -48,7 +42,7 @@ class Desired:
     @property
     def startup_settings(self) -> list[StartupSetting]:
         """The settings that Deployments of the parts read only when they start."""
-        return [setting for part in self.parts for setting in part.startup_settings]
+        return [setting for part in self.release.parts for setting in part.startup_settings]
 
     @property
     def jobs(self) -> list[ObjectRef]:

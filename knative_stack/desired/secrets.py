@@ -10,8 +10,7 @@ import re
 from collections.abc import Iterator
 
 from knative_stack.config import Stack
-from knative_stack.errors import Problem
-from knative_stack.keys import Key
+from knative_stack.errors import Key, Problem
 from knative_stack.kube.bookkeeping import FIELD_MANAGER, TAKEN_BACK_AT
 from knative_stack.kube.objects import SECRET, Obj, ObjectRef, annotations, digest
 from knative_stack.kube.ownership import ownership

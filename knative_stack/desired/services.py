@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from knative_stack.config.services import ServiceConfig, TrafficTarget
 from knative_stack.desired.service_manifests import as_knative_stores
-from knative_stack.errors import Problem, StackError
-from knative_stack.keys import Key
+from knative_stack.errors import Key, Problem, StackError
 from knative_stack.knative.serving.names import (
     MAX_SCALE,
     MIN_SCALE,

@@ -6,8 +6,7 @@ from functools import cache
 
 import yaml
 
-from knative_stack.errors import Advice, Problem, found, nearest
-from knative_stack.keys import Key
+from knative_stack.errors import Advice, Key, Problem, found, nearest
 from knative_stack.knative.catalog import settings_tables
 from knative_stack.knative.serving.names import KNATIVE_SERVICE, config_map
 from knative_stack.knative.serving.routing import domain_selectors, public_hosts

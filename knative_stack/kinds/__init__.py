@@ -25,7 +25,7 @@ def normalized(obj: Obj) -> Obj:
     """The object without defaults and empty values, and with its quantities as numbers. For comparing only."""
     ref = ObjectRef.of(obj)
     common = {} if ref.type == KNATIVE_SERVICE else OF_ANY_KIND
-    return without_defaults_of({**common, **kind_of(ref).defaults}, obj)
+    return without_defaults_of(common | kind_of(ref).defaults, obj)
 
 
 def derived_defaults(obj: Obj) -> Defaults:

@@ -4,29 +4,30 @@ Ownership cannot tell these from hand edits: kubectl owns the defaults of whatev
 is written, permitted or confirmed. A missing row makes a report longer, and a wrong one makes the referee stop a write.
 """
 
-from collections.abc import Mapping
 from typing import Any
 
-from knative_stack.keys import mapped
 from knative_stack.kube.derived import pull_policy
 from knative_stack.kube.objects import CRD, Obj, ObjectRef
 from knative_stack.kube.quantity import holds_quantity, is_quantity, value_of
+from knative_stack.plain import mapped
 
 # (the enclosing field, the field) -> its default, or a function of the enclosing mapping that gives it.
-DefaultsTable = Mapping[tuple[str, str], Any]
+DefaultsTable = dict[tuple[str, str], Any]
 
 _PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
 # Mappings in which the server fills in each missing resource, also where others are given.
 _FILLED_IN_BY_KEY = {("limits", "default"), ("limits", "defaultRequest"), ("resources", "requests")}
 
 
-def each_of(parents: tuple[str, ...], **fields: Any) -> DefaultsTable:
+def each_of(*parents: str, **fields: Any) -> DefaultsTable:
+    """The defaults of these fields, in any mapping that has one of these names."""
     return {(parent, field): default for parent in parents for field, default in fields.items()}
 
 
 OF_ANY_KIND: DefaultsTable = {
     **each_of(
-        ("containers", "initContainers"),
+        "containers",
+        "initContainers",
         imagePullPolicy=pull_policy,
         terminationMessagePath="/dev/termination-log",
         terminationMessagePolicy="File",
@@ -35,10 +36,10 @@ OF_ANY_KIND: DefaultsTable = {
         tty=False,
     ),
     **each_of(
-        _PROBES, failureThreshold=3, initialDelaySeconds=0, periodSeconds=10, successThreshold=1, timeoutSeconds=1
+        *_PROBES, failureThreshold=3, initialDelaySeconds=0, periodSeconds=10, successThreshold=1, timeoutSeconds=1
     ),
     **each_of(
-        ("spec",),
+        "spec",
         dnsPolicy="ClusterFirst",
         hostIPC=False,
         hostNetwork=False,
@@ -49,19 +50,19 @@ OF_ANY_KIND: DefaultsTable = {
         terminationGracePeriodSeconds=30,
         volumeMode="Filesystem",
     ),
-    **each_of(("httpGet",), path="/", scheme="HTTP"),
-    **each_of(("fieldRef",), apiVersion="v1"),
-    **each_of(("resourceFieldRef",), divisor="0"),
-    **each_of(("ports",), protocol="TCP", hostPort=0, nodePort=0),
-    **each_of(("volumeMounts", "nfs", "persistentVolumeClaim"), readOnly=False),
-    **each_of(("configMap", "secret", "projected", "downwardAPI"), defaultMode=0o644),
-    **each_of(("serviceAccountToken",), expirationSeconds=3600),
+    **each_of("httpGet", path="/", scheme="HTTP"),
+    **each_of("fieldRef", apiVersion="v1"),
+    **each_of("resourceFieldRef", divisor="0"),
+    **each_of("ports", protocol="TCP", hostPort=0, nodePort=0),
+    **each_of("volumeMounts", "nfs", "persistentVolumeClaim", readOnly=False),
+    **each_of("configMap", "secret", "projected", "downwardAPI", defaultMode=0o644),
+    **each_of("serviceAccountToken", expirationSeconds=3600),
     **each_of(
-        ("subjects",), apiGroup=lambda s: None if s.get("kind") == "ServiceAccount" else "rbac.authorization.k8s.io"
+        "subjects", apiGroup=lambda s: None if s.get("kind") == "ServiceAccount" else "rbac.authorization.k8s.io"
     ),
-    **each_of(("roleRef",), apiGroup="rbac.authorization.k8s.io"),
+    **each_of("roleRef", apiGroup="rbac.authorization.k8s.io"),
     **each_of(
-        ("webhooks",),
+        "webhooks",
         failurePolicy="Fail",
         matchPolicy="Equivalent",
         namespaceSelector={},
@@ -69,11 +70,9 @@ OF_ANY_KIND: DefaultsTable = {
         reinvocationPolicy="Never",
         timeoutSeconds=10,
     ),
-    **each_of(("service",), port=443),
-    **each_of(("rules", "resourceRules"), scope="*"),
-    **each_of(
-        ("matchConstraints", "matchResources"), matchPolicy="Equivalent", namespaceSelector={}, objectSelector={}
-    ),
+    **each_of("service", port=443),
+    **each_of("rules", "resourceRules", scope="*"),
+    **each_of("matchConstraints", "matchResources", matchPolicy="Equivalent", namespaceSelector={}, objectSelector={}),
 }
 
 

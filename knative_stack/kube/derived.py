@@ -47,8 +47,9 @@ def derived_in_workload(obj: Obj, field: str, rolling: Obj) -> Defaults:
     return derived_in_pod(obj) | own
 
 
-def derived_in_policy(policy: Obj) -> Defaults:
-    return {("spec", "policyTypes"): ["Ingress", "Egress"] if get(policy, ("spec", "egress")) else ["Ingress"]}
+def policy_types(spec: Obj) -> list[str]:
+    """Those of a NetworkPolicy that declares none."""
+    return ["Ingress", "Egress"] if spec.get("egress") else ["Ingress"]
 
 
 def derived_in_core_service(service: Obj) -> Defaults:

@@ -3,8 +3,8 @@
 from typing import Any
 
 from knative_stack.kube import status
-from knative_stack.kube.defaults import each_of
-from knative_stack.kube.derived import derived_in_core_service, derived_in_pod, derived_in_policy, derived_in_workload
+from knative_stack.kube.defaults import DefaultsTable, each_of
+from knative_stack.kube.derived import derived_in_core_service, derived_in_pod, derived_in_workload, policy_types
 from knative_stack.kube.kind import Kind
 from knative_stack.kube.objects import (
     CLAIM,
@@ -40,6 +40,7 @@ from knative_stack.kube.shapes import (
     WHOLE,
     WORKLOAD,
     Required,
+    Shape,
 )
 
 _RBAC = "rbac.authorization.k8s.io"
@@ -62,8 +63,9 @@ _CRD_SPEC = {
 }
 _SERVICE_SPEC = {"type": TEXT, "selector": {ANY_KEY: TEXT}, "ports": [{"port": Required(WHOLE), "nodePort": WHOLE}]}
 _STRATEGY = {"type": TEXT, "rollingUpdate": {"maxSurge": COUNT_OR_PERCENT, "maxUnavailable": COUNT_OR_PERCENT}}
+_SCALED = each_of("spec", minReadySeconds=0, replicas=1)
 _JOB_DEFAULTS = each_of(
-    ("spec",),
+    "spec",
     backoffLimit=6,
     completionMode="NonIndexed",
     completions=1,
@@ -94,6 +96,17 @@ def _as_numbers(quantities: Any) -> Obj:
     return {name: value_of(str(text)) for name, text in (quantities or {}).items() if is_quantity(text)}
 
 
+def _workload(strategy: str, rolling: Obj, defaults: DefaultsTable, spec: Shape = WORKLOAD, **rules: Any) -> Kind:
+    """A kind that rolls its pods by the field `strategy`, whose rolling update has these defaults."""
+    return Kind(
+        pod=POD_SPEC,
+        shape={"spec": Required(spec)},
+        defaults={**defaults, (strategy, "type"): "RollingUpdate", **each_of("rollingUpdate", **rolling)},
+        derived=lambda obj: derived_in_workload(obj, strategy, rolling),
+        **rules,
+    )
+
+
 def _spec(names: str) -> list[Path]:
     return [("spec", name) for name in names.split()]
 
@@ -103,59 +116,35 @@ def _top(names: str) -> list[Path]:
 
 
 KUBERNETES_KINDS: dict[tuple[str, str], Kind] = {
-    DEPLOYMENT: Kind(
-        pod=POD_SPEC,
-        shape={"spec": Required(WORKLOAD | {"strategy": _STRATEGY})},
-        defaults={
-            **each_of(
-                ("spec",),
-                minReadySeconds=0,
-                paused=False,
-                progressDeadlineSeconds=600,
-                replicas=1,
-                revisionHistoryLimit=10,
-            ),
-            **each_of(("strategy",), type="RollingUpdate"),
-            **each_of(("rollingUpdate",), maxSurge="25%", maxUnavailable="25%"),
-        },
-        derived=lambda obj: derived_in_workload(obj, "strategy", {"maxSurge": "25%", "maxUnavailable": "25%"}),
+    DEPLOYMENT: _workload(
+        "strategy",
+        {"maxSurge": "25%", "maxUnavailable": "25%"},
+        _SCALED | each_of("spec", paused=False, progressDeadlineSeconds=600, revisionHistoryLimit=10),
+        WORKLOAD | {"strategy": _STRATEGY},
         fixed=_spec("selector"),
         readiness=status.deployment_readiness,
     ),
-    STATEFUL_SET: Kind(
-        pod=POD_SPEC,
-        shape={"spec": Required(WORKLOAD)},
-        defaults={
-            **each_of(
-                ("spec",), minReadySeconds=0, podManagementPolicy="OrderedReady", replicas=1, revisionHistoryLimit=10
-            ),
-            **each_of(("updateStrategy",), type="RollingUpdate"),
-            **each_of(("rollingUpdate",), partition=0),
-            **each_of(("persistentVolumeClaimRetentionPolicy",), whenDeleted="Retain", whenScaled="Retain"),
-            **each_of(
-                ("volumeClaimTemplates",), apiVersion="v1", kind="PersistentVolumeClaim", status={"phase": "Pending"}
-            ),
-        },
-        derived=lambda obj: derived_in_workload(obj, "updateStrategy", {"partition": 0}),
+    STATEFUL_SET: _workload(
+        "updateStrategy",
+        {"partition": 0},
+        _SCALED
+        | each_of("spec", podManagementPolicy="OrderedReady", revisionHistoryLimit=10)
+        | each_of("persistentVolumeClaimRetentionPolicy", whenDeleted="Retain", whenScaled="Retain")
+        | each_of("volumeClaimTemplates", apiVersion="v1", kind="PersistentVolumeClaim", status={"phase": "Pending"}),
         fixed=_spec("podManagementPolicy revisionHistoryLimit selector serviceName volumeClaimTemplates"),
         readiness=status.stateful_set_readiness,
     ),
-    DAEMON_SET: Kind(
-        pod=POD_SPEC,
-        shape={"spec": Required(WORKLOAD)},
-        defaults={
-            **each_of(("spec",), minReadySeconds=0, revisionHistoryLimit=10),
-            **each_of(("updateStrategy",), type="RollingUpdate"),
-            **each_of(("rollingUpdate",), maxSurge=0, maxUnavailable=1),
-        },
-        derived=lambda obj: derived_in_workload(obj, "updateStrategy", {"maxSurge": 0, "maxUnavailable": 1}),
+    DAEMON_SET: _workload(
+        "updateStrategy",
+        {"maxSurge": 0, "maxUnavailable": 1},
+        each_of("spec", minReadySeconds=0, revisionHistoryLimit=10),
         fixed=_spec("selector"),
         readiness=status.daemon_set_readiness,
     ),
     ("apps", "ReplicaSet"): Kind(
         pod=POD_SPEC,
         shape={"spec": Required(WORKLOAD)},
-        defaults=each_of(("spec",), minReadySeconds=0, replicas=1),
+        defaults=_SCALED,
         derived=derived_in_pod,
         fixed=_spec("selector"),
     ),
@@ -173,28 +162,22 @@ KUBERNETES_KINDS: dict[tuple[str, str], Kind] = {
     ("batch", "CronJob"): Kind(
         pod=_CRON_POD,
         shape={"spec": {"jobTemplate": {"spec": WORKLOAD}}},
-        defaults={
-            **each_of(("spec",), concurrencyPolicy="Allow", failedJobsHistoryLimit=1, successfulJobsHistoryLimit=3),
-            **each_of(("spec",), suspend=False),
-        },
+        defaults=each_of("spec", concurrencyPolicy="Allow", failedJobsHistoryLimit=1, successfulJobsHistoryLimit=3)
+        | each_of("spec", suspend=False),
         derived=lambda obj: derived_in_pod(obj, _CRON_POD),
     ),
     POD: Kind(
         pod=("spec",),
         shape={"spec": POD_SHAPE},
-        defaults={
-            **each_of(("spec",), enableServiceLinks=True, preemptionPolicy="PreemptLowerPriority", priority=0),
-            **each_of(("spec",), serviceAccountName="default"),
-            **each_of(("resources",), requests=_requests_of_limits),
-        },
+        defaults=each_of("spec", enableServiceLinks=True, preemptionPolicy="PreemptLowerPriority", priority=0)
+        | each_of("spec", serviceAccountName="default")
+        | each_of("resources", requests=_requests_of_limits),
     ),
     HPA: Kind(
         shape={"spec": Required(_HPA_SPEC)},
-        defaults={
-            **each_of(("spec",), minReplicas=1, metrics=cpu_metrics(80)),
-            **each_of(("scaleUp",), policies=_SCALE_UP, selectPolicy="Max", stabilizationWindowSeconds=0),
-            **each_of(("scaleDown",), policies=_SCALE_DOWN, selectPolicy="Max"),
-        },
+        defaults=each_of("spec", minReplicas=1, metrics=cpu_metrics(80))
+        | each_of("scaleUp", policies=_SCALE_UP, selectPolicy="Max", stabilizationWindowSeconds=0)
+        | each_of("scaleDown", policies=_SCALE_DOWN, selectPolicy="Max"),
     ),
     PDB: Kind(
         shape={"spec": {"selector": SELECTOR, "minAvailable": COUNT_OR_PERCENT, "maxUnavailable": COUNT_OR_PERCENT}}
@@ -212,10 +195,10 @@ KUBERNETES_KINDS: dict[tuple[str, str], Kind] = {
     CRD: Kind(
         shape={"spec": Required(_CRD_SPEC)},
         defaults={
-            **each_of(("spec",), preserveUnknownFields=False),
-            **each_of(("conversion",), strategy="None"),
+            **each_of("spec", preserveUnknownFields=False),
+            **each_of("conversion", strategy="None"),
             **each_of(
-                ("names",), listKind=lambda n: f"{n.get('kind')}List", singular=lambda n: str(n.get("kind")).lower()
+                "names", listKind=lambda n: f"{n.get('kind')}List", singular=lambda n: str(n.get("kind")).lower()
             ),
         },
     ),
@@ -227,7 +210,7 @@ KUBERNETES_KINDS: dict[tuple[str, str], Kind] = {
     ),
     PRIORITY_CLASS: Kind(
         fields="description globalDefault preemptionPolicy value",
-        defaults=each_of(("",), globalDefault=False, preemptionPolicy="PreemptLowerPriority"),
+        defaults=each_of("", globalDefault=False, preemptionPolicy="PreemptLowerPriority"),
         fixed=_top("preemptionPolicy value"),
         is_foundation=True,
         built_in_names=("system-cluster-critical", "system-node-critical"),
@@ -240,7 +223,7 @@ KUBERNETES_KINDS: dict[tuple[str, str], Kind] = {
     ),
     SECRET: Kind(
         fields="data immutable type",
-        defaults=each_of(("",), type="Opaque"),
+        defaults=each_of("", type="Opaque"),
         fixed=_top("type"),
         holds_data=True,
         is_foundation=True,
@@ -249,7 +232,7 @@ KUBERNETES_KINDS: dict[tuple[str, str], Kind] = {
         shape={"spec": _SERVICE_SPEC},
         defaults={
             **each_of(
-                ("spec",),
+                "spec",
                 allocateLoadBalancerNodePorts=True,
                 externalTrafficPolicy="Cluster",
                 internalTrafficPolicy="Cluster",
@@ -258,8 +241,8 @@ KUBERNETES_KINDS: dict[tuple[str, str], Kind] = {
                 sessionAffinity="None",
                 type="ClusterIP",
             ),
-            **each_of(("ports",), targetPort=lambda port: port.get("port")),
-            **each_of(("clientIP",), timeoutSeconds=10800),
+            **each_of("ports", targetPort=lambda port: port.get("port")),
+            **each_of("clientIP", timeoutSeconds=10800),
         },
         derived=derived_in_core_service,
         fixed=_spec("clusterIP"),
@@ -269,16 +252,14 @@ KUBERNETES_KINDS: dict[tuple[str, str], Kind] = {
         fields="automountServiceAccountToken imagePullSecrets secrets", is_foundation=True, built_in_names=("default",)
     ),
     VOLUME: Kind(
-        defaults=each_of(("spec",), persistentVolumeReclaimPolicy="Retain"),
+        defaults=each_of("spec", persistentVolumeReclaimPolicy="Retain"),
         fixed=_spec(f"{_VOLUME_SOURCES} volumeMode"),
         holds_data=True,
     ),
     ("", "Endpoints"): Kind(fields="subsets"),
-    ("", "LimitRange"): Kind(defaults=each_of(("limits",), default=_default_limits, defaultRequest=_default_requests)),
+    ("", "LimitRange"): Kind(defaults=each_of("limits", default=_default_limits, defaultRequest=_default_requests)),
     ("", "ResourceQuota"): Kind(fixed=_spec("scopes")),
-    ("admissionregistration.k8s.io", "ValidatingAdmissionPolicy"): Kind(
-        defaults=each_of(("spec",), failurePolicy="Fail")
-    ),
+    ("admissionregistration.k8s.io", "ValidatingAdmissionPolicy"): Kind(defaults=each_of("spec", failurePolicy="Fail")),
     ("bitnami.com", "SealedSecret"): Kind(makes_secret=("spec", "template", "metadata", "name")),
     ("cert-manager.io", "Certificate"): Kind(
         readiness=status.certificate_readiness, makes_secret=("spec", "secretName")
@@ -287,13 +268,13 @@ KUBERNETES_KINDS: dict[tuple[str, str], Kind] = {
     ("external-secrets.io", "ExternalSecret"): Kind(makes_secret=("spec", "target", "name")),
     ("networking.k8s.io", "IngressClass"): Kind(fixed=_spec("controller")),
     ("networking.k8s.io", "NetworkPolicy"): Kind(
-        defaults={("spec", "policyTypes"): lambda spec: ["Ingress", "Egress"] if spec.get("egress") else ["Ingress"]},
-        derived=derived_in_policy,
+        defaults={("spec", "policyTypes"): policy_types},
+        derived=lambda policy: {("spec", "policyTypes"): policy_types(policy.get("spec") or {})},
     ),
     ("storage.k8s.io", "StorageClass"): Kind(
         fields="allowVolumeExpansion allowedTopologies mountOptions parameters provisioner reclaimPolicy "
         "volumeBindingMode",
-        defaults=each_of(("",), reclaimPolicy="Delete", volumeBindingMode="Immediate"),
+        defaults=each_of("", reclaimPolicy="Delete", volumeBindingMode="Immediate"),
         fixed=_top("parameters provisioner reclaimPolicy volumeBindingMode"),
     ),
     (_RBAC, "ClusterRole"): Kind(fields="aggregationRule rules", is_foundation=True),

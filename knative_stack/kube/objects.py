@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 
 import yaml
 
-from knative_stack.keys import mapped
+from knative_stack.plain import mapped
 
 Obj = dict[str, Any]
 

@@ -7,9 +7,8 @@ from dataclasses import replace
 from knative_stack.changes.deviations import Deviation, covers
 from knative_stack.config import validate
 from knative_stack.desired import build
-from knative_stack.errors import ConfigError
+from knative_stack.errors import ConfigError, dotted
 from knative_stack.forecast.facts import Facts
-from knative_stack.keys import dotted
 from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.kube.display import MASK, masked
 from knative_stack.kube.objects import CONFIG_MAP, Obj, ObjectRef, Objects, to_yaml

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from knative_stack.changes import Action
 from knative_stack.checks.findings import Facts, Finding, refuse, some, warn
 from knative_stack.desired.enforce import POLICY
-from knative_stack.keys import dotted
+from knative_stack.errors import dotted
 from knative_stack.kube.display import masked, short_path
 from knative_stack.kube.objects import CRD, NAMESPACE, Obj
 from knative_stack.kube.paths import get

@@ -28,14 +28,14 @@ _SERVICE_SPEC = {"template": Required({"metadata": METADATA, "spec": Required(_R
 _MAPPED = {"name": Required(TEXT), "namespace": TEXT, "kind": TEXT}
 # Knative fills in few of Kubernetes' defaults. service_defaults.py has those that depend on anything.
 _SERVICE_DEFAULTS: DefaultsTable = {
-    **each_of(("spec",), traffic=[{"percent": 100}]),
-    **each_of(("traffic",), percent=0, latestRevision=lambda target: "revisionName" not in target),
-    **each_of(("tcpSocket", "httpGet"), port=0),
-    **each_of(("ports",), protocol="TCP", containerPort=0),
-    **each_of(("resourceFieldRef",), divisor="0"),
-    **each_of(("volumeMounts", "persistentVolumeClaim"), readOnly=False),
-    **each_of(("readinessProbe",), successThreshold=1),
-    **each_of(("containers",), readinessProbe={}),
+    **each_of("spec", traffic=[{"percent": 100}]),
+    **each_of("traffic", percent=0, latestRevision=lambda target: "revisionName" not in target),
+    **each_of("tcpSocket", "httpGet", port=0),
+    **each_of("ports", protocol="TCP", containerPort=0),
+    **each_of("resourceFieldRef", divisor="0"),
+    **each_of("volumeMounts", "persistentVolumeClaim", readOnly=False),
+    **each_of("readinessProbe", successThreshold=1),
+    **each_of("containers", readinessProbe={}),
 }
 
 

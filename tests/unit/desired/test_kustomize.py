@@ -13,8 +13,8 @@ from knative_stack.desired import kustomize
 from knative_stack.desired.kustomizations import Inputs
 from knative_stack.errors import StackError
 from knative_stack.kube.paths import POD_SPEC, get
+from tests.unit.desired.test_manifests import SECRET, config_map, service, write
 from tests.unit.servers import answering
-from tests.unit.test_manifests import SECRET, config_map, service, write
 
 pytestmark = pytest.mark.usefixtures("kubectl_on_path")
 

@@ -14,8 +14,8 @@ from knative_stack.errors import ConfigError
 from knative_stack.kube.masking import without_values
 from knative_stack.kube.paths import POD_SPEC, put
 from tests.unit import scripted_api
+from tests.unit.cluster.test_waits import crashing_pod, look, workload
 from tests.unit.scripted_api import knative_service, live, status
-from tests.unit.test_waits import crashing_pod, look, workload
 
 VALUE = 'hunter2/ü"+horse?>'
 EARLIER, START, LATER = (f"2026-01-0{day}T00:00:00Z" for day in (1, 2, 3))

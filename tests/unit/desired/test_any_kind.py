@@ -4,7 +4,7 @@ import pytest
 
 from knative_stack.config import validate
 from knative_stack.desired import build
-from tests.unit.test_manifests import SECRET, read, service, write
+from tests.unit.desired.test_manifests import SECRET, read, service, write
 
 
 def thing(api_version, kind, namespace=None, **body):

@@ -6,7 +6,6 @@ from dataclasses import replace
 import pytest
 
 from knative_stack.approval.commits import commits_of
-from knative_stack.approval.history import Cluster
 from knative_stack.approval.records import Record, record_path
 from knative_stack.cluster.ledger import Ledger
 from knative_stack.kube.paths import container
@@ -24,10 +23,7 @@ def team(tmp_path, stack_of, release, monkeypatch):
 
 @pytest.fixture
 def log(team, cli, monkeypatch):
-    monkeypatch.setattr(
-        "knative_stack.cli.log._read_cluster",
-        lambda stack: Cluster(team.live.uid, team.live.receipt, team.live.objects),
-    )
+    monkeypatch.setattr("knative_stack.cli.log._read_cluster", lambda stack: team.live)
     return lambda *options: json.loads(cli("log", "--format", "json", *options))
 
 

@@ -1,9 +1,9 @@
-"""Keys into plain data as YAML gives it: the names in mappings, and the positions in lists."""
+"""Walk plain data as YAML gives it. A key into it has the names in mappings, and the positions in lists."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
-Key = tuple[str | int, ...]
+from knative_stack.errors import Key
 
 
 def walk(value: Any, key: Key = ()) -> Iterator[tuple[Key, Any]]:
@@ -15,7 +15,7 @@ def walk(value: Any, key: Key = ()) -> Iterator[tuple[Key, Any]]:
 
 def children(value: Any) -> dict[Any, Any]:
     """A mapping's values by key, or a list's by index."""
-    if isinstance(value, list | tuple):
+    if isinstance(value, list):
         return dict(enumerate(value))
     return dict(value) if isinstance(value, dict) else {}
 
@@ -27,11 +27,6 @@ def existing_start(value: Any, key: Key) -> Key:
             return key[:length]
         value = value[step]
     return key
-
-
-def dotted(key: Iterable[str | int]) -> str:
-    """Return the key as people write it, such as `patches[0].target`."""
-    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in key).removeprefix(".")
 
 
 def single_values(value: Any, key: Key = ()) -> Iterator[tuple[Key, Any]]:

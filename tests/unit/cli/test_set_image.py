@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.unit.test_manifests import write
+from tests.unit.desired.test_manifests import write
 
 pytestmark = pytest.mark.usefixtures("kubectl_on_path")
 
