@@ -1,1 +1,1 @@
-"""Install and operate Knative Serving and Kourier with Pulumi, behind a change gate."""
+"""Install and operate Knative with Pulumi, behind a change gate."""

@@ -99,7 +99,6 @@ def lock(version: str, **own_versions: str | None) -> None:
     say(f"{version} is locked in {store.lock.path.name}. Commit it." if added else f"{version} is locked already.")
 
 
-releases.add_command(outdated)
 lock.params += [
     click.Option([f"--{part.name}"], metavar="VERSION", help=f"{part.title}'s version, if it is not Serving's.")
     for part in parts_of(SERVING)
@@ -113,3 +112,6 @@ lock.params += [
 def paths(version: str, addons: tuple[str, ...]) -> None:
     """Print the absolute paths of a version's verified files, in apply order."""
     say("\n".join(map(str, release_paths(version, addons=addons))))
+
+
+releases.add_command(outdated)

@@ -1,10 +1,12 @@
 """What the gate plans to write into the ledger, on a made-up cluster. tests/cluster has the real API server."""
 
+import json
 from dataclasses import replace
 
 import pytest
 
 from knative_stack import gate
+from knative_stack.cluster.ledger import Receipt
 from knative_stack.releases import Store, load_release
 from tests.unit.cluster_model import cluster
 
@@ -55,3 +57,13 @@ def test_the_version_that_an_adoption_upgraded_is_kept_until_the_next_upgrade(re
     assert adoption.receipt.adopted_from == review(stack_of(), live).receipt.adopted_from == "v1.21.1"
     assert review(stack_of(version="v1.23.0"), live).receipt.adopted_from is None
     assert review(stack_of(), cluster(stack_of(), release, by="kubectl")).receipt.adopted_from is None
+
+
+def test_an_old_receipt_stays_byte_for_byte_until_there_is_a_change(review, stack_of, release):
+    stack = stack_of(capacity={"reserve": {"cpu": "500m"}})
+    install = review(stack, cluster(stack, release, by=None))
+    live, old = after(install, stack, release), replace(install.receipt, format=1).manifest()
+    live.ledger = replace(live.ledger, receipt=Receipt.of(old))
+    assert review(stack, live).receipt.manifest() == old
+    changed = review(stack_of(gateway={"serviceType": "ClusterIP"}), live).receipt
+    assert json.loads(changed.manifest()["data"]["receipt.json"])["format"] == 3

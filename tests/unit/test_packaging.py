@@ -1,4 +1,4 @@
-"""pyproject.toml lists the packages by hand. tests/installed runs the wheel itself."""
+"""The build finds the packages below the folders that pyproject.toml maps. tests/installed runs the wheel itself."""
 
 import tomllib
 
@@ -6,10 +6,9 @@ from harness import ROOT
 
 
 def test_the_wheel_has_every_package():
-    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
-    folders = {
-        file.parent.relative_to(ROOT).as_posix().removeprefix("knative_stack")
-        for top in ("knative_stack", "components", "transforms")
-        for file in (ROOT / top).rglob("*.py")
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]
+    linked = {
+        f"knative_stack.{path.name}": path.name for path in (ROOT / "knative_stack").iterdir() if path.is_symlink()
     }
-    assert {f"knative_stack.{folder.strip('/')}".rstrip(".").replace("/", ".") for folder in folders} <= set(listed)
+    assert settings["package-dir"] == {"knative_stack": "knative_stack", **linked}
+    assert "packages" not in settings, "A list of packages would turn the search off."

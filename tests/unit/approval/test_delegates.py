@@ -373,10 +373,10 @@ def test_a_mistaken_delegate_is_named(keys, error_of, delegates, message):
     assert message in error_of(approval=given)
 
 
-def test_a_receipt_without_delegates_is_as_in_format_1():
+def test_a_receipt_without_delegates_has_the_keys_of_format_1():
     stored = {"adopted_from": None, "approvers": None, "change": "c", "config": {}, "format": 1, "objects": []}
     text = json.dumps(stored | {"stack": "s", "version": "v1.22.0"}, indent=1)
-    assert Receipt("s", "c", "v1.22.0", None, {}).manifest()["data"] == {"receipt.json": text}
+    assert Receipt("s", "c", "v1.22.0", None, {}, format=1).manifest()["data"] == {"receipt.json": text}
     assert Receipt.of({"data": {"receipt.json": text}}).delegation is None
 
 
@@ -384,7 +384,7 @@ def test_a_receipt_with_delegates_is_read_back_and_its_damage_is_named(team):
     stored = team.live.receipt.manifest()
     assert Receipt.of(stored).manifest() == stored
     text = stored["data"]["receipt.json"]
-    assert json.loads(text)["format"] == 2
+    assert json.loads(text)["format"] == 3
     assert "MODE" not in text
     for old, new in (('"rest"', '"other"'), ('"restore"', '"anything"'), ('"emergencies": []', '"emergencies": 1')):
         with pytest.raises(StackError, match="is damaged"):

@@ -1,9 +1,13 @@
 import re
 import subprocess
+from dataclasses import replace
 
 import pytest
 import yaml
 
+from knative_stack.desired.pipeline import build
+from knative_stack.errors import ConfigError
+from knative_stack.knative.serving.names import QUEUE_IMAGE
 from knative_stack.sandbox.tools import Tools
 
 VERSIONS = ["v1.15.0", "v1.21.1", "v1.22.0", "v1.22.1", "v1.23.0"]
@@ -71,3 +75,9 @@ def test_render_overwrites_no_file_of_anothers(folder, cli):
     (folder / "base" / "kustomization.yaml").write_text("mine")
     assert "which render did not write" in cli("render", "--out", "base", expect=2)
     assert [path.read_text() for path in (folder / "base").iterdir()] == ["mine"]
+
+
+def test_a_setting_whose_object_the_release_lacks_is_an_error(stack_of, release):
+    without = replace(release, objects={ref: obj for ref, obj in release.objects.items() if ref != QUEUE_IMAGE})
+    with pytest.raises(ConfigError, match=f"registry.pullSecrets: needs {QUEUE_IMAGE}, which .* does not have"):
+        build(stack_of(registry={"pullSecrets": ["mirror"]}), without)

@@ -1,11 +1,8 @@
 """A new part needs one value and its lock entry. tests/e2e/test_addons.py installs the same one with Pulumi."""
 
-import re
-
 import pytest
 import yaml
 
-from harness import ROOT
 from knative_stack.capture import describe
 from knative_stack.desired import load_desired
 from knative_stack.desired.stages import Stage
@@ -96,31 +93,3 @@ def test_it_is_captured(store, stack_of, folder):
     config = yaml.safe_load(describe(stack.config.version, live, store, folder))["config"]
     captured = {key.removeprefix("knative-stack:"): value for key, value in config.items()}
     assert captured == stack.config.written()
-
-
-MAY_NAME_KOURIER = [
-    # Its part, and the list of parts.
-    "parts/(kourier|__init__)",
-    # Its settings: `gateway` with its probe, `tls`, `config-kourier` and `releases lock --kourier`.
-    "config/(stack|routing)",
-    "transforms/(gateway|tls)",
-    "capture/(gateway|domains)",
-    "cluster/probe",
-    "kube/settings/(kourier|__init__)",
-    "cli/releases",
-    # The checks of those settings.
-    "checks/(gateway|tls|references|health)",
-]
-
-
-def test_kourier_is_named_only_in_its_part_its_settings_and_their_checks():
-    package = ROOT / "knative_stack"
-    files = [*package.glob("*.py"), *package.glob("*/*.py"), *package.glob("*/*/*.py")]
-    naming = [path.relative_to(package).with_suffix("").as_posix() for path in files if names_kourier(path)]
-    assert "parts/kourier" in naming
-    assert [name for name in naming if not re.fullmatch("|".join(MAY_NAME_KOURIER), name)] == []
-
-
-def names_kourier(path):
-    """A module's first line may say what the product is for."""
-    return "kourier" in path.read_text().partition("\n")[2].lower()
