@@ -11,11 +11,12 @@ from knative_stack.cluster.snapshot import api_versions
 from knative_stack.cluster.waits import Obstacle, Wait, patience, probe_obstacle, ready_obstacle, webhook_obstacle
 from knative_stack.components.entry import clean_errors, for_pulumi
 from knative_stack.components.manifest import Resources
+from knative_stack.desired.stages import Stage
 from knative_stack.enforcement import confirm
 from knative_stack.gate import Plan
 from knative_stack.kube.objects import CRD, DEPLOYMENT, Listing, Obj, ObjectRef
 from knative_stack.kube.paths import get
-from knative_stack.planner import Step, plan_steps
+from knative_stack.planner import plan_steps
 from knative_stack.transforms.features import flags_used
 
 Dependencies = pulumi.Output[list[pulumi.Resource]]
@@ -42,9 +43,9 @@ class Order:
         self.before: dict[ObjectRef, Dependencies] = {}
         done: list[ObjectRef] = []
         previous: list[ObjectRef] = []
-        for step in plan_steps(plan.facts, with_inventory=bool(plan.inventory)):
-            self.before |= dict.fromkeys(step.refs, self._before(step, previous, done))
-            done, previous = done + step.refs, step.refs
+        for stage, refs in plan_steps(plan.facts, with_inventory=bool(plan.inventory)).items():
+            self.before |= dict.fromkeys(refs, self._before(stage, refs, previous, done))
+            done, previous = done + refs, refs
         # Every object, once all are written, ready and confirmed.
         self.everything = self._after_confirmation(self._after_ready(self._of(done), api_versions(self._objects)))
 
@@ -64,13 +65,15 @@ class Order:
         """The URL of a Knative Service or a DomainMapping that is ready. In a preview it may be unknown."""
         return get(self._seen.get(ref), ("status", "url")) or pulumi.UNKNOWN
 
-    def _before(self, step: Step, previous: list[ObjectRef], done: list[ObjectRef]) -> Dependencies:
+    def _before(
+        self, stage: Stage, refs: list[ObjectRef], previous: list[ObjectRef], done: list[ObjectRef]
+    ) -> Dependencies:
         """Each object depends on the step before its own, and explicitly on every CRD."""
         dependencies = self._of([*previous, *(ref for ref in done if ref.type == CRD)])
-        if step.needs_rollouts:
+        if stage.needs_rollouts:
             dependencies = self._after_ready(dependencies, {ref: "apps/v1" for ref in done if ref.type == DEPLOYMENT})
-        if step.needs_webhooks:
-            dependencies = self._after_webhooks(dependencies, self._probes(step))
+        if stage.needs_webhooks:
+            dependencies = self._after_webhooks(dependencies, self._probes(refs))
         return dependencies
 
     def _after_confirmation(self, dependencies: Dependencies) -> Dependencies:
@@ -88,9 +91,9 @@ class Order:
         names = list(dict.fromkeys(ref.qualified for ref in refs))
         return self._resources.apply(lambda found: [found[name] for name in names])
 
-    def _probes(self, step: Step) -> list[Obj]:
-        """Of the step's objects that will be written, one for each kind and set of feature flags."""
-        written = [self._objects[ref] for ref in step.refs if ref in self._plan.facts.changes.objects]
+    def _probes(self, refs: list[ObjectRef]) -> list[Obj]:
+        """Of those objects that will be written, one for each kind and set of feature flags."""
+        written = [self._objects[ref] for ref in refs if ref in self._plan.facts.changes.objects]
         return list({(obj["kind"], *flags_used(obj)): obj for obj in written}.values())
 
 

@@ -8,7 +8,7 @@ from knative_stack.components.manifest import Resources, load, without_dry_run
 from knative_stack.components.order import Order
 from knative_stack.components.secrets import with_values
 from knative_stack.components.state import IN_A_PART
-from knative_stack.forecast.startup import restart_marks
+from knative_stack.forecast.restarts import restart_marks
 from knative_stack.gate import Plan
 from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.knative.serving.service_defaults import SERVICE_LINKS

@@ -1,6 +1,4 @@
-"""The order of one `up`, as a list of named steps. Each step is written once the one before it is done."""
-
-from dataclasses import dataclass
+"""The order of one `up`, stage by stage. Each is written once the one before it is done."""
 
 from knative_stack.changes import Action
 from knative_stack.checks import Facts
@@ -26,28 +24,12 @@ _FLAGS = config_map(FEATURES)
 _SERVICE_SETTINGS = (config_map("config-autoscaler"), config_map("config-defaults"), _FLAGS)
 
 
-@dataclass(frozen=True)
-class Step:
-    name: Stage
-    refs: list[ObjectRef]
-
-    @property
-    def needs_rollouts(self) -> bool:
-        """Whether the Deployments of the earlier steps must have rolled out first."""
-        return self.name > Stage.WEBHOOKS
-
-    @property
-    def needs_webhooks(self) -> bool:
-        """Whether the release's webhooks must be answering first."""
-        return self.needs_rollouts and self.name != Stage.EXTRAS
-
-
-def plan_steps(facts: Facts, *, with_inventory: bool) -> list[Step]:
-    """The steps that have any objects, in order. Every desired object is in exactly one."""
-    refs_by_step: dict[Stage, list[ObjectRef]] = {Stage.INVENTORY: [INVENTORY]} if with_inventory else {}
+def plan_steps(facts: Facts, *, with_inventory: bool) -> dict[Stage, list[ObjectRef]]:
+    """The stages that have any objects, in order. Every desired object is in exactly one."""
+    steps: dict[Stage, list[ObjectRef]] = {Stage.INVENTORY: [INVENTORY]} if with_inventory else {}
     for ref in facts.desired.objects:
-        refs_by_step.setdefault(_step_of(facts, ref), []).append(ref)
-    return [Step(name, refs) for name, refs in sorted(refs_by_step.items())]
+        steps.setdefault(_step_of(facts, ref), []).append(ref)
+    return dict(sorted(steps.items()))
 
 
 def dry_run_would_mislead(facts: Facts, ref: ObjectRef) -> bool:

@@ -22,7 +22,6 @@ LANTERN = Part(
     file="6-lantern.yaml",
     landmark=CONTROLLER,
     addon="lantern",
-    namespaces=("lantern",),
     webhooks=(Webhook(CONFIGURATION, CONTROLLER, ("lantern.example",)),),
     runtime_fields={SETTINGS: (("data", "leader"),)},
     startup_settings=(StartupSetting(SETTINGS, ("colour",), (CONTROLLER,)),),

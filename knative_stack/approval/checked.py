@@ -14,7 +14,7 @@ from knative_stack.kinds import KINDS
 from knative_stack.knative.serving.kinds import TRAFFIC_TARGET
 from knative_stack.knative.serving.traffic import REVISION_NAME, TRAFFIC, describe_traffic_change
 from knative_stack.kube.display import short_path
-from knative_stack.kube.kind import Kind
+from knative_stack.kube.kinds import Kind
 from knative_stack.kube.objects import Obj
 from knative_stack.kube.paths import put_all
 from knative_stack.kube.shapes import has_shape

@@ -7,7 +7,7 @@ import click
 
 from knative_stack.cli.outdated import outdated
 from knative_stack.cli.shared import open_stack, open_store, progress, say, stack_names
-from knative_stack.config import find_stacks
+from knative_stack.config.pulumi_files import Project
 from knative_stack.config.stack import with_v
 from knative_stack.errors import StackError, choose_from
 from knative_stack.knative.catalog import addon_names, parts_of
@@ -83,7 +83,7 @@ def pull(version: str | None, every: bool, vendor: bool, addons: tuple[str, ...]
 def _options_in_use() -> set[str]:
     """The options of this folder's stacks. A stack that cannot be read must not keep a release from being pulled."""
     addons: set[str] = set()
-    for name in find_stacks(Path.cwd()):
+    for name in Project.read(Path.cwd()).stacks():
         with contextlib.suppress(StackError):
             addons.update(open_stack(name).config.options)
     return addons

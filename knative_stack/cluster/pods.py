@@ -37,7 +37,7 @@ class Pod:
             pod_requests(pod["spec"]),
             "deletionTimestamp" in metadata,
             scheduled.get("message", "") if scheduled.get("status") == "False" else "",
-            pod if any(metadata["namespace"] in part.namespaces for part in all_parts()) else None,
+            pod if any(metadata["namespace"] == part.landmark.namespace for part in all_parts()) else None,
             tuple(v["persistentVolumeClaim"]["claimName"] for v in volumes if "persistentVolumeClaim" in v),
         )
 

@@ -18,7 +18,7 @@ from knative_stack.config.yamlfile import YamlFile, read_yaml
 from knative_stack.errors import Advice, ConfigError, Problem, StackError, found, is_secret_holder, printable
 from knative_stack.kube.objects import to_yaml
 
-__all__ = ["NAMESPACE", "Stack", "find_stacks", "read_stack", "stack_file_text", "validate"]
+__all__ = ["NAMESPACE", "Stack", "read_stack", "stack_file_text", "validate"]
 
 # The sections in which one entry can be left out, and the others still be checked.
 _SECTIONS_OF_ENTRIES = ("workloads", "configMaps", "services")
@@ -58,11 +58,6 @@ class Stack:
         patches = {"patches": [{"target": patch.target} for patch in self.config.patches]}
         concealed = [_concealed(problem, patches) for problem in problems]
         return _locate(concealed, self.source) if self.file else concealed
-
-
-def find_stacks(folder: Path) -> dict[str, Path]:
-    """Return the file of each stack of the project in this folder, by the stack's name."""
-    return Project.read(folder).stacks()
 
 
 def validate(values: Mapping[str, Any]) -> StackConfig:

@@ -25,14 +25,13 @@ from knative_stack.config.values import (
     Sorted,
     Text,
     Whole,
-    chosen,
     listed,
     matching,
 )
 from knative_stack.config.workloads import WorkloadConfig
 from knative_stack.errors import choose_from
 from knative_stack.knative.catalog import PRODUCTS, addon_names
-from knative_stack.knative.ingress import ingress_among, ingress_names
+from knative_stack.knative.ingress import ingress_among
 from knative_stack.knative.model import Product
 
 
@@ -64,8 +63,6 @@ def _address(text: str) -> str:
 
 Version = Annotated[Text, matching(r"v?\d+\.\d+\.\d+", "an exact version such as v1.22.0", 20), AfterValidator(with_v)]
 Addon = Annotated[str, AfterValidator(_addon), WithJsonSchema({"enum": addon_names()})]
-_INGRESS_SCHEMA = WithJsonSchema({"enum": ingress_names(), "type": "string"})
-IngressName = Annotated[str, BeforeValidator(lambda value: chosen(value, ingress_names())), _INGRESS_SCHEMA]
 Target = Annotated[
     str, matching(r"\w[-.\w]*(/[^/\s]+){1,2}", "Kind/namespace/name, or Kind/name without a namespace", 400)
 ]
@@ -138,14 +135,14 @@ class RegistryConfig(Model):
 
 class Patch(Model):
     target: Target
-    """The object, as `Kind/namespace/name`."""
+    """The object, as `Kind/namespace/name`, or as `Kind.group/namespace/name` where two kinds share a name."""
     patch: dict[str, Any]
     """A strategic merge patch."""
 
 
 class Discard(Model):
     target: Target
-    """The object, as `Kind/namespace/name`."""
+    """The object, as `Kind/namespace/name`, or as `Kind.group/namespace/name` where two kinds share a name."""
     path: Annotated[str, Field(min_length=1)]
     """The field as the gate names it, or a field around it."""
 
@@ -173,7 +170,7 @@ class StackConfig(Model):
     """Further parts of the release: `hpa`, the HPA autoscaler, and `storageMigration`, a Job for each version."""
     kubernetes_min_version: Version | None = None
     """Run on a Kubernetes older than the release supports, down to this version."""
-    ingress: IngressName | None = None
+    ingress: Annotated[Literal["kourier"], AnyCase] | None = None
     """The ingress. Unset, it is Kourier too, but the gate then refuses to take the routes from another."""
     gateway: GatewayConfig = Field(default_factory=GatewayConfig.model_construct)
     """Kourier's Envoy and its Service."""

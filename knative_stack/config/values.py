@@ -1,8 +1,7 @@
 """The base of every model, and the kinds of value that they share."""
 
 import re
-from collections.abc import Callable, Collection
-from functools import partial
+from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, Self, get_args
 
 from pydantic import (
@@ -161,16 +160,16 @@ def matching(pattern: str, expected: str, limit: int = 253) -> AfterValidator:
     return AfterValidator(check)
 
 
-def chosen(value: Any, choices: Collection[str]) -> str:
-    """Return the one of the choices that the value is in any case, in the right one."""
-    for choice in choices:
-        if choice.lower() == str(value).lower():
-            return choice
-    raise ValueError(f"expected one of the valid choices.{choose_from(str(value), choices)}")
-
-
 def one_of(*choices: str) -> BeforeValidator:
-    return BeforeValidator(partial(chosen, choices=choices))
+    """Return a validator that takes one of the choices in any case, and gives it back in the right one."""
+
+    def check(value: Any) -> str:
+        for choice in choices:
+            if choice.lower() == str(value).lower():
+                return choice
+        raise ValueError(f"expected one of the valid choices.{choose_from(str(value), choices)}")
+
+    return BeforeValidator(check)
 
 
 def listed(value: Any) -> Any:

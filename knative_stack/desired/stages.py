@@ -34,6 +34,16 @@ class Stage(IntEnum):
     # The release's Jobs. They need every rollout to be over, and the webhooks to answer.
     JOBS = auto()
 
+    @property
+    def needs_rollouts(self) -> bool:
+        """Whether the Deployments of the earlier stages must have rolled out first."""
+        return self > Stage.WEBHOOKS
+
+    @property
+    def needs_webhooks(self) -> bool:
+        """Whether the release's webhooks must be answering first."""
+        return self.needs_rollouts and self != Stage.EXTRAS
+
 
 _STAGE_OF_TYPE = {CRD: Stage.CRDS, NAMESPACE: Stage.NAMESPACES, KNATIVE_SERVICE: Stage.SERVICES}
 

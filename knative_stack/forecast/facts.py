@@ -5,9 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from knative_stack.forecast.outlook import Outlook
-from knative_stack.forecast.restarts import RestartingSettings, reached_by_new_defaults, restarting_settings
+from knative_stack.forecast.restarts import (
+    RestartingSettings,
+    outdated_deployments,
+    reached_by_new_defaults,
+    restarting_settings,
+)
 from knative_stack.forecast.rollouts import Room, play
-from knative_stack.forecast.startup import outdated_deployments
 from knative_stack.kube.objects import ObjectRef
 
 

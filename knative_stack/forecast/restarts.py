@@ -1,14 +1,26 @@
-"""Which pods of Knative Services a change of Knative's settings restarts."""
+"""Which pods a change of settings restarts, and which go on with values that they read only when they started.
 
+A cluster does not show what a running pod has read. So an `up` that leaves pods behind says so in an annotation on the
+ConfigMap: for the start time of each such pod, the values that it started with. A pod that started at any other time
+has read the live values, unless `managedFields` shows that somebody else wrote one of them later.
+"""
+
+import contextlib
+import json
 from typing import Any, NamedTuple
 
 from knative_stack.changes import Action
 from knative_stack.changes.changeset import ChangeSet
+from knative_stack.cluster.pods import pods_of
 from knative_stack.forecast.outlook import Outlook
+from knative_stack.knative.model import StartupSetting
 from knative_stack.knative.serving.names import config_map
 from knative_stack.knative.serving.service_defaults import SERVICE_LINKS, service_defaults
-from knative_stack.kube.objects import Obj, ObjectRef, Objects
+from knative_stack.knative.settings.reading import Settings
+from knative_stack.kube.objects import Obj, ObjectRef, Objects, annotations
+from knative_stack.kube.ownership import ownership
 from knative_stack.kube.paths import Path, get
+from knative_stack.transforms.restarts import Values, readers, values_at_start
 
 # Knative's controller writes these settings into the pods of every revision. By ConfigMap, how the keys start.
 _IN_EVERY_POD = {
@@ -23,6 +35,9 @@ _IN_EVERY_POD = {
 # A change to these does not wake the controller. It reaches a revision at its next reconciliation.
 _UNWATCHED = ("config-features", "config-logging", "config-tracing")
 _DEFAULTS = (config_map("config-defaults"), config_map("config-features"))
+STARTED_WITH = "knative-stack/started-with"
+# Stands for the value that a key had before somebody changed it by hand.
+_UNKNOWN = "unknown"
 
 
 def restarts_every_revision(ref: ObjectRef, path: Path) -> bool:
@@ -65,3 +80,87 @@ def filled_in(service: Obj, objects: Objects) -> dict[Path, Any]:
     """The defaults that Knative gives the Service when it next looks at it, by the ConfigMaps in `objects`."""
     defaults = service_defaults(service, objects)
     return {path: value for path, value in defaults.items() if get(service, path) is None and path != SERVICE_LINKS}
+
+
+def outdated_deployments(facts: Outlook) -> dict[ObjectRef, list[str]]:
+    """The Deployments whose pods run with other values than the cluster will hold, each with those keys."""
+    after, outdated = facts.config_maps_after, dict[ObjectRef, list[str]]()
+    for (source, deployment), settings in readers(facts.desired.startup_settings).items():
+        if source in after and (keys := _outdated_keys(facts, deployment, settings, after[source])):
+            outdated.setdefault(deployment, []).extend(f"{source.name}'s {key}" for key in keys)
+    return outdated
+
+
+def restart_marks(facts: Outlook, ref: ObjectRef) -> dict[str, str]:
+    """The annotation that `up` adds to a ConfigMap for pods that will run with older values. Most objects get none."""
+    settings = _settings_in(facts, ref)
+    if not settings or ref not in facts.live.objects:
+        return {}
+    if ref not in facts.changes.objects:
+        # A mark that changed by itself would be a write that no report shows.
+        return {key: text for key, text in annotations(facts.live.objects[ref]).items() if key == STARTED_WITH}
+    new = values_at_start(settings, facts.config_maps_after[ref], facts.desired.release.version_for(ref))
+    older = {}
+    for setting in settings:
+        for deployment in setting.deployments:
+            for start in _start_times(facts, deployment):
+                if (values := _started_with(facts, ref, start)) != new:
+                    older[start] = values
+    return {STARTED_WITH: json.dumps(older, sort_keys=True)} if older else {}
+
+
+def _settings_in(facts: Outlook, source: ObjectRef) -> list[StartupSetting]:
+    return [setting for setting in facts.desired.startup_settings if setting.config_map == source]
+
+
+def _outdated_keys(facts: Outlook, deployment: ObjectRef, settings: list[StartupSetting], after: Obj) -> list[str]:
+    """The keys of these settings for which a pod of the Deployment has another value than `after` gives."""
+    source = settings[0].config_map
+    new = values_at_start(settings, after, facts.desired.release.version_for(source))
+    outdated = set()
+    for start in _start_times(facts, deployment):
+        old = _started_with(facts, source, start)
+        outdated |= {key for key in old | new if old.get(key) != new.get(key)}
+    return sorted(key for key in outdated if any(setting.covers(key) for setting in settings))
+
+
+def _start_times(facts: Outlook, deployment: ObjectRef) -> set[str]:
+    """When the running pods' processes started, in Kubernetes' form, which sorts as time does."""
+    if deployment not in facts.live.objects or deployment not in facts.desired.objects:
+        return set()
+    times = set()
+    for pod in pods_of(facts.live.objects[deployment], facts.live.pods):
+        statuses = get(pod.whole, ("status", "containerStatuses")) or []
+        if started := [time for status in statuses if (time := get(status, ("state", "running", "startedAt")))]:
+            times.add(min(started))
+    return times
+
+
+def _started_with(facts: Outlook, source: ObjectRef, start: str) -> Values:
+    """The values that a process which started at this time took from the ConfigMap."""
+    if not (live := facts.live.objects.get(source)):
+        return {}
+    if start in (marked := _marked(live)):
+        return marked[start]
+    version = facts.desired.release.version_for(source)
+    given = Settings.at(source, live.get("data") or {}, version)
+    values = values_at_start(_settings_in(facts, source), live, version)
+    # kubectl writes these at every upgrade, changed or not, so its time says nothing about them.
+    shipped = get(facts.desired.release.objects.get(source), ("data",)) or {}
+    for key in values.keys() - shipped.keys():
+        if _written_by_others_at(live, given.spellings(key)[0]) > start:
+            values[key] = _UNKNOWN
+    return values
+
+
+def _marked(live: Obj) -> dict[str, Values]:
+    """What the ConfigMap's annotation says. A damaged one says nothing."""
+    with contextlib.suppress(ValueError, TypeError, AttributeError):
+        return {start: dict(values) for start, values in json.loads(annotations(live).get(STARTED_WITH, "{}")).items()}
+    return {}
+
+
+def _written_by_others_at(live: Obj, key: str) -> str:
+    """When the key's managers last wrote to the ConfigMap, at the earliest. Empty if the stack is one of them."""
+    owner = ownership(live, ("data", key))
+    return "" if owner.ours else min((manager.time for manager in owner.managers), default="")

@@ -4,8 +4,7 @@ from knative_stack.knative.serving.kinds import DORMANT_CERTIFICATE, SERVING_KIN
 from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.kube.defaults import OF_ANY_KIND, without_defaults_of
 from knative_stack.kube.derived import Defaults
-from knative_stack.kube.kind import Kind
-from knative_stack.kube.kinds import KUBERNETES_KINDS
+from knative_stack.kube.kinds import KUBERNETES_KINDS, Kind
 from knative_stack.kube.objects import Obj, ObjectRef
 from knative_stack.kube.paths import Path
 from knative_stack.kube.shapes import METADATA, misfits

@@ -76,7 +76,7 @@ class Part:
     repository: str
     # The file's name in the lock and in the store: its place in the apply order, a dash, and upstream's name for it.
     file: str
-    # An object that the file must have. A cluster that has it has the part.
+    # An object that the file must have. A cluster that has it has the part, whose pods run in its namespace.
     landmark: ObjectRef
     landmark_api_version: str = "apps/v1"
     # The name under `addons` that selects the part. Without one, the part is always installed.
@@ -85,8 +85,6 @@ class Part:
     has_own_version: bool = False
     # Whether it owns every CRD of its product, whichever file has it. Its own file then has nothing else.
     owns_crds: bool = False
-    # Where its pods run.
-    namespaces: tuple[str, ...] = ()
     webhooks: tuple[Webhook, ...] = ()
     # What its controllers write at run time, besides the fields of its webhooks. These are never declared.
     runtime_fields: Mapping[ObjectRef, tuple[Path, ...]] = field(default_factory=dict)

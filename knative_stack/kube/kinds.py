@@ -1,11 +1,18 @@
-"""The rules of Kubernetes' own kinds, and of a few that many clusters have. Other kinds need none."""
+"""What the general rules cannot know of a kind, for Kubernetes' own and for a few that many clusters have."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from knative_stack.kube import status
 from knative_stack.kube.defaults import DefaultsTable, each_of
-from knative_stack.kube.derived import derived_in_core_service, derived_in_pod, derived_in_workload, policy_types
-from knative_stack.kube.kind import Kind
+from knative_stack.kube.derived import (
+    Defaults,
+    derived_in_core_service,
+    derived_in_pod,
+    derived_in_workload,
+    policy_types,
+)
 from knative_stack.kube.objects import (
     CLAIM,
     CONFIG_MAP,
@@ -62,6 +69,7 @@ _CRD_SPEC = {
     "versions": Required([{"name": Required(TEXT), "schema": {"openAPIV3Schema": {}}}]),
 }
 _SERVICE_SPEC = {"type": TEXT, "selector": {ANY_KEY: TEXT}, "ports": [{"port": Required(WHOLE), "nodePort": WHOLE}]}
+_WEBHOOK = {"name": Required(TEXT), "clientConfig": Required({})}
 _STRATEGY = {"type": TEXT, "rollingUpdate": {"maxSurge": COUNT_OR_PERCENT, "maxUnavailable": COUNT_OR_PERCENT}}
 _SCALED = each_of("spec", minReadySeconds=0, replicas=1)
 _JOB_DEFAULTS = each_of(
@@ -76,7 +84,35 @@ _JOB_DEFAULTS = each_of(
 )
 _SCALE_DOWN = [{"type": "Percent", "value": 100, "periodSeconds": 15}]
 _SCALE_UP = [{"type": "Pods", "value": 4, "periodSeconds": 15}, *_SCALE_DOWN]
-_WEBHOOKS = Kind(fields="webhooks", shape={"webhooks": [{"name": Required(TEXT), "clientConfig": Required({})}]})
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A kind that states nothing has the defaults here."""
+
+    # Where it has a pod's spec.
+    pod: Path | None = None
+    # Its top-level fields besides apiVersion, kind and metadata. With none, only the cluster's schema can tell.
+    fields: str = ""
+    # The shape of those of them that our code reads.
+    shape: dict[str, Shape] = field(default_factory=dict)
+    # What the cluster fills in, which a report folds away.
+    defaults: DefaultsTable = field(default_factory=dict)
+    # Gives the defaults that follow from the object's other fields.
+    derived: Callable[[Obj], Defaults] = lambda _: {}
+    # The fields that cannot change: those for which the provider replaces an object, and those that only the API
+    # server knows to be fixed.
+    fixed: Sequence[Path] = ()
+    # Whether deleting an object can lose what no manifest brings back.
+    holds_data: bool = False
+    # Says why a live object is not ready. A kind without it is never waited for.
+    readiness: Callable[[Obj], status.NotReady | None] | None = None
+    # Whether a workload may need it before it can start.
+    is_foundation: bool = False
+    # The field that names the Secret which its controller makes. If that is not set, the Secret has the object's name.
+    makes_secret: Path | None = None
+    # The names of the objects that Kubernetes makes by itself.
+    built_in_names: tuple[str, ...] = ()
 
 
 def _requests_of_limits(resources: Obj) -> Obj:
@@ -281,5 +317,5 @@ KUBERNETES_KINDS: dict[tuple[str, str], Kind] = {
     (_RBAC, "ClusterRoleBinding"): Kind(fields="roleRef subjects", fixed=_top("roleRef"), is_foundation=True),
     (_RBAC, "Role"): Kind(fields="rules", is_foundation=True),
     (_RBAC, "RoleBinding"): Kind(fields="roleRef subjects", fixed=_top("roleRef"), is_foundation=True),
-    **dict.fromkeys(WEBHOOK_KINDS, _WEBHOOKS),
+    **dict.fromkeys(WEBHOOK_KINDS, Kind(fields="webhooks", shape={"webhooks": [_WEBHOOK]})),
 }

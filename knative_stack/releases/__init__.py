@@ -12,8 +12,4 @@ __all__ = ["Release", "Store", "installed_options", "load_release", "release_pat
 def release_paths(version: str, project: Path | None = None, addons: Iterable[str] = ()) -> list[Path]:
     """Absolute paths of a release's verified files, in the order to apply them in. An add-on's only if it is named."""
     store = Store(project or Path.cwd())
-    paths = []
-    for file in store.lock.files(version, list(addons)):
-        path, _ = store.fetch(file)
-        paths.append(path)
-    return paths
+    return [store.fetch(file)[0] for file in store.lock.files(version, list(addons))]

@@ -67,7 +67,7 @@ class Lock:
             if _contradict(self.packaged[version], self.own[version]):
                 raise StackError(
                     f"{self.path} and knative-stack's own lock have different checksums for "
-                    f"{product.name.title()} {version}. Find out why, then remove the project's entry."
+                    f"{product.title} {version}. Find out why, then remove the project's entry."
                 )
 
     @property

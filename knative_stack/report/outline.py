@@ -151,9 +151,7 @@ def _fields_to_show(entry: ObjectSummary, *, full: bool) -> list[FieldChange]:
         return fields + [field.model_copy(update={"in_words": _left(field)}) for field in entry.left_to_cluster]
     if entry.generated and not full:
         fields = [field for field in fields if not field.path.startswith("metadata.labels")]
-    # A record of format 1 has the release's value as the old one, which the cluster never had.
-    declared = [field.model_copy(update={"old": None}) for field in fields]
-    return declared + [FieldChange(path=path, new=value) for path, value in entry.defaults.items()]
+    return fields + [FieldChange(path=path, new=value) for path, value in entry.defaults.items()]
 
 
 def _left(field: FieldChange) -> str:

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from knative_stack.desired.secrets import WRITTEN_FROM
-from knative_stack.forecast.startup import STARTED_WITH
+from knative_stack.forecast.restarts import STARTED_WITH
 from knative_stack.kube.bookkeeping import FIELD_MANAGER, stamp
 from tests.manual import blocks
 

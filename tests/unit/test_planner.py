@@ -17,7 +17,7 @@ GC = {"config-gc": {"min-non-active-revisions": 3}}
 
 
 def steps_by_object(known):
-    return {ref: step for step in plan_steps(known, with_inventory=True) for ref in step.refs}
+    return {ref: stage for stage, refs in plan_steps(known, with_inventory=True).items() for ref in refs}
 
 
 def with_webhook(live, desired, available):
@@ -32,10 +32,10 @@ def test_every_object_is_in_one_step_and_a_first_install_writes_the_settings_bef
     stack = stack_of(services=PLAIN)
     known = facts(stack, release, cluster(stack, release, by=None))
     steps = plan_steps(known, with_inventory=True)
-    assert sorted(ref for step in steps for ref in step.refs) == sorted([*known.desired.objects, INVENTORY])
+    assert sorted(ref for refs in steps.values() for ref in refs) == sorted([*known.desired.objects, INVENTORY])
     names = "CRDS NAMESPACES INVENTORY FOUNDATION SETTINGS WORKLOADS WEBHOOKS SERVICES"
-    assert [step.name.name for step in steps] == names.split()
-    assert [step.name for step in steps if step.needs_webhooks] == [Stage.SERVICES]
+    assert [step.name for step in steps] == names.split()
+    assert [step for step in steps if step.needs_webhooks] == [Stage.SERVICES]
 
 
 @pytest.mark.parametrize(("available", "name"), [(1, Stage.SETTINGS), (0, Stage.SETTINGS_AFTER_REPAIR)])
@@ -43,7 +43,7 @@ def test_with_the_webhook_down_the_settings_wait_for_it_and_have_no_dry_run(real
     live = cluster(stack_of(), release)
     live = with_webhook(live, facts(stack_of(), release, live).desired, available)
     known = facts(stack_of(configMaps=GC), release, live)
-    assert steps_by_object(known)[config_map("config-gc")].name == name
+    assert steps_by_object(known)[config_map("config-gc")] == name
     assert dry_run_would_mislead(known, config_map("config-gc")) == (not available)
 
 
@@ -53,7 +53,7 @@ def test_a_flag_is_turned_on_before_the_services_and_off_after_them(stack_of, re
         live.services = {WEB: live.objects[WEB]}
         known = facts(stack_of(services=new), release, live)
         assert dry_run_would_mislead(known, WEB)
-        return steps_by_object(known)[config_map("config-features")].name
+        return steps_by_object(known)[config_map("config-features")]
 
     assert flags_step(PLAIN, TOLERANT) < Stage.SERVICES < flags_step(TOLERANT, PLAIN)
 
@@ -74,7 +74,7 @@ def test_only_the_extras_that_knatives_webhook_judges_wait_for_it(real, stack_of
     (tmp_path / "more.yaml").write_text(yaml.safe_dump_all(objects))
     stack = dataclasses.replace(stack_of(manifests="more.yaml"), folder=tmp_path)
     steps = {ref.name: step for ref, step in steps_by_object(facts(stack, release, cluster(stack, release))).items()}
-    assert [steps[obj["metadata"]["name"]].name.name for obj in objects] == [
+    assert [steps[obj["metadata"]["name"]].name for obj in objects] == [
         "FOUNDATION",
         "SETTINGS",
         "EXTRAS",

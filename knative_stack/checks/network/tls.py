@@ -19,12 +19,8 @@ RENEWAL_NOTICE = timedelta(weeks=2)
 
 
 def lookups(stack: Stack, desired: Desired) -> Listing:
-    """The issuer, and each Secret with a certificate that the stack uses and does not declare."""
-    tls = stack.config.tls
-    wanted: Listing = dict.fromkeys(_certificate_users(stack, desired), "v1")
-    if tls and tls.cluster_issuer:
-        wanted[ObjectRef(*CLUSTER_ISSUER, "", tls.cluster_issuer)] = "cert-manager.io/v1"
-    return {ref: version for ref, version in wanted.items() if ref not in desired.objects}
+    """Each Secret with a certificate that the stack uses and does not declare. cert_manager.py asks for the issuer."""
+    return {ref: "v1" for ref in _certificate_users(stack, desired) if ref not in desired.objects}
 
 
 def check_tls(facts: Facts) -> Iterator[Finding]:

@@ -12,7 +12,3 @@ INGRESSES = [KOURIER]
 def ingress_among(options: Collection[str | None]) -> Ingress:
     """The ingress that one of these names stands for, or else the default."""
     return next((ingress for ingress in INGRESSES if ingress.name in options), INGRESSES[0])
-
-
-def ingress_names() -> list[str]:
-    return [ingress.name for ingress in INGRESSES]

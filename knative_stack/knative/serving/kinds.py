@@ -5,7 +5,7 @@ from knative_stack.knative.serving.names import DOMAIN_CLAIM, DOMAIN_MAPPING, KN
 from knative_stack.knative.serving.service_defaults import derived_in_service
 from knative_stack.knative.settings import forms
 from knative_stack.kube.defaults import DefaultsTable, each_of
-from knative_stack.kube.kind import Kind
+from knative_stack.kube.kinds import Kind
 from knative_stack.kube.objects import Obj, ObjectRef, condition
 from knative_stack.kube.paths import POD_SPEC, get
 from knative_stack.kube.shapes import BOOLEAN, CONTAINER, METADATA, POD_SHAPE, TEXT, WHOLE, Required

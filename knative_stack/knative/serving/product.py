@@ -47,7 +47,6 @@ CORE = Part(
     repository=_REPOSITORY,
     file="2-serving-core.yaml",
     landmark=CONTROLLER,
-    namespaces=(SERVING_NAMESPACE,),
     webhooks=(
         _webhook("Validating", "config.webhook.serving.knative.dev", ("",)),
         _webhook("Mutating", "webhook.serving.knative.dev", _API_GROUPS),
@@ -72,7 +71,6 @@ HPA_ADDON = Part(
     file="4-serving-hpa.yaml",
     landmark=HPA_AUTOSCALER,
     addon="hpa",
-    namespaces=(SERVING_NAMESPACE,),
     startup_settings=controller_settings(HPA_AUTOSCALER),
     autoscaler_class="hpa.autoscaling.knative.dev",
 )
@@ -86,14 +84,13 @@ STORAGE_MIGRATION = Part(
     landmark=ObjectRef(*JOB, SERVING_NAMESPACE, _MIGRATION_JOB),
     landmark_api_version="batch/v1",
     addon="storageMigration",
-    namespaces=(SERVING_NAMESPACE,),
     jobs=(_MIGRATION_JOB,),
 )
 
 
 SERVING = Product(
     name="serving",
-    title="Knative",
+    title="Serving",
     controller=CONTROLLER,
     parts=[CRDS, CORE, HPA_ADDON, STORAGE_MIGRATION],
     minimum_kubernetes={

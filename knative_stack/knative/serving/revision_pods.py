@@ -4,13 +4,13 @@ import math
 from fractions import Fraction
 
 from knative_stack.knative.serving.annotations import MIN_SCALE, SIDECAR_PERCENTAGE, sidecar_resource
+from knative_stack.knative.serving.service_defaults import RESOURCES
 from knative_stack.knative.settings.reading import Settings
 from knative_stack.kube.objects import Obj, Objects
 from knative_stack.kube.paths import POD_METADATA, POD_SPEC, get
 from knative_stack.kube.quantity import value_of
 from knative_stack.kube.scheduling import Amounts, amounts, pod_requests
 
-_RESOURCES = ("cpu", "memory", "ephemeral-storage")
 # What the queue-proxy requests of memory under the flag `queueproxy.resource-defaults`.
 _DEFAULT_MEMORY = value_of("400Mi")
 # The least and the most that it is given as a percentage of the serving container's request.
@@ -38,7 +38,7 @@ def _requests(container: Obj, defaults: Settings) -> dict[str, Fraction]:
     merged: dict[str, Fraction] = {}
     for bound in ("limit", "request"):
         own = get(container, ("resources", f"{bound}s")) or {}
-        merged |= _given({name: defaults[f"revision-{name}-{bound}"] for name in _RESOURCES})
+        merged |= _given({name: defaults[f"revision-{name}-{bound}"] for name in RESOURCES})
         merged |= {name: value_of(str(own[name])) for name in amounts(own)}
     return merged
 
@@ -46,17 +46,17 @@ def _requests(container: Obj, defaults: Settings) -> dict[str, Fraction]:
 def _sidecar_requests(metadata: Obj | None, serving: dict[str, Fraction], config_maps: Objects) -> dict[str, Fraction]:
     """Return the queue-proxy's requests. Each source overrides those before it."""
     configured = Settings.of(config_maps, "config-deployment")
-    requests = _given({name: configured[f"queue-sidecar-{name}-limit"] for name in _RESOURCES})
-    requests |= _given({name: sidecar_resource(name, "limit").read(metadata) for name in _RESOURCES})
+    requests = _given({name: configured[f"queue-sidecar-{name}-limit"] for name in RESOURCES})
+    requests |= _given({name: sidecar_resource(name, "limit").read(metadata) for name in RESOURCES})
     if Settings.of(config_maps, "config-features")["queueproxy.resource-defaults"] == "enabled":
         requests["memory"] = _DEFAULT_MEMORY
-    requests |= _given({name: configured[f"queue-sidecar-{name}-request"] for name in _RESOURCES})
+    requests |= _given({name: configured[f"queue-sidecar-{name}-request"] for name in RESOURCES})
     percentage = SIDECAR_PERCENTAGE.read(metadata)
     if percentage is not None and math.isfinite(percentage):
         for name, (least, most) in _SHARE_BOUNDS.items():
             if serving.get(name):
                 requests[name] = min(max(serving[name] * Fraction(str(percentage)) / 100, least), most)
-    return requests | _given({name: sidecar_resource(name, "request").read(metadata) for name in _RESOURCES})
+    return requests | _given({name: sidecar_resource(name, "request").read(metadata) for name in RESOURCES})
 
 
 def _given(values: dict[str, Fraction | None]) -> dict[str, Fraction]:

@@ -15,7 +15,7 @@ RESPONSE_START_TIMEOUT: Path = (*POD_SPEC, "responseStartTimeoutSeconds")
 # Knative fills this one in when it creates the Service, and never later.
 SERVICE_LINKS: Path = (*POD_SPEC, "enableServiceLinks")
 
-_RESOURCES = ("cpu", "memory", "ephemeral-storage")
+RESOURCES = ("cpu", "memory", "ephemeral-storage")
 _FIRST_UNPRIVILEGED_PORT = 1024
 
 
@@ -84,7 +84,7 @@ def _revision_defaults(service: Obj, configured: Settings) -> dict[Path, Any]:
 def _resource_defaults(container: Path, configured: Settings) -> dict[Path, Any]:
     defaults: dict[Path, Any] = {}
     for bound in ("request", "limit"):
-        for resource in _RESOURCES:
+        for resource in RESOURCES:
             text = configured.data.get(f"revision-{resource}-{bound}", "")
             defaults[(*container, "resources", f"{bound}s", resource)] = canonical(text) if is_quantity(text) else None
     return defaults

@@ -3,6 +3,7 @@
 import pytest
 import yaml
 
+from knative_stack.approval.records import Record, record_path
 from knative_stack.kube.objects import to_yaml
 from tests.unit.team_model import Team, make_keys
 
@@ -113,3 +114,12 @@ def test_every_line_of_a_saved_warning_or_note_is_marked(approve):
 def test_a_split_that_words_would_not_tell_whole_is_shown_as_it_is(approve, split):
     read, _ = approve(lambda saved, objects, fields: fields["traffic"].update(new=split))
     assert "%" not in read
+
+
+@pytest.mark.parametrize(("name", "is_accepted"), [("data", True), ("db", False)])
+def test_a_record_of_format_1_loses_no_data_but_that_of_a_kind_which_tells_so(team, name, is_accepted):
+    saved = team.review().report.record().content | {"format": 1}
+    next(entry for entry in saved["change"]["objects"] if entry["object"].endswith(f"/{name}")).pop("losesData")
+    record = Record(saved).signed_with(team.folder / "founder")
+    record.write(record_path(team.records, record.change.id))
+    assert bool(team.review().decision.verdict.approved) == is_accepted

@@ -6,7 +6,7 @@ import pytest
 
 from knative_stack.checks.install.health import check_restarts
 from knative_stack.desired import build
-from knative_stack.forecast.startup import STARTED_WITH, restart_marks
+from knative_stack.forecast.restarts import STARTED_WITH, restart_marks
 from knative_stack.knative.serving.names import config_map
 from knative_stack.kube.objects import DEPLOYMENT
 from knative_stack.kube.paths import POD_METADATA, get, put

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from knative_stack.capture.domains import capture_routing
-from knative_stack.checks.network import domains, tls
+from knative_stack.checks.network import cert_manager, domains, tls
 from knative_stack.desired import build
 from knative_stack.knative.ingress.kourier import INGRESS_CONTROLLER, INGRESS_SETTINGS
 from knative_stack.knative.serving.names import DOMAIN_CLAIM, config_map
@@ -35,7 +35,7 @@ def said(stack_of, release):
     def check(before, after, *others, forbidden=False):
         stack, live = stack_of(**after), cluster(stack_of(**before), release)
         desired = build(stack, release)
-        asked = tls.lookups(stack, desired) | domains.lookups(stack, desired)
+        asked = cert_manager.lookups(desired) | tls.lookups(stack, desired) | domains.lookups(stack, desired)
         live.forbidden = set(asked) if forbidden else set()
         for obj in others:
             ref = ObjectRef.of(obj)

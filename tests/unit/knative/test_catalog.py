@@ -41,7 +41,6 @@ TIDE_CORE = Part(
     "example/tides",
     "2-tide-core.yaml",
     KEEPER,
-    namespaces=("tides",),
     webhooks=(Webhook(HOOK, KEEPER, ("tides.example",)),),
     settings={"tides/config-gc": (Setting("height", INT32, since=(3, 1)),)},
 )
@@ -56,7 +55,7 @@ FERRY = Ingress(
     "ferry",
     "Ferry",
     "ferry.ingress.example",
-    part=Part("ferry", "Ferry", "example/ferry", "3-ferry.yaml", PROXY, namespaces=("ferry",)),
+    part=Part("ferry", "Ferry", "example/ferry", "3-ferry.yaml", PROXY),
     needs={HARBOUR: "apiextensions.k8s.io/v1"},
     gateway=Gateway("Skiff", PROXY, "skiff", QUAY),
     certificate_fields=(CertificateFields(FERRY_SETTINGS, ("data", "cert-namespace"), ("data", "cert-name")),),
@@ -76,6 +75,7 @@ CONFIG = {
 
 
 class ConfigWithTides(StackConfig):
+    ingress: str | None = None
     tides: ProductConfig | None = None
 
 
@@ -198,7 +198,7 @@ def test_a_mistake_is_named_at_its_own_key(desired_of, values, message):
 
 def test_they_are_ordered_and_each_product_owns_its_crds(review, installed):
     facts = review(CONFIG, installed(CONFIG, by=None)).facts
-    stages = {ref: step.name.name for step in plan_steps(facts, with_inventory=False) for ref in step.refs}
+    stages = {ref: stage.name for stage, refs in plan_steps(facts, with_inventory=False).items() for ref in refs}
     order = [stages[ref] for ref in (TIDE_CRD, QUAY, KEEPER, PROXY, HOOK)]
     assert order == ["CRDS", "FOUNDATION", "WORKLOADS", "WORKLOADS", "WEBHOOKS"]
     assert [facts.desired.part(ref) for ref in (TIDE_CRD, KEEPER, PROXY)] == ["tide-crds", "tide-core", "ferry"]

@@ -29,7 +29,6 @@ _PART = Part(
     file="3-kourier.yaml",
     landmark=GATEWAY,
     has_own_version=True,
-    namespaces=(SERVING_NAMESPACE, GATEWAY_NAMESPACE),
     settings=KOURIER_SETTINGS,
     startup_settings=(StartupSetting(GATEWAY_BOOTSTRAP, ("*",), (GATEWAY,)), *controller_settings(INGRESS_CONTROLLER)),
 )
