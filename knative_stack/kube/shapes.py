@@ -180,7 +180,7 @@ def misfits(value: Any, shape: Shape, path: Path = ()) -> Iterator[Misfit]:
         yield Misfit(path, value, _expected(shape))
     elif isinstance(shape, list):
         for index, element in enumerate(value):
-            yield from misfits(element, shape[0], (*path, item_of(path[-1], element) or str(index)))
+            yield from misfits(element, shape[0], (*path, item_of(path and path[-1], element) or str(index)))
     elif isinstance(shape, dict):
         yield from _in_fields(value, shape, path, is_closed=is_closed)
 
