@@ -4,8 +4,7 @@ from knative_stack.errors import Problem, choose_from, found
 from knative_stack.knative.serving.names import NETWORK
 from knative_stack.knative.settings.reading import Settings
 from knative_stack.kube.objects import CONFIG_MAP, Objects
-from knative_stack.transforms.names import config_names
-from knative_stack.transforms.transform import INGRESS, Declared, Transform
+from knative_stack.transforms.transform import INGRESS, Declared, Transform, config_names
 
 _INGRESS_KEY = "ingress-class"
 

@@ -9,10 +9,9 @@ from knative_stack.knative.catalog import addon_remedy
 from knative_stack.knative.serving.names import MIN_VERSION_VARIABLE
 from knative_stack.kube.objects import DEPLOYMENT, JOB, Obj, ObjectRef, Objects
 from knative_stack.kube.paths import POD_METADATA, POD_SPEC, Item, Path, container, containers, get
-from knative_stack.transforms.names import config_names
 from knative_stack.transforms.placement import place_workload
 from knative_stack.transforms.scale import set_budget, set_scale
-from knative_stack.transforms.transform import Claims, Declared, Transform, declare_each
+from knative_stack.transforms.transform import Claims, Declared, Transform, config_names, declare_each
 
 # The key under `workloads` that is for every Deployment.
 DEFAULT = "default"

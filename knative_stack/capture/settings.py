@@ -12,7 +12,6 @@ from knative_stack.kube.objects import CONFIG_MAP, Obj, ObjectRef, Objects, with
 from knative_stack.kube.paths import POD_METADATA, POD_SPEC, Item, containers, get, overlap, within
 from knative_stack.kube.runtime import REPLICAS, autoscalers
 from knative_stack.releases import Release
-from knative_stack.transforms.names import config_names
 from knative_stack.transforms.registry import (
     CA_VARIABLE,
     CA_VOLUME,
@@ -22,6 +21,7 @@ from knative_stack.transforms.registry import (
     override_targets,
 )
 from knative_stack.transforms.scale import BOUNDS, MAX_REPLICAS, METRICS, MIN_REPLICAS, budget_of, cpu_target
+from knative_stack.transforms.transform import config_names
 from knative_stack.transforms.workloads import deployments, first_container
 
 

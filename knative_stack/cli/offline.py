@@ -20,9 +20,8 @@ from knative_stack.cli.shared import (
 from knative_stack.desired import load_desired
 from knative_stack.desired.against import compare_requests
 from knative_stack.desired.differences import differences_text
-from knative_stack.desired.images import image_sources
+from knative_stack.desired.render import image_sources, write_base
 from knative_stack.desired.render import render as as_stream
-from knative_stack.desired.render import write_base
 from knative_stack.desired.settings import Note
 
 

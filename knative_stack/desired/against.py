@@ -7,10 +7,11 @@ from typing import Any
 from knative_stack.config.yamlfile import as_kubectl_reads, read_yaml
 from knative_stack.desired.result import Desired
 from knative_stack.errors import ConfigError, Problem, choose_from, count, found
-from knative_stack.kube.objects import DEPLOYMENT, ObjectRef
+from knative_stack.kube.objects import ObjectRef
 from knative_stack.kube.paths import POD_SPEC, containers, get, show
 from knative_stack.kube.paths import Path as FieldPath
 from knative_stack.kube.quantity import is_quantity, value_of
+from knative_stack.transforms.workloads import deployments
 
 # Quantities, by Deployment and field.
 Requests = dict[tuple[ObjectRef, FieldPath], str]
@@ -26,10 +27,6 @@ def compare_requests(desired: Desired, path: Path) -> Iterator[str]:
             yield f"{name}: the stack declares {here or 'nothing'}, {path.name} {there or 'nothing'}"
 
 
-def _deployments(desired: Desired) -> list[ObjectRef]:
-    return [ref for ref in desired.objects if ref.type == DEPLOYMENT]
-
-
 def _requests_of(deployment: Any) -> Iterator[tuple[FieldPath, str]]:
     for path, container in containers(deployment).items():
         requests = get(container, ("resources", "requests"))
@@ -41,7 +38,7 @@ def _requests_of(deployment: Any) -> Iterator[tuple[FieldPath, str]]:
 def _declared(desired: Desired) -> Requests:
     """The requests that the config sets, as opposed to those that it leaves as upstream has them."""
     requests: Requests = {}
-    for ref in _deployments(desired):
+    for ref in deployments(desired.objects).values():
         for field, value in _requests_of(desired.objects[ref]):
             if desired.claims[ref].cause(field):
                 requests[ref, field] = value
@@ -71,10 +68,11 @@ def _collect(document: Any, desired: Desired, requests: Requests) -> list[str]:
         seen = f"found the kind {found(kind)} with {count(len(containers(document)), 'container')}"
         return [f"{seen}, expected a partial Deployment with named containers."]
     name, namespace = get(document, ("metadata", "name")), get(document, ("metadata", "namespace"))
-    matches = [ref for ref in _deployments(desired) if ref.name == name and namespace in (None, ref.namespace)]
+    known = deployments(desired.objects).values()
+    matches = [ref for ref in known if ref.name == name and namespace in (None, ref.namespace)]
     if not matches:
         key = f"{namespace}/{name}" if namespace else str(name)
-        choices = choose_from(key, [ref.key for ref in _deployments(desired)], "It has")
+        choices = choose_from(key, [ref.key for ref in known], "It has")
         return [f"{desired.release.version} has no Deployment {key}.{choices}"]
     ref, mistakes = matches[0], []
     for field, value in _requests_of(document):

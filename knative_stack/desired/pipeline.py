@@ -10,11 +10,10 @@ from knative_stack.config.load import Stack
 from knative_stack.config.stack import ProductConfig, StackConfig
 from knative_stack.config.workloads import WorkloadConfig
 from knative_stack.desired import enforce
-from knative_stack.desired.domains import domain_objects
 from knative_stack.desired.manifests import read_manifests
 from knative_stack.desired.result import Desired
 from knative_stack.desired.secrets import secret_objects
-from knative_stack.desired.services import service_entries
+from knative_stack.desired.services import domain_objects, service_entries
 from knative_stack.desired.soundness import soundness_problems
 from knative_stack.errors import Advice, ConfigError, Key, Problem, StackError, choose_from, dotted
 from knative_stack.kinds import shape_mistakes

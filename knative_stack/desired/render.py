@@ -1,4 +1,4 @@
-"""The desired objects as YAML: one stream, or a kustomize base."""
+"""The desired objects as YAML, in one stream or as a kustomize base, and the images that they need."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -8,6 +8,9 @@ from knative_stack.desired.stages import Stage
 from knative_stack.errors import StackError
 from knative_stack.files import write_atomically
 from knative_stack.kube.objects import ObjectRef, to_yaml
+from knative_stack.kube.paths import get
+from knative_stack.transforms.registry import MIRROR, image_mentions
+from knative_stack.transforms.transform import run
 
 # How a later render knows its own files.
 _MARK = b"# Written by knative-stack render, which replaces or removes this file."
@@ -15,6 +18,8 @@ _KUSTOMIZATION = "kustomization.yaml"
 # Users' pipelines name these files, so neither the names nor their numbers can change.
 _FILES = ("crds", "namespaces", "foundation", "settings", "workloads", "webhooks", "extras", "services", "jobs")
 _FILE_OF_STAGE = {Stage[name.upper()]: f"{number}-{name}.yaml" for number, name in enumerate(_FILES, 1)}
+# The settings that point at a copy of an image, and not at another image.
+_COPIES = (MIRROR, ("registry", "overrides"))
 
 
 def render(desired: Desired, refs: Iterable[ObjectRef] | None = None) -> str:
@@ -55,3 +60,13 @@ def _base(desired: Desired) -> dict[str, str]:
         "resources": list(texts),
     }
     return texts | {_KUSTOMIZATION: to_yaml(kustomization)}
+
+
+def image_sources(desired: Desired) -> dict[str, str]:
+    """For each image that the cluster pulls, the one to copy there."""
+    sources = {}
+    for ref, path in image_mentions(desired.objects):
+        others = [transform for transform in desired.transforms.get(ref, []) if transform.cause[:2] not in _COPIES]
+        original = run(desired.sources[ref], others)
+        sources[get(desired.objects[ref], path)] = get(original, path)
+    return sources

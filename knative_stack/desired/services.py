@@ -1,11 +1,15 @@
-"""The entries of `services`, as Knative Services."""
+"""The entries of `services` and `domains`, as objects."""
 
 from collections.abc import Iterator
 
+from knative_stack.config import StackConfig
+from knative_stack.config.routing import DomainConfig
 from knative_stack.config.services import ServiceConfig, TrafficTarget
 from knative_stack.desired.service_manifests import as_knative_stores
 from knative_stack.errors import Key, Problem, StackError
 from knative_stack.knative.serving.names import (
+    DOMAIN_CLAIM_API_VERSION,
+    DOMAIN_MAPPING_API_VERSION,
     MAX_SCALE,
     MIN_SCALE,
     SERVICE_API_VERSION,
@@ -95,3 +99,32 @@ def _scale(service: ServiceConfig) -> dict[str, str]:
 
 def _without_prefixes(values: dict[str, str], prefixes: tuple[str, ...]) -> dict[str, str]:
     return {key: value for key, value in values.items() if not key.startswith(prefixes)}
+
+
+def domain_objects(config: StackConfig) -> Iterator[tuple[Key, Obj] | Problem]:
+    """For each domain, the claim that gives it to a namespace, and the mapping that routes it to the Service."""
+    for domain, entry in config.domains.items():
+        yield ("domains", domain), _claim(domain, entry)
+        yield ("domains", domain), _mapping(domain, entry)
+
+
+def _claim(domain: str, entry: DomainConfig) -> Obj:
+    return {
+        "apiVersion": DOMAIN_CLAIM_API_VERSION,
+        "kind": "ClusterDomainClaim",
+        "metadata": {"name": domain},
+        "spec": {"namespace": entry.service.partition("/")[0]},
+    }
+
+
+def _mapping(domain: str, entry: DomainConfig) -> Obj:
+    namespace, _, name = entry.service.partition("/")
+    spec: Obj = {"ref": {"apiVersion": SERVICE_API_VERSION, "kind": "Service", "name": name, "namespace": namespace}}
+    if entry.tls_secret:
+        spec["tls"] = {"secretName": entry.tls_secret}
+    return {
+        "apiVersion": DOMAIN_MAPPING_API_VERSION,
+        "kind": "DomainMapping",
+        "metadata": {"name": domain, "namespace": namespace},
+        "spec": spec,
+    }

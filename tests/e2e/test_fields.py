@@ -72,12 +72,13 @@ AFTER = {
     "scaled": deployment("scaled"),
     "scaler": thing("autoscaling/v2", "HorizontalPodAutoscaler", "scaled", spec=SCALER | {"minReplicas": 3}),
 }
-EMPTY_TABLE = (
-    "import knative_stack.kube.defaults as d\nfor t in (d._ANY_KIND, d._BY_KIND, d._KNATIVE_SERVICE): t.clear()\n"
-)
+EMPTY_TABLE = """import knative_stack.kinds as k
+for table in (k.OF_ANY_KIND, *(kind.defaults for kind in k.KINDS.values())): table.clear()
+"""
 WRONG_TABLE = """import knative_stack.kube.defaults as d
-d._ANY_KIND.update({("spec", "hostname"): "mine", ("spec", "subdomain"): "theirs", ("containers", "workingDir"): "/w"})
-d._ANY_KIND["spec", "terminationGracePeriodSeconds"] = 77
+table = d.OF_ANY_KIND
+table.update({("spec", "hostname"): "mine", ("spec", "subdomain"): "theirs", ("containers", "workingDir"): "/w"})
+table["spec", "terminationGracePeriodSeconds"] = 77
 """
 # The gate has just read the cluster and printed its report.
 AFTER_THE_REPORT = """import subprocess, knative_stack.components as c

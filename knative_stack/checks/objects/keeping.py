@@ -13,7 +13,7 @@ from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.kube.display import MASK, masked
 from knative_stack.kube.objects import CONFIG_MAP, Obj, ObjectRef, Objects, to_yaml
 from knative_stack.kube.paths import containers, get, put, within
-from knative_stack.transforms.names import config_names
+from knative_stack.transforms.transform import config_names
 
 HandEdit = tuple[ObjectRef, Deviation]
 
