@@ -1,24 +1,15 @@
 """The settings under `registry`: where the release's images come from."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from knative_stack.config.stack import RegistryConfig
 from knative_stack.errors import Problem, choose_from
 from knative_stack.knative.catalog import addon_remedy
 from knative_stack.knative.serving.names import CONTROLLER, QUEUE_IMAGE, QUEUE_IMAGE_KEY, config_map
-from knative_stack.kube.objects import JOB, ObjectRef, Objects
-from knative_stack.kube.paths import POD_SPEC, Item, Path, containers, get
+from knative_stack.kube.objects import JOB, Objects
+from knative_stack.kube.paths import POD_SPEC, Item, Location, containers, get
 from knative_stack.transforms.transform import Declared, Transform
 from knative_stack.transforms.workloads import deployments, first_container, pod_owners
-
-
-class Mention(NamedTuple):
-    """A field that names an image."""
-
-    ref: ObjectRef
-    path: Path
-
 
 MIRROR = ("registry", "mirror")
 CA_VOLUME = "registry-ca"
@@ -26,31 +17,31 @@ CA_VARIABLE = "SSL_CERT_DIR"
 CA_FOLDER = "/etc/registry-ca"
 # The sidecar of every Service's pod is in no container of the release.
 QUEUE_MENTIONS = [
-    Mention(QUEUE_IMAGE, ("spec", "image")),
-    Mention(config_map("config-deployment"), ("data", QUEUE_IMAGE_KEY)),
+    Location(QUEUE_IMAGE, ("spec", "image")),
+    Location(config_map("config-deployment"), ("data", QUEUE_IMAGE_KEY)),
 ]
 
 
-def image_mentions(objects: Objects) -> Iterator[Mention]:
+def image_mentions(objects: Objects) -> Iterator[Location]:
     """Every field of these objects that names an image."""
     mentions = []
     for ref, obj in objects.items():
-        mentions += [Mention(ref, (*path, "image")) for path in containers(obj)]
+        mentions += [Location(ref, (*path, "image")) for path in containers(obj)]
     for mention in [*mentions, *QUEUE_MENTIONS]:
         if isinstance(get(objects.get(mention.ref), mention.path), str):
             yield mention
 
 
-def override_targets(objects: Objects) -> dict[str, list[Mention]]:
+def override_targets(objects: Objects) -> dict[str, list[Location]]:
     """The fields that each key of `registry.overrides` sets."""
     targets = {}
     for name, ref in deployments(objects).items():
-        targets[name] = [Mention(ref, (*first_container(objects[ref]), "image"))]
+        targets[name] = [Location(ref, (*first_container(objects[ref]), "image"))]
     for ref, obj in objects.items():
         if ref.type == JOB:
             # A Job's name changes with the version, so it goes by its container's.
             main = first_container(obj)
-            targets.setdefault(get(obj, (*main, "name")), [Mention(ref, (*main, "image"))])
+            targets.setdefault(get(obj, (*main, "name")), [Location(ref, (*main, "image"))])
     return targets | {QUEUE_IMAGE.name: QUEUE_MENTIONS}
 
 

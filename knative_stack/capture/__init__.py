@@ -10,7 +10,7 @@ from pathlib import Path
 from knative_stack.capture import gateway
 from knative_stack.capture.domains import ROUTING_LOOKUPS, capture_domain_objects, capture_routing, installed_ingress
 from knative_stack.capture.draft import Draft
-from knative_stack.capture.gaps import Gap, Gaps, as_patch
+from knative_stack.capture.gaps import Gaps, as_patch
 from knative_stack.capture.services import capture_services
 from knative_stack.capture.settings import capture_settings
 from knative_stack.cluster.client import Client
@@ -26,7 +26,7 @@ from knative_stack.knative.serving.product import SERVING
 from knative_stack.kube.bookkeeping import PREFIXES, STACK_LABEL
 from knative_stack.kube.display import masked, short_path
 from knative_stack.kube.objects import SECRET, Listing, Obj, Objects, labels, without_empty
-from knative_stack.kube.paths import POD_METADATA, get
+from knative_stack.kube.paths import POD_METADATA, Location, get
 from knative_stack.kube.paths import Path as FieldPath
 from knative_stack.releases import Release, Store
 from knative_stack.releases.release import installed_options, load_release
@@ -108,7 +108,7 @@ def _is_restart_mark(path: FieldPath) -> bool:
     return path[:-1] == (*POD_METADATA, "annotations") and str(path[-1]).startswith(PREFIXES)
 
 
-def _is_patchable(draft: Draft, gap: Gap, value: object) -> bool:
+def _is_patchable(draft: Draft, gap: Location, value: object) -> bool:
     """A Secret's values stay out of the stack file, and a patch cannot remove a field that the stack itself adds."""
     upstream = draft.desired.release.objects.get(gap.ref)
     is_ours_to_add = value is None and upstream is not None and get(upstream, gap.path) is None

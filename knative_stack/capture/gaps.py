@@ -1,6 +1,6 @@
 """What a draft config does not yet say of the live objects."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from knative_stack.changes.comparison import Field, Surroundings, compare_object
 from knative_stack.changes.deviations import Deviation
@@ -9,19 +9,11 @@ from knative_stack.kinds import normalized
 from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.knative.serving.service_defaults import without_service_defaults
 from knative_stack.kube.objects import CONFIG_MAP, Obj, ObjectRef, Objects
-from knative_stack.kube.paths import Item, Path, by_item, get, put, within
+from knative_stack.kube.paths import Item, Location, Path, by_item, get, put, within
 from knative_stack.transforms.patches import DIRECTIVE
 
-
-class Gap(NamedTuple):
-    """A field whose live value is not the draft's. The empty path stands for an object that the cluster lacks."""
-
-    ref: ObjectRef
-    path: Path
-
-
-# The live value at each gap, or None where there is none.
-Gaps = dict[Gap, Any]
+# Each field whose live value is not the draft's, with that value, or None where there is none.
+Gaps = dict[Location, Any]
 
 
 def find_gaps(desired: Objects, live: Objects) -> Gaps:
@@ -30,7 +22,7 @@ def find_gaps(desired: Objects, live: Objects) -> Gaps:
     surroundings = Surroundings(live, live)
     for ref, wanted in desired.items():
         if ref not in live:
-            gaps[Gap(ref, ())] = None
+            gaps[Location(ref, ())] = None
             continue
         differing = compare_object(live[ref], wanted, surroundings).fields
         to_declare = [field.deviation for field in differing if _belongs_in_config(ref, field)]
@@ -40,7 +32,7 @@ def find_gaps(desired: Objects, live: Objects) -> Gaps:
         for path in _paths_to_set(to_declare, live[ref], wanted):
             value = get(plain, path)
             # A field that is back at its default has no plain value.
-            gaps[Gap(ref, path)] = get(live[ref], path) if value is None else value
+            gaps[Location(ref, path)] = get(live[ref], path) if value is None else value
     return gaps
 
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from knative_stack.capture.draft import Draft
-from knative_stack.capture.gaps import Gap, Gaps, values_below
+from knative_stack.capture.gaps import Gaps, values_below
 from knative_stack.cluster.pods import pods_of, running_digests
 from knative_stack.knative.model import Gateway
 from knative_stack.kube.objects import Obj, Objects, without_empty
-from knative_stack.kube.paths import get
+from knative_stack.kube.paths import Location, get
 from knative_stack.transforms.gateway import ADDRESS, NODE_PORTS, SERVICE_TYPE
 from knative_stack.transforms.tls import CERTIFICATE_MARK
 
@@ -17,22 +17,22 @@ def guess_gateway(gateway: Gateway, gaps: Gaps, live: Objects, registry: Obj) ->
     """The section `gateway`. `registry` is the guess for that section, whose overrides may have the image."""
     image = get(live[gateway.deployment], gateway.image)
     is_pinned_here = "@" in str(image) and gateway.deployment.name not in registry.get("overrides", {})
-    node_ports = {name: gaps.get(Gap(gateway.service, path)) for name, path in NODE_PORTS.items()}
+    node_ports = {name: gaps.get(Location(gateway.service, path)) for name, path in NODE_PORTS.items()}
     return without_empty(
         {
-            "serviceType": gaps.get(Gap(gateway.service, SERVICE_TYPE)),
+            "serviceType": gaps.get(Location(gateway.service, SERVICE_TYPE)),
             "image": image if is_pinned_here else None,
             "nodePorts": without_empty(node_ports),
-            "loadBalancerIP": gaps.get(Gap(gateway.service, ADDRESS)),
+            "loadBalancerIP": gaps.get(Location(gateway.service, ADDRESS)),
             "annotations": values_below(gaps, gateway.service, ("metadata", "annotations")),
         }
     )
 
 
-def is_not_for_a_patch(draft: Draft, gap: Gap, value: Any) -> bool:
+def is_not_for_a_patch(draft: Draft, gap: Location, value: Any) -> bool:
     """Whether this is a moving tag, which `pin_running_image` deals with, or a mark that `tls` works out itself."""
     gateway = draft.desired.release.ingress.gateway
-    is_moving_tag = gateway is not None and gap == Gap(gateway.deployment, gateway.image) and "@" not in str(value)
+    is_moving_tag = gateway is not None and gap == Location(gateway.deployment, gateway.image) and "@" not in str(value)
     return is_moving_tag or gap.path == CERTIFICATE_MARK
 
 

@@ -3,23 +3,16 @@
 from collections import Counter
 from typing import NamedTuple
 
-from knative_stack.capture.gaps import Gap, Gaps, values_below, without_defaults
+from knative_stack.capture.gaps import Gaps, values_below, without_defaults
 from knative_stack.capture.gateway import guess_gateway
 from knative_stack.config.containers import env_as_written
 from knative_stack.knative.model import Gateway
 from knative_stack.knative.serving.names import CONTROLLER, MIN_VERSION_VARIABLE
 from knative_stack.kube.objects import CONFIG_MAP, Obj, ObjectRef, Objects, without_empty
-from knative_stack.kube.paths import POD_METADATA, POD_SPEC, Item, containers, get, overlap, within
+from knative_stack.kube.paths import POD_METADATA, POD_SPEC, Item, Location, containers, get, overlap, within
 from knative_stack.kube.runtime import REPLICAS, autoscalers
 from knative_stack.releases import Release
-from knative_stack.transforms.registry import (
-    CA_VARIABLE,
-    CA_VOLUME,
-    QUEUE_MENTIONS,
-    Mention,
-    mirrored,
-    override_targets,
-)
+from knative_stack.transforms.registry import CA_VARIABLE, CA_VOLUME, QUEUE_MENTIONS, mirrored, override_targets
 from knative_stack.transforms.scale import BOUNDS, MAX_REPLICAS, METRICS, MIN_REPLICAS, budget_of, cpu_target
 from knative_stack.transforms.transform import config_names
 from knative_stack.transforms.workloads import deployments, first_container
@@ -28,7 +21,7 @@ from knative_stack.transforms.workloads import deployments, first_container
 class _Image(NamedTuple):
     """One image of the release: where it is named, as upstream has it, and as the cluster has it."""
 
-    mention: Mention
+    mention: Location
     shipped: str
     running: str
 
@@ -62,7 +55,7 @@ def _minimum_kubernetes(gaps: Gaps, refs: list[ObjectRef], upstream: Objects) ->
     values = set()
     for ref in refs:
         for path in containers(upstream[ref]):
-            variable = gaps.get(Gap(ref, (*path, "env", Item("name", MIN_VERSION_VARIABLE))))
+            variable = gaps.get(Location(ref, (*path, "env", Item("name", MIN_VERSION_VARIABLE))))
             values.add(get(variable, ("value",)))
     return values.pop() if len(values) == 1 else None
 
@@ -70,7 +63,7 @@ def _minimum_kubernetes(gaps: Gaps, refs: list[ObjectRef], upstream: Objects) ->
 def _keys(gaps: Gaps, ref: ObjectRef) -> Obj:
     """The ConfigMap's keys that differ, but for the sidecar's image, which `registry` sets."""
     changed = values_below(gaps, ref, ("data",))
-    return {key: value for key, value in changed.items() if Mention(ref, ("data", key)) not in QUEUE_MENTIONS}
+    return {key: value for key, value in changed.items() if Location(ref, ("data", key)) not in QUEUE_MENTIONS}
 
 
 def _images(upstream: Objects, live: Objects, gateway: Gateway | None) -> Obj:
@@ -109,7 +102,7 @@ def _credentials(gaps: Gaps, refs: list[ObjectRef], live: Objects) -> Obj:
     """`registry.pullSecrets`, if every Deployment has the same ones, and `registry.ca`."""
     first, *others = [get(live[ref], (*POD_SPEC, "imagePullSecrets")) or [] for ref in refs]
     secrets = [secret["name"] for secret in first] if all(other == first for other in others) else []
-    volume = gaps.get(Gap(CONTROLLER, (*POD_SPEC, "volumes", Item("name", CA_VOLUME))))
+    volume = gaps.get(Location(CONTROLLER, (*POD_SPEC, "volumes", Item("name", CA_VOLUME))))
     source = {"configMap": get(volume, ("configMap", "name")), "secret": get(volume, ("secret", "secretName"))}
     return without_empty({"pullSecrets": secrets, "ca": without_empty(source)})
 
@@ -152,11 +145,11 @@ def _on_deployment_and_pods(gaps: Gaps, ref: ObjectRef, field: str) -> Obj:
 def _scale(gaps: Gaps, ref: ObjectRef, upstream: Objects, live: Objects) -> Obj:
     hpa = autoscalers(upstream).get(ref)
     if not hpa:
-        return {"replicas": gaps.get(Gap(ref, REPLICAS))}
+        return {"replicas": gaps.get(Location(ref, REPLICAS))}
     return {
-        "replicas": gaps.get(Gap(hpa, MIN_REPLICAS), gaps.get(Gap(ref, REPLICAS))),
-        "maxReplicas": gaps.get(Gap(hpa, MAX_REPLICAS)),
-        "targetCpuUtilization": cpu_target(live[hpa]) if Gap(hpa, METRICS) in gaps else None,
+        "replicas": gaps.get(Location(hpa, MIN_REPLICAS), gaps.get(Location(ref, REPLICAS))),
+        "maxReplicas": gaps.get(Location(hpa, MAX_REPLICAS)),
+        "targetCpuUtilization": cpu_target(live[hpa]) if Location(hpa, METRICS) in gaps else None,
     }
 
 
@@ -165,7 +158,7 @@ def _budget(gaps: Gaps, ref: ObjectRef, upstream: Objects, live: Objects) -> Obj
     budget = budget_of(ref, live)
     if not budget:
         return None
-    bound_differs = any(Gap(budget, ("spec", bound)) in gaps for bound in BOUNDS)
+    bound_differs = any(Location(budget, ("spec", bound)) in gaps for bound in BOUNDS)
     if budget in upstream and not bound_differs:
         return None
     return without_empty({bound: get(live[budget], ("spec", bound)) for bound in BOUNDS})

@@ -4,7 +4,8 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, model_serializer
 
-from knative_stack.config.values import DNS_LABEL, Model, Text, listed, matching
+from knative_stack.config.values import Model, Text, listed, matching
+from knative_stack.kube.objects import DNS_LABEL
 
 
 class ManifestEntry(Model):

@@ -5,7 +5,8 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, model_validator
 
 from knative_stack.config.services import ServiceKey
-from knative_stack.config.values import DNS_LABEL, DNS_NAME, Model, Name, Sorted, Text, matching
+from knative_stack.config.values import Model, Name, Sorted, Text, matching
+from knative_stack.kube.objects import DNS_LABEL, DNS_NAME
 
 _HOST_LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 

@@ -10,8 +10,9 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field
 
 from knative_stack.config.pulumi_files import NAMESPACE
-from knative_stack.config.values import DNS_LABEL, DNS_NAME, DataKey, Model, Sorted, matching
+from knative_stack.config.values import DataKey, Model, Sorted, matching
 from knative_stack.errors import ConfigError, Problem
+from knative_stack.kube.objects import DNS_LABEL, DNS_NAME
 from knative_stack.plain import children, walk
 
 SECTION = "secrets"

@@ -7,7 +7,6 @@ from pydantic import BeforeValidator, Field, model_validator
 from knative_stack.config.containers import ContainerConfig
 from knative_stack.config.placement import Placement
 from knative_stack.config.values import (
-    DNS_LABEL,
     Annotations,
     AnyCase,
     AnyCaseModel,
@@ -21,6 +20,7 @@ from knative_stack.config.values import (
     listed,
     matching,
 )
+from knative_stack.kube.objects import DNS_LABEL
 
 SERVICE_NAME = r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?"
 

@@ -20,7 +20,7 @@ from pydantic_core import InitErrorDetails, PydanticCustomError
 
 from knative_stack.errors import choose_from, found
 from knative_stack.kube import quantity
-from knative_stack.kube.objects import Obj
+from knative_stack.kube.objects import DNS_NAME, Obj
 
 
 class Model(BaseModel):
@@ -182,8 +182,6 @@ def sorted_by_key(mapping: dict[str, Any]) -> dict[str, Any]:
     return dict(sorted(mapping.items()))
 
 
-DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
-DNS_NAME = rf"{DNS_LABEL}(\.{DNS_LABEL})*"
 LABEL_VALUE = r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?"
 DIGEST = r"@sha256:[0-9a-f]{64}"
 REPOSITORY = r"[A-Za-z0-9][-\w.]*(:\d+)?(/[a-z0-9][-a-z0-9_.]*)*"

@@ -14,6 +14,8 @@ from knative_stack.plain import mapped
 
 Obj = dict[str, Any]
 
+DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+DNS_NAME = rf"{DNS_LABEL}(\.{DNS_LABEL})*"
 _BUILT_IN = (
     "admissionregistration apiextensions apiregistration certificates coordination discovery flowcontrol.apiserver "
     "networking node rbac.authorization resource scheduling storage"

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from knative_stack.kube.objects import Obj, canonical_json
+from knative_stack.kube.objects import Obj, ObjectRef, canonical_json
 
 
 class Item(NamedTuple):
@@ -17,6 +17,15 @@ class Item(NamedTuple):
 
 
 Path = tuple[str | Item, ...]
+
+
+class Location(NamedTuple):
+    """A field of an object. The empty path stands for the whole object."""
+
+    ref: ObjectRef
+    path: Path
+
+
 # The names of a list's items, before and after.
 Orders = tuple[list[str | int], list[str | int]]
 

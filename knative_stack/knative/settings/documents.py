@@ -7,6 +7,7 @@ from typing import Any
 import yaml
 
 from knative_stack.knative.settings.forms import Form
+from knative_stack.kube.objects import DNS_NAME
 
 # A shape is `str` for any single value, `[shape]` for a list, and a dict for a mapping's fields.
 _ANY_KEY = "*"
@@ -14,7 +15,6 @@ _LABELS = {_ANY_KEY: str}
 _EXPRESSION = {"key": str, "operator": str, "values": [str]}
 
 _NULL = "tag:yaml.org,2002:null"
-_DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _LABEL_NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _LONGEST_DNS_NAME = 253
 _LONGEST_DNS_LABEL = 63
@@ -47,7 +47,7 @@ def _shaped(node: yaml.Node | None, shape: Any) -> Any:
 
 
 def _is_dns_name(text: str) -> bool:
-    return len(text) <= _LONGEST_DNS_NAME and re.fullmatch(rf"{_DNS_LABEL}(\.{_DNS_LABEL})*", text) is not None
+    return len(text) <= _LONGEST_DNS_NAME and re.fullmatch(DNS_NAME, text) is not None
 
 
 def is_host_name(text: str) -> bool:
