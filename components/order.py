@@ -94,7 +94,7 @@ class Order:
     def _probes(self, refs: list[ObjectRef]) -> list[Obj]:
         """Of those objects that will be written, one for each kind and set of feature flags."""
         written = [self._objects[ref] for ref in refs if ref in self._plan.facts.changes.objects]
-        return list({(obj["kind"], *flags_used(obj)): obj for obj in written}.values())
+        return list({(ObjectRef.of(obj).type, *flags_used(obj)): obj for obj in written}.values())
 
 
 def _after_wait(dependencies: Dependencies, obstacle: Callable[[], Obstacle]) -> Dependencies:
