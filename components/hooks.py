@@ -9,7 +9,7 @@ from typing import Any
 import pulumi
 from pulumi.runtime.rpc import is_rpc_secret, unwrap_rpc_secret
 
-from knative_stack.cluster.client import CONNECTIONS
+from knative_stack.cluster.connection import CONNECTIONS
 from knative_stack.cluster.waits import Obstacle, Wait
 from knative_stack.components.engine import is_targeted
 from knative_stack.components.entry import for_pulumi
@@ -17,7 +17,7 @@ from knative_stack.components.state import identity
 from knative_stack.enforcement import Enforcer
 from knative_stack.errors import StackError
 from knative_stack.gate import Plan
-from knative_stack.kube.bookkeeping import INVENTORY, RECEIPT
+from knative_stack.knative.serving.names import INVENTORY, RECEIPT
 from knative_stack.kube.objects import Obj, ObjectRef, whole_numbers
 
 # A plain `pulumi destroy` runs no program. It fails, and prints the names of the state's delete hooks.

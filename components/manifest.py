@@ -9,19 +9,20 @@ from pathlib import Path
 import pulumi
 from pulumi_kubernetes.yaml import ConfigFile
 
+from knative_stack.kinds import has_fields_of_its_own
 from knative_stack.kube.bookkeeping import DECLARED
-from knative_stack.kube.objects import Obj, ObjectRef, annotations, has_fields_of_its_own, whole_numbers
+from knative_stack.kube.objects import Obj, ObjectRef, annotations, whole_numbers
 
 # Gives the object as Pulumi should have it, or None to drop it, and sets its options.
-Shape = Callable[[Obj, pulumi.ResourceOptions], Obj | None]
-# By `Kind/namespace/name`.
+Shaper = Callable[[Obj, pulumi.ResourceOptions], Obj | None]
+# By `ObjectRef.qualified`.
 Resources = dict[str, pulumi.CustomResource]
 
 _NOT_PRINTABLE_ASCII = re.compile(r"[^ -~]")
 
 
 def load(
-    name: str, prefix: str, objects: Mapping[ObjectRef, Obj], shape: Shape, parent: pulumi.Resource
+    name: str, prefix: str, objects: Mapping[ObjectRef, Obj], shape: Shaper, parent: pulumi.Resource
 ) -> pulumi.Output[Resources]:
     """The resources of these objects. ConfigFile checks no checksum, so it is given a file of verified objects."""
     kept: dict[str, str] = {}
@@ -39,9 +40,9 @@ def load(
             # The parent in `opts` is the ConfigFile, so the URN is the one that it would give.
             group_version = shaped["apiVersion"] if ref.group else f"core/{shaped['apiVersion']}"
             token = f"kubernetes:{group_version}:{ref.kind}"
-            apart[str(ref)] = pulumi.CustomResource(token, f"{prefix}-{ref.key}", shaped, opts)
+            apart[ref.qualified] = pulumi.CustomResource(token, f"{prefix}-{ref.key}", shaped, opts)
         else:
-            kept[f"{shaped['apiVersion']}/{ref.kind}:{prefix}-{ref.key}"] = str(ref)
+            kept[f"{shaped['apiVersion']}/{ref.kind}:{prefix}-{ref.key}"] = ref.qualified
 
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "objects.yaml")

@@ -11,14 +11,14 @@ from knative_stack.cluster.ledger import Ledger
 from knative_stack.components.hooks import Hooks
 from knative_stack.components.manifest import Resources
 from knative_stack.components.order import Dependencies, Order
-from knative_stack.components.part import Part
+from knative_stack.components.part import PartComponent
 from knative_stack.components.provider import given_provider, make_provider
 from knative_stack.components.state import GUARD, KEPT
 from knative_stack.gate import Plan
-from knative_stack.kube.bookkeeping import INVENTORY, stamp
-from knative_stack.kube.knative import SERVING_NAMESPACE
-from knative_stack.kube.objects import KNATIVE_SERVICE, SECRET, Obj, ObjectRef, without_empty
-from knative_stack.kube.status import DOMAIN_MAPPING
+from knative_stack.knative.serving.names import DOMAIN_MAPPING, INVENTORY, KNATIVE_SERVICE, SERVING_NAMESPACE
+from knative_stack.kube.bookkeeping import stamp
+from knative_stack.kube.objects import SECRET, Obj, ObjectRef, without_empty
+from knative_stack.kube.paths import get
 
 
 class KnativeServing(pulumi.ComponentResource):
@@ -51,8 +51,13 @@ class KnativeServing(pulumi.ComponentResource):
             "change": plan.receipt.change,
             "namespace": SERVING_NAMESPACE,
         }
-        for part in desired.parts if desired.objects else ():
-            self.outputs |= part.exports(desired.objects)
+        ingress = desired.release.ingress
+        if desired.objects:
+            self.outputs["ingressClass"] = ingress.class_name
+        if desired.objects and ingress.gateway:
+            ref = ingress.gateway.service
+            service_type = get(desired.objects.get(ref), ("spec", "type"))
+            self.outputs["gateway"] = {"namespace": ref.namespace, "service": ref.name, "type": service_type}
         self.outputs["urls"] = self.urls
         if any(ref.type == DOMAIN_MAPPING for ref in desired.objects):
             self.outputs["domains"] = self._urls(DOMAIN_MAPPING, lambda ref: ref.name)
@@ -64,12 +69,12 @@ class KnativeServing(pulumi.ComponentResource):
         hooks = self._hooks.of_objects
         child = pulumi.ResourceOptions(parent=self, providers=[self.provider])
         part_names = dict.fromkeys(map(desired.part, desired.sources))
-        resources = [Part(name, part, plan, self.order, hooks, child).resources for part in part_names]
+        resources = [PartComponent(name, part, plan, self.order, hooks, child).resources for part in part_names]
         if plan.inventory:
             manifest = Ledger(inventory=plan.inventory).inventory_manifest()
             options = pulumi.ResourceOptions(depends_on=self.order.before[INVENTORY], hooks=hooks)
             inventory = self._config_map(f"{name}-inventory", pulumi.Output.from_input(manifest), options)
-            resources.append(pulumi.Output.from_input({str(INVENTORY): inventory}))
+            resources.append(pulumi.Output.from_input({INVENTORY.qualified: inventory}))
         return pulumi.Output.all(*resources).apply(_joined)
 
     def _urls(self, kind: tuple[str, str], key: Callable[[ObjectRef], str]) -> pulumi.Output[dict[str, str]]:

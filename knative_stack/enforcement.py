@@ -8,9 +8,8 @@ from typing import Any
 
 from knative_stack.changes import Action
 from knative_stack.changes.confirmation import altered_fields, stored_forms, surprises
-from knative_stack.changes.ownership import claimed
 from knative_stack.checks.findings import Finding, refuse
-from knative_stack.checks.removals import kind_defined_by
+from knative_stack.checks.objects.removals import kind_defined_by
 from knative_stack.cluster import removal
 from knative_stack.cluster.client import ApiError
 from knative_stack.cluster.ledger import Ledger
@@ -19,8 +18,10 @@ from knative_stack.cluster.waits import Obstacle
 from knative_stack.desired.secrets import as_comparable
 from knative_stack.errors import StackError
 from knative_stack.gate import Plan
-from knative_stack.kube.bookkeeping import INVENTORY, RECEIPT, stamp
+from knative_stack.knative.serving.names import INVENTORY, RECEIPT
+from knative_stack.kube.bookkeeping import stamp
 from knative_stack.kube.objects import CRD, Listing, Obj, ObjectRef
+from knative_stack.kube.ownership import claimed
 from knative_stack.kube.paths import get, put_all
 from knative_stack.planner import dry_run_would_mislead
 from knative_stack.referee import Entry, Listed, Referee, StoppedError, trial
@@ -54,6 +55,7 @@ def entries_of(plan: Plan) -> dict[ObjectRef, Entry]:
             else (),
             pinned=facts.changes.pinned.get(ref, ()),
             assumed=change.assumed if change else (),
+            target=facts.changes.target(ref),
         )
     return entries
 
@@ -214,8 +216,8 @@ def confirm(plan: Plan) -> dict[str, list[str]]:
             problems += surprises(facts.changes.objects[ref], wanted, facts.live.objects.get(ref), after.get(ref))
     if problems:
         raise StackError("\n".join(f"Not as reported: {sentence}" for sentence in problems))
-    forms = plan.receipt.stored_forms | {str(ref): stored_forms(written[ref], obj) for ref, obj in after.items()}
-    return {name: fingerprints for name, fingerprints in forms.items() if fingerprints}
+    forms = {facts.changes.target(ref): stored_forms(written[ref], obj) for ref, obj in after.items()}
+    return {name: fingerprints for name, fingerprints in (plan.receipt.stored_forms | forms).items() if fingerprints}
 
 
 def _again_on_conflict(action: Callable[[], None]) -> None:

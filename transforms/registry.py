@@ -1,25 +1,15 @@
 """The settings under `registry`: where the release's images come from."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from knative_stack.config.stack import RegistryConfig
 from knative_stack.errors import Problem, choose_from
-from knative_stack.kube.knative import CONTROLLER, QUEUE_IMAGE, QUEUE_IMAGE_KEY, config_map
-from knative_stack.kube.objects import ObjectRef
-from knative_stack.kube.paths import POD_SPEC, Item, Path, containers, get
-from knative_stack.kube.status import JOB
-from knative_stack.parts import addon_remedy
-from knative_stack.transforms.transform import Declared, Objects, declare
+from knative_stack.knative.catalog import addon_remedy
+from knative_stack.knative.serving.names import CONTROLLER, QUEUE_IMAGE, QUEUE_IMAGE_KEY, config_map
+from knative_stack.kube.objects import JOB, Objects
+from knative_stack.kube.paths import POD_SPEC, Item, Location, containers, get
+from knative_stack.transforms.transform import Declared, Transform
 from knative_stack.transforms.workloads import deployments, first_container, pod_owners
-
-
-class Mention(NamedTuple):
-    """A field that names an image."""
-
-    ref: ObjectRef
-    path: Path
-
 
 MIRROR = ("registry", "mirror")
 CA_VOLUME = "registry-ca"
@@ -27,31 +17,31 @@ CA_VARIABLE = "SSL_CERT_DIR"
 CA_FOLDER = "/etc/registry-ca"
 # The sidecar of every Service's pod is in no container of the release.
 QUEUE_MENTIONS = [
-    Mention(QUEUE_IMAGE, ("spec", "image")),
-    Mention(config_map("config-deployment"), ("data", QUEUE_IMAGE_KEY)),
+    Location(QUEUE_IMAGE, ("spec", "image")),
+    Location(config_map("config-deployment"), ("data", QUEUE_IMAGE_KEY)),
 ]
 
 
-def image_mentions(objects: Objects) -> Iterator[Mention]:
+def image_mentions(objects: Objects) -> Iterator[Location]:
     """Every field of these objects that names an image."""
     mentions = []
     for ref, obj in objects.items():
-        mentions += [Mention(ref, (*path, "image")) for path in containers(obj)]
+        mentions += [Location(ref, (*path, "image")) for path in containers(obj)]
     for mention in [*mentions, *QUEUE_MENTIONS]:
         if isinstance(get(objects.get(mention.ref), mention.path), str):
             yield mention
 
 
-def override_targets(objects: Objects) -> dict[str, list[Mention]]:
+def override_targets(objects: Objects) -> dict[str, list[Location]]:
     """The fields that each key of `registry.overrides` sets."""
     targets = {}
     for name, ref in deployments(objects).items():
-        targets[name] = [Mention(ref, (*first_container(objects[ref]), "image"))]
+        targets[name] = [Location(ref, (*first_container(objects[ref]), "image"))]
     for ref, obj in objects.items():
         if ref.type == JOB:
             # A Job's name changes with the version, so it goes by its container's.
             main = first_container(obj)
-            targets.setdefault(get(obj, (*main, "name")), [Mention(ref, (*main, "image"))])
+            targets.setdefault(get(obj, (*main, "name")), [Location(ref, (*main, "image"))])
     return targets | {QUEUE_IMAGE.name: QUEUE_MENTIONS}
 
 
@@ -74,7 +64,7 @@ def override_images(registry: RegistryConfig, objects: Objects) -> Declared:
             yield Problem(cause, f"the release has no such image.{remedy}")
             continue
         for ref, path in targets[name]:
-            yield declare(cause, ref, {path: image})
+            yield Transform(cause, ref, {path: image})
 
 
 def use_mirror(registry: RegistryConfig, objects: Objects) -> Declared:
@@ -84,7 +74,7 @@ def use_mirror(registry: RegistryConfig, objects: Objects) -> Declared:
     for ref, path in image_mentions(objects):
         image = get(objects[ref], path)
         if image not in registry.overrides.values():
-            yield declare(MIRROR, ref, {path: mirrored(image, registry.mirror)})
+            yield Transform(MIRROR, ref, {path: mirrored(image, registry.mirror)})
 
 
 def add_pull_secrets(registry: RegistryConfig, objects: Objects) -> Declared:
@@ -94,8 +84,8 @@ def add_pull_secrets(registry: RegistryConfig, objects: Objects) -> Declared:
         return
     cause = ("registry", "pullSecrets")
     for ref in pod_owners(objects):
-        yield declare(cause, ref, {(*POD_SPEC, "imagePullSecrets"): secrets})
-    yield declare(cause, QUEUE_IMAGE, {("spec", "imagePullSecrets"): secrets})
+        yield Transform(cause, ref, {(*POD_SPEC, "imagePullSecrets"): secrets})
+    yield Transform(cause, QUEUE_IMAGE, {("spec", "imagePullSecrets"): secrets})
 
 
 def trust_ca(registry: RegistryConfig, objects: Objects) -> Declared:
@@ -111,4 +101,4 @@ def trust_ca(registry: RegistryConfig, objects: Objects) -> Declared:
         (*main, "volumeMounts", Item("mountPath", CA_FOLDER)): mount,
         (*main, "env", Item("name", CA_VARIABLE)): {"name": CA_VARIABLE, "value": CA_FOLDER},
     }
-    yield declare(("registry", "ca"), CONTROLLER, claims)
+    yield Transform(("registry", "ca"), CONTROLLER, claims)

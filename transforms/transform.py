@@ -1,14 +1,12 @@
 """What a transform is: plain data that says which fields of one object get which values, and why."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from knative_stack.errors import Key, Problem
 from knative_stack.kube.objects import Obj, ObjectRef
-from knative_stack.kube.paths import Fields, Path, overlap
-
-Objects = dict[ObjectRef, Obj]
+from knative_stack.kube.paths import Fields, Path
 
 # The causes that are no key of the config.
 INGRESS = ("ingress-class",)
@@ -24,10 +22,6 @@ class Transform:
     target: ObjectRef
     # The value that each path gets. None removes the field, and the empty path is the whole object.
     claims: Mapping[Path, Any]
-
-    def touches(self, *paths: Path) -> bool:
-        """Whether it sets one of these fields, a field inside one, or a field around one."""
-        return any(overlap(claim, path) for claim in self.claims for path in paths)
 
 
 class Claims:
@@ -68,15 +62,19 @@ def _prefixes(path: Path) -> list[Path]:
 Declared = Iterator[Transform | Problem]
 
 
-def declare(cause: Key, target: ObjectRef, claims: Mapping[Path, Any]) -> Transform:
-    """A transform that gives the target these values."""
-    return Transform(cause, target, claims)
-
-
 def declare_each(cause: Key, target: ObjectRef, mapping: Path, values: Mapping[str, Any]) -> Iterator[Transform]:
     """One transform for each key, so that the mapping's other keys stay."""
     for key, value in values.items():
-        yield declare((*cause, key), target, {(*mapping, key): value})
+        yield Transform((*cause, key), target, {(*mapping, key): value})
+
+
+def under(section: Key, declared: Declared) -> Declared:
+    """The same transforms and problems, for settings that lie in this section of the config."""
+    for item in declared:
+        if isinstance(item, Problem):
+            yield replace(item, key=(*section, *item.key))
+        else:
+            yield replace(item, cause=(*section, *item.cause))
 
 
 def run(obj: Obj, transforms: Iterable[Transform]) -> Obj | None:
@@ -89,3 +87,15 @@ def run(obj: Obj, transforms: Iterable[Transform]) -> Obj | None:
             break
     result: Obj | None = fields.value
     return result
+
+
+def config_names(refs: Iterable[ObjectRef], kind: tuple[str, str]) -> dict[str, ObjectRef]:
+    """The objects of one kind, each under its name, or under `namespace/name` if an earlier one has that name.
+
+    So a part that is added later never changes what a key of the config means.
+    """
+    names: dict[str, ObjectRef] = {}
+    for ref in refs:
+        if ref.type == kind:
+            names[ref.key if ref.name in names else ref.name] = ref
+    return names

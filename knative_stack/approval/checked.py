@@ -6,30 +6,21 @@ those here, or is left out.
 
 import re
 from collections.abc import Iterator
-
-from pydantic import ConfigDict, TypeAdapter, ValidationError
+from typing import Any
 
 from knative_stack.changes import Action
-from knative_stack.changes.replacement import DATA_KINDS
-from knative_stack.changes.summary import Change, Data, FieldChange, ObjectSummary
+from knative_stack.changes.summary import Change, FieldChange, ObjectSummary
+from knative_stack.kinds import KINDS
+from knative_stack.knative.serving.kinds import TRAFFIC_TARGET
+from knative_stack.knative.serving.traffic import REVISION_NAME, TRAFFIC, describe_traffic_change
 from knative_stack.kube.display import short_path
+from knative_stack.kube.kinds import Kind
 from knative_stack.kube.objects import Obj
 from knative_stack.kube.paths import put_all
-from knative_stack.kube.traffic import REVISION_NAME, TRAFFIC, describe_traffic_change
+from knative_stack.kube.shapes import has_shape
 
 # A container's image as `short_path` writes it, in a pod template, a CronJob or a Pod.
 _IMAGE_PATH = re.compile(r"(spec\.(jobTemplate\.spec\.template\.spec\.)?)?(containers|initContainers)\[[^]]+]\.image")
-
-
-class _Target(Data):
-    """A traffic target with no more in it than words about the split tell."""
-
-    model_config = ConfigDict(extra="forbid", strict=True, populate_by_name=False)
-
-    latest_revision: bool | None = None
-    revision_name: str | None = None
-    percent: int | None = None
-    tag: str | None = None
 
 
 def checked(change: Change) -> Change:
@@ -39,8 +30,17 @@ def checked(change: Change) -> Change:
     return change.model_copy(update={"objects": objects, "settings": settings})
 
 
-def kind_of(entry: ObjectSummary) -> str:
+def kind_named_in(entry: ObjectSummary) -> str:
     return re.split(r"[./]", entry.object)[0]
+
+
+def may_have_pods(entry: ObjectSummary) -> bool:
+    return any(kind.pod for kind in _kinds_named_in(entry))
+
+
+def _kinds_named_in(entry: ObjectSummary) -> list[Kind]:
+    """A record names a group only where two kinds share a name, so it may mean any of these."""
+    return [kind for (_, name), kind in KINDS.items() if name == kind_named_in(entry)]
 
 
 def is_image(field: FieldChange) -> bool:
@@ -62,7 +62,7 @@ def changes_pods(entry: ObjectSummary) -> bool:
 
 
 def _checked_object(entry: ObjectSummary) -> ObjectSummary:
-    holds_data = entry.loses_data or kind_of(entry) in (kind for _, kind in DATA_KINDS)
+    holds_data = entry.loses_data or any(kind.holds_data for kind in _kinds_named_in(entry))
     fields = [_checked_field(field, entry.action) for field in entry.fields]
     return ObjectSummary(
         object=entry.object,
@@ -90,12 +90,11 @@ def _with_words(fields: list[FieldChange], action: Action) -> Iterator[FieldChan
             yield field
 
 
-def _is_plain_split(value: object) -> bool:
-    try:
-        TypeAdapter(list[_Target] | None).validate_python(value)
-    except ValidationError:
-        return False
-    return True
+def _is_plain_split(value: Any) -> bool:
+    """Return whether the targets have no more in them than words about the split tell."""
+    return value is None or (
+        has_shape(value, [TRAFFIC_TARGET]) and all(each.keys() <= TRAFFIC_TARGET.keys() for each in value)
+    )
 
 
 def _service(traffic: object, revision: object) -> Obj:

@@ -1,20 +1,20 @@
 """How the config differs from that of the last completed change, as the receipt remembers it, and who may sign that."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from knative_stack.approval.scopes import GATE_SETTINGS, Need, need, repository_of, step_needs
 from knative_stack.changes.summary import Change
-from knative_stack.cluster.baseline import Baseline, ServiceBaseline
+from knative_stack.cluster.ledger import Baseline, ServiceBaseline
 from knative_stack.config import StackConfig
 from knative_stack.config.approval import Scope
 from knative_stack.desired import Desired
-from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, ObjectRef
+from knative_stack.kinds import kind_of
+from knative_stack.knative.serving.kinds import TRAFFIC_TARGET
+from knative_stack.knative.serving.names import KNATIVE_SERVICE
+from knative_stack.knative.serving.traffic import REVISION_NAME, TRAFFIC
+from knative_stack.kube.objects import Obj, ObjectRef, Objects
 from knative_stack.kube.paths import POD_METADATA, Path, get, put, put_all
-from knative_stack.kube.references import POD_SPECS
-from knative_stack.kube.traffic import REVISION_NAME, TRAFFIC
-
-_TRAFFIC_FIELDS = {"latestRevision", "percent", "revisionName", "tag"}
 
 
 @dataclass(frozen=True)
@@ -39,11 +39,9 @@ class Redeclaration:
         return [*self.services, *self.retagged]
 
 
-def app_workloads(desired: Desired) -> dict[ObjectRef, Obj]:
+def app_workloads(desired: Desired) -> Objects:
     """Return the declared objects that run containers, without the release's own."""
-    return {
-        ref: obj for ref, obj in desired.objects.items() if ref.type in POD_SPECS and ref not in desired.release.objects
-    }
+    return {ref: obj for ref, obj in desired.objects.items() if kind_of(ref).pod and ref not in desired.release.objects}
 
 
 def baseline_of(config: StackConfig, desired: Desired) -> Baseline:
@@ -55,7 +53,7 @@ def baseline_of(config: StackConfig, desired: Desired) -> Baseline:
                 images=_images(obj), revision=get(obj, REVISION_NAME), traffic=get(obj, TRAFFIC) or []
             )
         else:
-            workloads[_key(ref)] = _images(obj)
+            workloads[str(ref)] = _images(obj)
     written = config.written()
     settings = {name: value for name in GATE_SETTINGS if (value := get(written, tuple(name.split("."))))}
     return Baseline(services=services, workloads=workloads, rest=_rest(desired, {}), settings=settings)
@@ -72,17 +70,24 @@ def redeclaration(last: Baseline, now: Baseline, desired: Desired, live: Mapping
     as_before = {}
     for ref, obj in app_workloads(desired).items():
         if ref.type != KNATIVE_SERVICE:
-            earlier = last.workloads.get(_key(ref)) or (_images(live[ref]) if ref in live else [])
+            earlier = last.workloads.get(str(ref)) or (_images(live[ref]) if ref in live else [])
             if earlier != _images(obj) and _repositories(earlier) == _repositories(_images(obj)):
                 as_before[ref] = _with_images(obj, earlier)
     return Redeclaration(last, now, list(as_before), rest_differs=last.rest != _rest(desired, as_before))
 
 
-def needs_of(change: Change, config: Redeclaration, desired: Desired, live: Collection[ObjectRef]) -> list[Need]:
+def needs_of(
+    change: Change,
+    config: Redeclaration,
+    desired: Desired,
+    live: Collection[ObjectRef],
+    target: Callable[[ObjectRef], str],
+) -> list[Need]:
     """Return what each part of the change needs. `live` are the cluster's Knative Services, whoever deployed them."""
     workloads = app_workloads(desired)
     services = {ref for ref in (*live, *workloads) if ref.type == KNATIVE_SERVICE}
-    needs = step_needs(change, set(map(str, workloads)), set(map(str, config.refs)), restores=not config.rest_differs)
+    apps, redeclared = set(map(target, workloads)), set(map(target, config.refs))
+    needs = step_needs(change, apps, redeclared, restores=not config.rest_differs)
     for ref, (last, now) in config.services.items():
         needs += _service_needs(ref, last, now, services)
     needs += [need(f"{ref} is given another image", Scope.IMAGE) for ref in config.retagged]
@@ -106,7 +111,7 @@ def _service_needs(
         approved = {target.get("revisionName") for target in last.traffic}
         for target in now.traffic:
             revision = target.get("revisionName")
-            if target.keys() - _TRAFFIC_FIELDS:
+            if target.keys() - TRAFFIC_TARGET.keys():
                 yield need(f"{ref} is given a traffic target with more than a revision, a share and a tag")
             elif revision and revision not in approved and not _is_own_revision(revision, ref, services):
                 yield need(f"{ref} sends traffic to {revision}, which may be another Service's revision")
@@ -128,12 +133,8 @@ def _rest(desired: Desired, replaced: Mapping[ObjectRef, Obj]) -> str:
     return replace(desired, objects={**desired.objects, **services, **replaced}).digest
 
 
-def _key(workload: ObjectRef) -> str:
-    return f"{workload.kind}/{workload.key}"
-
-
 def _container_lists(workload: Obj) -> dict[Path, list[Obj]]:
-    pod = POD_SPECS[ObjectRef.of(workload).type]
+    pod = kind_of(ObjectRef.of(workload)).pod or ()
     paths = [(*pod, "containers"), (*pod, "initContainers")]
     return {path: containers for path in paths if (containers := get(workload, path))}
 

@@ -1,20 +1,22 @@
-"""`tls` and `domains`, from a live install."""
+"""The ingress, `tls` and `domains`, from a live install."""
 
 from knative_stack.cluster.snapshot import Snapshot
-from knative_stack.kube.knative import version_of
-from knative_stack.kube.objects import Listing, Obj, ObjectRef, without_empty
-from knative_stack.kube.paths import get
-from knative_stack.kube.routing import (
+from knative_stack.knative.ingress import INGRESSES, ingress_among
+from knative_stack.knative.model import Ingress, version_of
+from knative_stack.knative.serving.names import (
+    CONTROLLER,
     DOMAIN_CLAIM,
     DOMAIN_CLAIM_API_VERSION,
     DOMAIN_MAPPING,
     DOMAIN_MAPPING_API_VERSION,
-    mapped_certificate,
-    mapped_service,
+    NETWORK,
 )
-from knative_stack.parts.kourier import INGRESS_CONTROLLER, INGRESS_SETTINGS
+from knative_stack.knative.serving.routing import mapped_certificate, mapped_service
+from knative_stack.knative.settings.reading import Settings
+from knative_stack.kube.objects import Listing, Obj, ObjectRef, Objects, without_empty
+from knative_stack.kube.ownership import manager_names
+from knative_stack.kube.paths import get
 from knative_stack.transforms import tls
-from knative_stack.transforms.transform import Objects
 
 # What `capture_routing` needs in the snapshot's `others`.
 ROUTING_LOOKUPS: Listing = {
@@ -23,6 +25,12 @@ ROUTING_LOOKUPS: Listing = {
 }
 # The field managers of a mapping that a person made. `controller` is Knative's, which adds a finalizer.
 _BY_HAND = ("controller", "kn")
+
+
+def installed_ingress(live: Objects) -> Ingress:
+    """The ingress whose class Knative is set to, or the default if that is none of ours."""
+    class_name = Settings.of(live, "config-network")["ingress-class"]
+    return ingress_among([ingress.name for ingress in INGRESSES if ingress.class_name == class_name])
 
 
 def capture_routing(live: Snapshot) -> Obj:
@@ -44,18 +52,17 @@ def capture_domain_objects(live: Snapshot) -> Objects:
 
 def _tls(live: Objects) -> Obj | None:
     """The `tls` that gives the live settings exactly. Any other way of serving HTTPS is left to `configMaps`."""
-    network = live.get(tls.NETWORK)
+    network = live.get(NETWORK)
     redirect = {"redirect": True} if get(network, tls.HTTP_PROTOCOL) == "Redirected" else {}
     issuer_text = get(live.get(tls.CERT_MANAGER), tls.ISSUER) or ""
     issuer = issuer_text.rpartition("name: ")[2].strip()
     if get(network, tls.EXTERNAL_TLS) == "Enabled" and issuer_text == tls.issuer_setting(issuer):
         return {"clusterIssuer": issuer, **redirect}
-    if tls.has_secret_keys(version_of(live.get(INGRESS_CONTROLLER))):
-        namespace, name = (get(live.get(INGRESS_SETTINGS), path) for path in tls.SECRET_KEYS)
-    else:
-        namespace, name = (get(live.get(INGRESS_CONTROLLER), path) for path in tls.SECRET_VARIABLES)
-    if namespace and name and get(network, tls.SCHEME) == "https":
-        return {"secret": f"{namespace}/{name}", **redirect}
+    version = version_of(live.get(CONTROLLER))
+    for fields in installed_ingress(live).certificate_fields_in(version)[:1] if version else ():
+        namespace, name = (get(live.get(fields.holder), path) for path in (fields.namespace, fields.name))
+        if namespace and name and get(network, tls.SCHEME) == "https":
+            return {"secret": f"{namespace}/{name}", **redirect}
     return None
 
 
@@ -76,6 +83,5 @@ def _belongs_in_domains(live: Snapshot, ref: ObjectRef, mapping: Obj) -> bool:
     """An installed stack has the domains that it declared. One that is about to adopt has those made by hand."""
     if live.receipt:
         return ref in live.objects and ref.name in live.receipt.config.get("domains", {})
-    managers = [entry["manager"] for entry in mapping["metadata"].get("managedFields", [])]
-    is_by_hand = all(name in _BY_HAND or name.startswith("kubectl") for name in managers)
+    is_by_hand = all(name in _BY_HAND or name.startswith("kubectl") for name in manager_names(mapping))
     return ref in live.objects or (is_by_hand and not mapping["metadata"].get("ownerReferences"))

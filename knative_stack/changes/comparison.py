@@ -13,20 +13,21 @@ from knative_stack.changes.deviations import Deviation, addition, covers, deviat
 from knative_stack.changes.outcomes import OUTCOMES, Origin, Outcome, Removal
 from knative_stack.changes.replacement import is_fixed, stays_when_undeclared
 from knative_stack.desired.secrets import as_comparable
-from knative_stack.kube.bookkeeping import DECLARED, is_template_redeclared, stamp, written_by_us
-from knative_stack.kube.derived import derived_defaults
-from knative_stack.kube.objects import CRD, KNATIVE_SERVICE, SERVICE, Obj, ObjectRef, annotations
-from knative_stack.kube.paths import POD_METADATA, Path, get, put, put_all, within
-from knative_stack.kube.runtime import REPLICAS, scaled_workloads
-from knative_stack.kube.service_defaults import (
+from knative_stack.kinds import derived_defaults
+from knative_stack.knative.serving.names import KNATIVE_SERVICE
+from knative_stack.knative.serving.service_defaults import (
     SERVICE_LINKS,
     TIMEOUT,
     keeps_its_revision,
     left_by_write_back,
     service_defaults,
 )
-
-Objects = dict[ObjectRef, Obj]
+from knative_stack.knative.serving.traffic import is_template_redeclared
+from knative_stack.kube.bookkeeping import DECLARED, stamp
+from knative_stack.kube.objects import CRD, SERVICE, Obj, ObjectRef, Objects, annotations
+from knative_stack.kube.ownership import written_by_us
+from knative_stack.kube.paths import POD_METADATA, Path, get, put, put_all, within
+from knative_stack.kube.runtime import REPLICAS, scaled_workloads
 
 RESTARTED_AT: Path = (*POD_METADATA, "annotations", "kubectl.kubernetes.io/restartedAt")
 _SERVICE_TYPE: Path = ("spec", "type")
@@ -47,7 +48,7 @@ class Surroundings:
     # What the receipt lists. Pulumi's state has these too, even if someone has made them anew since.
     receipted: frozenset[ObjectRef] = frozenset()
     # From the receipt: the fingerprints of the declared values that the cluster was seen to store in another form.
-    stored_forms: Mapping[str, Collection[str]] = field(default_factory=dict)
+    stored_forms: Mapping[ObjectRef, Collection[str]] = field(default_factory=dict)
     # Whether `discard` names the field.
     is_discarded: Callable[[ObjectRef, Path], bool] = lambda _ref, _path: False
 
@@ -130,7 +131,7 @@ class Comparison:
 
     def _was_seen(self, deviation: Deviation) -> bool:
         """Whether this very difference was there right after we last wrote the object."""
-        return deviation.fingerprint in self._around.stored_forms.get(str(self.ref), ())
+        return deviation.fingerprint in self._around.stored_forms.get(self.ref, ())
 
     def _is_folded(self, deviation: Deviation) -> bool:
         """Whether the report passes over the field, because the cluster filled it in or will not store it."""
@@ -157,7 +158,7 @@ class Comparison:
         if not (owner.by_hand or scaled_by_hand or deviation.in_atomic_value):
             return Origin.CLUSTER
         shipped = (release[self.ref] for release in self._around.releases if self.ref in release)
-        return Origin.RELEASE if any(_has_value(obj, deviation) for obj in shipped) else Origin.HAND
+        return Origin.RELEASE if any(has_value(obj, deviation) for obj in shipped) else Origin.HAND
 
     def _removal(self, deviation: Deviation) -> Removal:
         path = deviation.path
@@ -279,7 +280,7 @@ def _outermost_missing(obj: Obj, path: Path) -> Path:
     return next((path[:end] for end in range(1, len(path)) if get(obj, path[:end]) is None), path)
 
 
-def _has_value(obj: Obj, deviation: Deviation) -> bool:
+def has_value(obj: Obj, deviation: Deviation) -> bool:
     """Whether the live value is the one that `obj` declares there."""
     declared = get(obj, deviation.path)
     if isinstance(declared, list) and isinstance(deviation.live, list) and len(declared) != len(deviation.live):

@@ -1,21 +1,23 @@
 """A change as plain data: what reports show, and what an approver signs. Its fields are a stored format."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from enum import StrEnum
-from typing import Annotated, Any, ClassVar, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
-from pydantic import BaseModel, ConfigDict, model_serializer
+from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from knative_stack.changes.changeset import Action, ChangeSet, ObjectChange
-from knative_stack.changes.deviations import Deviation, covers
+from knative_stack.changes.comparison import has_value
+from knative_stack.changes.deviations import Deviation
 from knative_stack.config.approval import DelegateConfig
 from knative_stack.config.values import LABEL_VALUE, matching
 from knative_stack.desired import Desired
+from knative_stack.knative.serving.names import KNATIVE_SERVICE
+from knative_stack.knative.serving.traffic import TRAFFIC, describe_traffic_change
 from knative_stack.kube.display import masked, short_path
-from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, ObjectRef, digest
+from knative_stack.kube.objects import Obj, ObjectRef, Objects, digest
 from knative_stack.kube.paths import get, leaves
-from knative_stack.kube.traffic import TRAFFIC, describe_traffic_change
 from knative_stack.releases import Release
 
 # What stands in a step's place for an object when the step changes one of the gate's own settings.
@@ -25,25 +27,17 @@ SETTINGS = "The setting"
 class Data(BaseModel):
     model_config = ConfigDict(frozen=True, alias_generator=to_camel, populate_by_name=True, defer_build=True)
 
-    # Fields that format 1 lacks. They are left out while they have their defaults, so that ids stay as they were.
-    optional: ClassVar[tuple[str, ...]] = ()
-
     def plain(self) -> Obj:
         """Return the model as JSON data."""
         return self.model_dump(by_alias=True, mode="json")
 
-    @model_serializer(mode="wrap")
-    def _without_unused_fields(self, serialise: Callable[[Self], Obj]) -> Obj:
-        plain = serialise(self)
-        for name in self.optional:
-            if getattr(self, name) == type(self).model_fields[name].default:
-                plain.pop(to_camel(name), None)
-        return plain
+
+def optional(default: Any) -> Any:
+    """A field that format 1 lacks. It is left out while it has its default, so that ids stay as they were."""
+    return Field(default, exclude_if=lambda value: value == default)
 
 
 class FieldChange(Data):
-    optional = ("shipped", "in_words")
-
     path: str
     old: Any = None
     new: Any = None
@@ -52,9 +46,9 @@ class FieldChange(Data):
     # The two values are two releases' own.
     upstream: bool = False
     # For an object that is created, and so has no old value: the value in the release's file.
-    shipped: Any = None
+    shipped: Any = optional(None)
     # The same change for a reader, such as "web-v1 100% → 90%, web-v2 0% → 10%".
-    in_words: str = ""
+    in_words: str = optional("")
 
     @property
     def fingerprint(self) -> str:
@@ -63,33 +57,29 @@ class FieldChange(Data):
 
 
 class ObjectSummary(Data):
-    optional = ("loses_data", "generated", "defaults", "left_to_cluster")
-
     object: str
     action: Action
     # The object is one of the release's.
     upstream: bool = False
     restarts: int | None = None
     fields: list[FieldChange] = []
-    loses_data: bool = False
+    loses_data: bool = optional(False)
     # The object is made from a setting, as a disruption budget is, so the user did not choose its labels.
-    generated: bool = False
+    generated: bool = optional(False)
     # For an object that is created: what it declares although Kubernetes would fill in the same, by path.
-    defaults: Obj = {}
+    defaults: Obj = optional({})
     # The values that the cluster then removes or works out anew. They follow from the rest, and so are no steps.
-    left_to_cluster: list[FieldChange] = []
+    left_to_cluster: list[FieldChange] = optional([])
 
 
 class Approvers(Data):
     """Who may sign, before and after the change. The approvers are None where no approval is required."""
 
-    optional = ("delegates_before", "delegates_after")
-
     before: dict[str, str] | None = None
     after: dict[str, str] | None = None
     # Those before are the delegates in force. Only a receipt has them, so only an approver can appoint one.
-    delegates_before: dict[str, DelegateConfig] = {}
-    delegates_after: dict[str, DelegateConfig] = {}
+    delegates_before: dict[str, DelegateConfig] = optional({})
+    delegates_after: dict[str, DelegateConfig] = optional({})
 
     @property
     def in_force(self) -> dict[str, str] | None:
@@ -106,8 +96,8 @@ class Approvers(Data):
         return self.model_copy(update={"before": self.after, "delegates_before": self.delegates_after})
 
 
-class Step(NamedTuple):
-    """One thing that a signature allows."""
+class Permission(NamedTuple):
+    """One step of a change, which a signature allows."""
 
     object: str
     # Empty for what is done to the object as a whole.
@@ -117,8 +107,6 @@ class Step(NamedTuple):
 
 
 class Change(Data):
-    optional = ("settings", "redeclared", "repeats", "failed")
-
     # It names a folder.
     stack: Annotated[str, matching(LABEL_VALUE, "a stack's name")]
     cluster: str
@@ -134,12 +122,12 @@ class Change(Data):
     # A delegate's rights are measured from the last completed change. So on a stack with delegates, these two need a
     # signature even when no object changes: the gate's settings that differ from that change's, and whether the
     # declared objects do.
-    settings: list[FieldChange] = []
-    redeclared: bool = False
+    settings: list[FieldChange] = optional([])
+    redeclared: bool = optional(False)
     # How often the very same change was completed before, which can be once the receipt is gone. It keeps ids apart.
-    repeats: int = 0
+    repeats: int = optional(0)
     # The ids of the changes since the last completed one that an `up` has made in part.
-    failed: list[str] = []
+    failed: list[str] = optional([])
 
     @property
     def id(self) -> str:
@@ -156,15 +144,15 @@ class Change(Data):
         """Whether any object is not as declared. One that is adopted as it is does not count."""
         return any(entry.fields or entry.action != Action.ADOPT for entry in self.objects)
 
-    def steps(self) -> set[Step]:
+    def steps(self) -> set[Permission]:
         """Return what is done to each object and field, without pod counts and managers, which move by themselves."""
-        steps = {Step(SETTINGS, setting.path, setting.fingerprint) for setting in self.settings}
+        steps = {Permission(SETTINGS, setting.path, setting.fingerprint) for setting in self.settings}
         for entry in self.objects:
             # A change of fields is told by its fields alone.
             if entry.action != Action.CHANGE or not entry.fields:
-                steps.add(Step(entry.object, "", entry.action))
+                steps.add(Permission(entry.object, "", entry.action))
             for field in entry.fields:
-                steps.add(Step(entry.object, field.path, field.fingerprint))
+                steps.add(Permission(entry.object, field.path, field.fingerprint))
         return steps
 
 
@@ -185,7 +173,7 @@ class Impact(Data):
 
 
 def summarise(
-    changes: ChangeSet, desired: Desired, live: dict[ObjectRef, Obj], earlier: Sequence[Release] = ()
+    changes: ChangeSet, desired: Desired, live: Objects, earlier: Sequence[Release] = ()
 ) -> list[ObjectSummary]:
     """Return each object's change as plain data, with secrets masked. `earlier` are the releases now installed."""
     summaries = []
@@ -198,7 +186,7 @@ def summarise(
                 field = field.model_copy(update={"in_words": words})
             fields.append(field)
         summary = ObjectSummary(
-            object=str(ref),
+            object=changes.target(ref),
             action=change.action,
             upstream=ref in desired.release.objects,
             restarts=change.restarts,
@@ -248,8 +236,4 @@ def _is_upstreams_change(older: Release, newer: Release, ref: ObjectRef, deviati
     new = get(newer.objects.get(ref), deviation.path)
     if old == new or new != deviation.wanted:
         return False
-    if old is None:
-        return deviation.live is None
-    if isinstance(old, list) and len(old) != len(deviation.live or ()):
-        return False
-    return covers(deviation.live, old)
+    return deviation.live is None if old is None else has_value(older.objects[ref], deviation)

@@ -2,36 +2,17 @@
 
 from collections.abc import Iterator
 
-from knative_stack.checks import (
-    addons,
-    capacity,
-    defaults,
-    domains,
-    flags,
-    gateway,
-    hand_edits,
-    health,
-    identity,
-    ingress,
-    kinds,
-    limits,
-    owners,
-    placement,
-    references,
-    removals,
-    restarts,
-    secrets,
-    services,
-    stopped,
-    tls,
-    traffic,
-    upgrade,
-)
-from knative_stack.checks.findings import Check, Facts, Finding, Level, note, warn
+from knative_stack.checks.findings import Check, Finding, Level, note, warn
+from knative_stack.checks.install import addons, health, upgrade
+from knative_stack.checks.network import domains, ingress, tls
+from knative_stack.checks.nodes import capacity, placement
+from knative_stack.checks.objects import hand_edits, kinds, owners, references, removals, secrets
+from knative_stack.checks.services import flags, limits, settings, traffic
 from knative_stack.cluster.snapshot import Snapshot
 from knative_stack.config import Stack
 from knative_stack.desired import Desired
 from knative_stack.desired.settings import Note
+from knative_stack.forecast.facts import Facts
 from knative_stack.kube.objects import Listing
 
 __all__ = ["Facts", "Finding", "Level", "lookups", "run_checks"]
@@ -46,30 +27,24 @@ def _repeat_advice(facts: Facts) -> Iterator[Finding]:
 # else's objects, or of malformed objects, nothing else is worth saying.
 _Round = dict[str, tuple[Check, ...]]
 _ROUNDS: tuple[_Round, ...] = (
-    {"cluster": (identity.check_cluster,)},
+    {"cluster": (owners.check_cluster,)},
     {"owners": (owners.check_owners,)},
     {"objects": (kinds.check_fields,)},
     {
         "config": (_repeat_advice,),
-        "upgrade": (
-            upgrade.check_step,
-            upgrade.warn_of_unknown_release,
-            upgrade.check_kubernetes,
-            upgrade.check_stored_versions,
-            upgrade.list_leftovers,
-        ),
+        "upgrade": (upgrade.check_releases, upgrade.check_stored_versions, upgrade.list_leftovers),
         "support": (upgrade.note_end_of_support,),
         "addons": (addons.check_addons,),
         "objects": (kinds.check_kinds, kinds.check_replacements),
         "removals": (removals.check_removals,),
         "references": (references.check_references,),
-        "hand-edits": (hand_edits.check_hand_edits, hand_edits.check_adoption_removes_nothing, stopped.check_stopped),
+        "hand-edits": (hand_edits.check_hand_edits, hand_edits.check_adoption_removes_nothing, health.check_stopped),
         "health": (health.check_health,),
-        "ingress": (ingress.check_ingress,),
-        "gateway": (gateway.check_gateway,),
-        "restarts": (restarts.check_restarts,),
-        "services": (flags.check_flags, limits.check_limits, services.note_restarts, services.note_domain),
-        "defaults": (defaults.warn_of_new_defaults,),
+        "ingress": (ingress.check_ingress, ingress.check_needs),
+        "gateway": (ingress.check_gateway,),
+        "restarts": (health.check_restarts,),
+        "services": (flags.check_flags, limits.check_limits, settings.note_restarts, settings.note_domain),
+        "defaults": (settings.warn_of_new_defaults,),
         "traffic": (traffic.check_traffic,),
         "tls": (tls.check_tls,),
         "domains": (domains.check_domains,),
@@ -85,7 +60,7 @@ _LOOKUPS = (addons.lookups, references.lookups, traffic.lookups, tls.lookups, do
 
 def lookups(stack: Stack, desired: Desired, live: Snapshot) -> Listing:
     """The objects of others that the checks need to see. An empty name stands for every object of the kind."""
-    wanted = removals.lookups(stack, desired, live)
+    wanted = removals.lookups(stack, desired, live) | desired.release.ingress.needs
     for lookup in () if stack.config.uninstall else _LOOKUPS:
         wanted |= lookup(stack, desired)
     return wanted

@@ -2,15 +2,12 @@
 
 import sys
 from collections.abc import Collection, Iterator
-from typing import TYPE_CHECKING
 
 import click
 
-from knative_stack.cli.shared import describe, open_stack, open_store, say, stack_names
+from knative_stack.cli.shared import Failure, for_every_stack, open_stack, open_store, say
 from knative_stack.errors import StackError
-
-if TYPE_CHECKING:
-    from knative_stack.releases.outdated import Newer
+from knative_stack.releases.outdated import Newer, newer_than, published_versions
 
 
 @click.command()
@@ -20,10 +17,10 @@ def outdated(offline: bool) -> None:
 
     It looks in the lock, and on GitHub or KNATIVE_STACK_MIRROR. GITHUB_TOKEN raises GitHub's rate limit.
     """
-    from knative_stack.releases.outdated import newer_than, published_versions
-
     locked = open_store().lock.versions
-    versions, errors = _versions_in_use()
+    stacks = for_every_stack(None, open_stack)
+    versions = {stack.name: stack.config.version for stack in stacks if not isinstance(stack, Failure)}
+    errors = [stack.shown("not read") for stack in stacks if isinstance(stack, Failure)]
     known = set(locked)
     if versions and not offline:
         try:
@@ -38,18 +35,7 @@ def outdated(offline: bool) -> None:
     sys.exit(1 if any(each.patch or each.steps for each in newer.values()) else 0)
 
 
-def _versions_in_use() -> tuple[dict[str, str], list[str]]:
-    """Return each stack's version by its name, and an error for each stack that cannot be read."""
-    versions, errors = {}, []
-    for name in stack_names():
-        try:
-            versions[name] = open_stack(name).config.version
-        except (StackError, OSError) as error:
-            errors.append(f"{name} · not read\n  {describe(error)}")
-    return versions, errors
-
-
-def _lines(name: str, version: str, newer: "Newer", locked: Collection[str]) -> Iterator[str]:
+def _lines(name: str, version: str, newer: Newer, locked: Collection[str]) -> Iterator[str]:
     if not newer.patch and not newer.steps:
         yield f"{name} · {version} · no newer release was found"
         return

@@ -13,11 +13,10 @@ from urllib.parse import quote, urlencode
 
 import urllib3
 
-from knative_stack.cluster.connection import CONNECTIONS, Connection, connect
+from knative_stack.cluster.connection import Connection, connect
 from knative_stack.errors import StackError
 from knative_stack.kube.objects import Obj, ObjectRef, to_yaml
-
-__all__ = ["CONNECTIONS", "ApiError", "Client", "Response", "UnreachableError", "root"]
+from knative_stack.kube.shapes import TEXT, Required, has_shape
 
 PAGE = 500
 
@@ -32,6 +31,9 @@ _ADVICE = {
 }
 # The server reads an apply as YAML, which has no escapes for the two halves of an emoji, as JSON has.
 _APPLY = ("application/apply-patch+yaml", to_yaml)
+_OBJECT = {"metadata": Required({"name": Required(TEXT)})}
+_LIST = {"metadata": Required({}), "items": [_OBJECT]}
+_RESOURCES = [{"kind": Required(TEXT), "name": Required(TEXT)}]
 _DISCOVERY_PATH = re.compile(r"/api/[^/]+|/apis/[^/]+/[^/]+")
 
 
@@ -79,7 +81,7 @@ class Client:
         headers = {"Accept": "application/json", "Content-Type": content_type}
         content = None if body is None else encode(body).encode()
         response = self._send(method, f"{path}?{urlencode(query)}", headers, content, _READ_SECONDS)
-        answer = _json_object(response.body)
+        answer = json_object(response.body)
         if response.status >= HTTPStatus.MULTIPLE_CHOICES:
             raise self._refusal(f"{method} {path}", response.status, answer, about_secret=_is_secret(body))
         if not _is_answer_to(method, path, answer):
@@ -228,7 +230,7 @@ def root(api_version: str) -> str:
     return f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
 
 
-def _json_object(body: bytes) -> Obj:
+def json_object(body: bytes) -> Obj:
     """Return the JSON object in the body, or an empty one if it holds anything else."""
     try:
         answer = json.loads(body)
@@ -250,25 +252,12 @@ def _is_answer_to(method: str, path: str, answer: Obj) -> bool:
     if path.startswith("/openapi/"):
         return isinstance(answer.get("paths") or answer.get("components"), dict)
     if _DISCOVERY_PATH.fullmatch(path):
-        return "resources" in answer and _all_have(answer["resources"] or [], "kind", "name")
+        return "resources" in answer and has_shape(answer["resources"] or [], _RESOURCES)
     if path == "/api/v1/namespaces/kube-system":
-        return _all_have([answer.get("metadata")], "uid")
-    return _is_list(answer) or _is_object(answer) or answer.get("kind") in ("APIVersions", "APIGroupList", "APIGroup")
+        return has_shape(answer.get("metadata"), {"uid": Required(TEXT)})
+    is_discovery = answer.get("kind") in ("APIVersions", "APIGroupList", "APIGroup")
+    return is_discovery or _is_list(answer) or has_shape(answer, _OBJECT)
 
 
 def _is_list(answer: Obj) -> bool:
-    if "items" not in answer or not isinstance(answer.get("metadata"), dict):
-        return False
-    items = answer["items"] or []
-    return isinstance(items, list) and all(map(_is_object, items))
-
-
-def _is_object(value: Any) -> bool:
-    return isinstance(value, dict) and _all_have([value.get("metadata")], "name")
-
-
-def _all_have(values: Any, *keys: str) -> bool:
-    """Whether `values` is a list of mappings, each of which has text under these keys."""
-    if not isinstance(values, list) or not all(isinstance(value, dict) for value in values):
-        return False
-    return all(isinstance(value.get(key), str) for value in values for key in keys)
+    return "items" in answer and has_shape(answer, _LIST)

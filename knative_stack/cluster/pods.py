@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Self
 
+from knative_stack.knative.catalog import all_parts
 from knative_stack.kube.objects import Obj, ObjectRef, condition, labels
 from knative_stack.kube.paths import get
 from knative_stack.kube.scheduling import Amounts, pod_requests, selects
-from knative_stack.parts import all_namespaces
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +37,7 @@ class Pod:
             pod_requests(pod["spec"]),
             "deletionTimestamp" in metadata,
             scheduled.get("message", "") if scheduled.get("status") == "False" else "",
-            pod if metadata["namespace"] in all_namespaces() else None,
+            pod if any(metadata["namespace"] == part.landmark.namespace for part in all_parts()) else None,
             tuple(v["persistentVolumeClaim"]["claimName"] for v in volumes if "persistentVolumeClaim" in v),
         )
 

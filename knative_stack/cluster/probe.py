@@ -4,22 +4,21 @@ The request carries the headers of Knative's own network probe. The activator or
 wakes no pod and runs no user code.
 """
 
-import json
-from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from http import HTTPStatus
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from knative_stack.cluster.client import CONNECTIONS, ApiError, Client, Response, UnreachableError
+from knative_stack.cluster.client import ApiError, Client, Response, UnreachableError, json_object
+from knative_stack.cluster.connection import CONNECTIONS
+from knative_stack.cluster.snapshot import read_many
 from knative_stack.errors import printable
-from knative_stack.kube.knative import SERVICE_API_VERSION
-from knative_stack.kube.objects import KNATIVE_SERVICE, Obj, ObjectRef
+from knative_stack.knative.model import Entrances
+from knative_stack.knative.serving.names import DOMAIN_MAPPING, KNATIVE_SERVICE, SERVICE_API_VERSION
+from knative_stack.kube.objects import Obj, ObjectRef, Objects
 from knative_stack.kube.paths import get
-from knative_stack.kube.status import DOMAIN_MAPPING
-from knative_stack.parts.kourier import GATEWAY_SERVICE, INTERNAL_GATEWAY_SERVICE
 
 _HASH = "K-Network-Hash"
 _PROBE_HEADERS = {"K-Network-Probe": "probe", _HASH: "override"}
@@ -30,13 +29,6 @@ _UNKNOWN_HOST = "knative-stack-probe.invalid"
 _NOT_SENT = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN, HTTPStatus.TOO_MANY_REQUESTS)
 
 
-class Declared(Protocol):
-    """What the probe needs of a stack's desired state."""
-
-    @property
-    def objects(self) -> Mapping[ObjectRef, Obj]: ...
-
-
 @dataclass(frozen=True)
 class ProbeResult:
     # The hosts that the gateway routes.
@@ -45,25 +37,28 @@ class ProbeResult:
     failures: list[str]
 
 
-class _Target(NamedTuple):
+class _Host(NamedTuple):
     # The Knative Service or DomainMapping that has the host.
     owner: ObjectRef
     gateway: ObjectRef
     host: str
+    is_public: bool = True
 
 
 class _NoAnswerError(Exception):
     """The API server got no answer from the gateway."""
 
 
-def probe(client: Client, desired: Declared) -> ProbeResult:
+def probe(client: Client, declared: Objects, entrances: Entrances) -> ProbeResult:
     """Ask whether the gateway answers at all, and then for every host of the declared Services and domains."""
-    silent = [_gateway_failure(client, gateway) for gateway in (GATEWAY_SERVICE, INTERNAL_GATEWAY_SERVICE)]
+    silent = [_gateway_failure(client, gateway) for gateway in entrances]
     if any(silent):
         return ProbeResult([], [failure for failure in silent if failure])
     targets, failures = [], []
-    for ref, live in _declared_routes(client, desired).items():
-        found = _targets(ref, live)
+    routes = {ref: obj["apiVersion"] for ref, obj in declared.items() if _is_answered_by_knative(ref, obj)}
+    live = read_many(client, routes)
+    for ref in routes:
+        found = _targets(ref, live.get(ref), entrances)
         targets += found
         if not found:
             failures.append(f"{ref} has no address to probe yet.")
@@ -77,15 +72,6 @@ def probe(client: Client, desired: Declared) -> ProbeResult:
     return ProbeResult(routed, failures)
 
 
-def _declared_routes(client: Client, desired: Declared) -> dict[ObjectRef, Obj | None]:
-    """The live state of each declared Knative Service and DomainMapping."""
-    wanted = {ref: obj for ref, obj in desired.objects.items() if _is_answered_by_knative(ref, obj)}
-    live: dict[ObjectRef, Obj] = {}
-    for version, kind in {(obj["apiVersion"], ref.kind) for ref, obj in wanted.items()}:
-        live |= {ObjectRef.of(obj): obj for obj in client.each(version, kind)}
-    return {ref: live.get(ref) for ref in wanted}
-
-
 def _is_answered_by_knative(ref: ObjectRef, obj: Obj) -> bool:
     """A DomainMapping can also lead to a plain Kubernetes Service, whose own code would be sent the probe."""
     if ref.type == DOMAIN_MAPPING:
@@ -93,17 +79,17 @@ def _is_answered_by_knative(ref: ObjectRef, obj: Obj) -> bool:
     return ref.type == KNATIVE_SERVICE
 
 
-def _targets(ref: ObjectRef, live: Obj | None) -> list[_Target]:
+def _targets(ref: ObjectRef, live: Obj | None, entrances: Entrances) -> list[_Host]:
     """A Service has a cluster-local host, and a public one too unless it is cluster-local. A domain is public."""
     host = urlsplit(get(live, ("status", "url")) or "").hostname
     if not host:
         return []
     if ref.type == DOMAIN_MAPPING:
-        return [_Target(ref, GATEWAY_SERVICE, host)]
+        return [_Host(ref, entrances.public, host)]
     local_host = urlsplit(get(live, ("status", "address", "url")) or "").hostname
-    targets = [_Target(ref, GATEWAY_SERVICE, host)] if host != local_host else []
+    targets = [_Host(ref, entrances.public, host)] if host != local_host else []
     if local_host:
-        targets.append(_Target(ref, INTERNAL_GATEWAY_SERVICE, local_host))
+        targets.append(_Host(ref, entrances.local, local_host, is_public=False))
     return targets
 
 
@@ -115,7 +101,7 @@ def _gateway_failure(client: Client, gateway: ObjectRef) -> str | None:
     return None
 
 
-def _host_failure(client: Client, target: _Target) -> str | None:
+def _host_failure(client: Client, target: _Host) -> str | None:
     """The end of a sentence about what went wrong, or None if the host is routed."""
     try:
         response = _send(client, target.gateway, target.host)
@@ -125,7 +111,7 @@ def _host_failure(client: Client, target: _Target) -> str | None:
         return None
     # A redirect to HTTPS shows that the gateway has the route. The Service's cluster-local host, which is never
     # redirected, shows the rest of the way.
-    if response.status == HTTPStatus.MOVED_PERMANENTLY and target.gateway == GATEWAY_SERVICE:
+    if response.status == HTTPStatus.MOVED_PERMANENTLY and target.is_public:
         return None
     if response.status == HTTPStatus.NOT_FOUND:
         return (
@@ -145,22 +131,12 @@ def _send(client: Client, gateway: ObjectRef, host: str) -> Response:
     except UnreachableError:
         client.request("GET", "/version")  # This raises if it is the API server that is out of reach.
         raise _NoAnswerError(f"nothing came back in {_SECONDS} seconds. Can the API server reach pods?") from None
-    message = _api_server_message(response)
-    if message is None:
+    # The API server answers for itself with a Status object.
+    if (answer := json_object(response.body)).get("kind") != "Status":
         return response
+    message = printable(str(answer.get("message", response.status)))
     if response.status in _NOT_SENT:
         advice = "\n  Grant `get` on services/proxy, as docs/read-only-role.yaml does."
         forbidden = response.status == HTTPStatus.FORBIDDEN
         raise ApiError(response.status, f"The probe was not sent: {message}{advice if forbidden else ''}")
     raise _NoAnswerError(message)
-
-
-def _api_server_message(response: Response) -> str | None:
-    """The message if the API server answered for itself, which it does with a Status object. Otherwise None."""
-    try:
-        answer = json.loads(response.body)
-    except ValueError:
-        return None
-    if isinstance(answer, dict) and answer.get("kind") == "Status":
-        return printable(str(answer.get("message", response.status)))
-    return None

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
 from knative_stack.config.approval import ApprovalConfig
-from knative_stack.config.containers import Resources
+from knative_stack.config.containers import Quantities
 from knative_stack.config.manifests import Manifests
 from knative_stack.config.placement import ClusterPlacement
 from knative_stack.config.routing import Domains, TlsConfig
@@ -15,6 +15,7 @@ from knative_stack.config.services import ServiceConfig, ServiceKey
 from knative_stack.config.values import (
     REPOSITORY,
     Annotations,
+    AnyCase,
     DataKey,
     Image,
     Model,
@@ -26,11 +27,12 @@ from knative_stack.config.values import (
     Whole,
     listed,
     matching,
-    one_of,
 )
 from knative_stack.config.workloads import WorkloadConfig
 from knative_stack.errors import choose_from
-from knative_stack.parts import addon_names
+from knative_stack.knative.catalog import PRODUCTS, addon_names
+from knative_stack.knative.ingress import ingress_among
+from knative_stack.knative.model import Product
 
 
 def with_v(text: str) -> str:
@@ -61,10 +63,14 @@ def _address(text: str) -> str:
 
 Version = Annotated[Text, matching(r"v?\d+\.\d+\.\d+", "an exact version such as v1.22.0", 20), AfterValidator(with_v)]
 Addon = Annotated[str, AfterValidator(_addon), WithJsonSchema({"enum": addon_names()})]
-Target = Annotated[str, matching(r"\w+(/[^/\s]+){1,2}", "Kind/namespace/name, or Kind/name without a namespace", 400)]
-Removal = Annotated[Literal["delete", "keep"], one_of("delete", "keep")]
+Target = Annotated[
+    str, matching(r"\w[-.\w]*(/[^/\s]+){1,2}", "Kind/namespace/name, or Kind/name without a namespace", 400)
+]
+RemovalWish = Annotated[Literal["delete", "keep"], AnyCase]
 NodePort = Annotated[Whole, Field(ge=1, le=65535)]
 SettingText = Annotated[Text, BeforeValidator(_setting)]
+Workloads = Annotated[dict[str, WorkloadConfig], Sorted]
+ConfigMaps = Annotated[dict[str, Annotated[dict[DataKey, SettingText], Sorted]], Sorted]
 
 
 class ClusterConfig(Model):
@@ -80,10 +86,7 @@ class NodePorts(Model):
 
 
 class GatewayConfig(Model):
-    service_type: (
-        Annotated[Literal["ClusterIP", "NodePort", "LoadBalancer"], one_of("ClusterIP", "NodePort", "LoadBalancer")]
-        | None
-    ) = None
+    service_type: Annotated[Literal["ClusterIP", "NodePort", "LoadBalancer"], AnyCase] | None = None
     """`ClusterIP`, `NodePort` or `LoadBalancer`, which is upstream's."""
     image: PinnedImage | None = None
     """Envoy's image, with a digest."""
@@ -132,21 +135,30 @@ class RegistryConfig(Model):
 
 class Patch(Model):
     target: Target
-    """The object, as `Kind/namespace/name`."""
+    """The object, as `Kind/namespace/name`, or as `Kind.group/namespace/name` where two kinds share a name."""
     patch: dict[str, Any]
     """A strategic merge patch."""
 
 
 class Discard(Model):
     target: Target
-    """The object, as `Kind/namespace/name`."""
+    """The object, as `Kind/namespace/name`, or as `Kind.group/namespace/name` where two kinds share a name."""
     path: Annotated[str, Field(min_length=1)]
     """The field as the gate names it, or a field around it."""
 
 
 class CapacityConfig(Model):
-    reserve: Resources = {}
+    reserve: Quantities = {}
     """A pod of this size must still fit on some node."""
+
+
+class ProductConfig(Model):
+    """The section of a product other than Serving. Its keys mean what they do at the top level."""
+
+    version: Version
+    addons: Annotated[list[str], BeforeValidator(listed)] = []
+    workloads: Workloads = {}
+    config_maps: ConfigMaps = {}
 
 
 class StackConfig(Model):
@@ -158,13 +170,13 @@ class StackConfig(Model):
     """Further parts of the release: `hpa`, the HPA autoscaler, and `storageMigration`, a Job for each version."""
     kubernetes_min_version: Version | None = None
     """Run on a Kubernetes older than the release supports, down to this version."""
-    ingress: Annotated[Literal["kourier"], one_of("kourier")] | None = None
+    ingress: Annotated[Literal["kourier"], AnyCase] | None = None
     """The ingress. Unset, it is Kourier too, but the gate then refuses to take the routes from another."""
     gateway: GatewayConfig = Field(default_factory=GatewayConfig.model_construct)
     """Kourier's Envoy and its Service."""
-    workloads: Annotated[dict[str, WorkloadConfig], Sorted] = {}
+    workloads: Workloads = {}
     """By Deployment name; `default` is for all of them."""
-    config_maps: Annotated[dict[str, Annotated[dict[DataKey, SettingText], Sorted]], Sorted] = {}
+    config_maps: ConfigMaps = {}
     """Keys by ConfigMap name, judged as the release's own parsers judge them."""
     restart_on_change: bool = False
     """Whether `up` restarts a Deployment when a setting that it reads only at start changes."""
@@ -186,7 +198,7 @@ class StackConfig(Model):
     """Any other field of any object."""
     discard: list[Discard] = []
     """Hand edits that may be lost."""
-    removals: Annotated[dict[Target, Removal], Sorted] = {}
+    removals: Annotated[dict[Target, RemovalWish], Sorted] = {}
     """For an object that leaves the config or is replaced: `delete`, though its data is lost, or `keep` it running."""
     uninstall: bool = False
     """Whether `up` removes Knative, and all else that the stack has on the cluster."""
@@ -194,3 +206,13 @@ class StackConfig(Model):
     """Who signs changes."""
     capacity: CapacityConfig = Field(default_factory=CapacityConfig.model_construct)
     """Room that must stay free."""
+
+    @property
+    def options(self) -> list[str]:
+        """The names that select Serving's parts."""
+        return [*self.addons, ingress_among([self.ingress]).name]
+
+    @property
+    def products(self) -> dict[Product, ProductConfig]:
+        """The section of each product besides Serving that the stack has."""
+        return {product: section for product in PRODUCTS if (section := getattr(self, product.name, None))}

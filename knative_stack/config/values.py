@@ -10,6 +10,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    GetPydanticSchema,
     ValidationError,
     WithJsonSchema,
     model_validator,
@@ -19,7 +20,7 @@ from pydantic_core import InitErrorDetails, PydanticCustomError
 
 from knative_stack.errors import choose_from, found
 from knative_stack.kube import quantity
-from knative_stack.kube.objects import Obj
+from knative_stack.kube.objects import DNS_NAME, Obj
 
 
 class Model(BaseModel):
@@ -181,13 +182,13 @@ def sorted_by_key(mapping: dict[str, Any]) -> dict[str, Any]:
     return dict(sorted(mapping.items()))
 
 
-DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
-DNS_NAME = rf"{DNS_LABEL}(\.{DNS_LABEL})*"
 LABEL_VALUE = r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?"
 DIGEST = r"@sha256:[0-9a-f]{64}"
 REPOSITORY = r"[A-Za-z0-9][-\w.]*(:\d+)?(/[a-z0-9][-a-z0-9_.]*)*"
 _IMAGE = rf"{REPOSITORY}(:\w[-\w.]*)?"
 
+# For a `Literal`: its choices may be written in any case.
+AnyCase = GetPydanticSchema(lambda literal, handler: handler(Annotated[literal, one_of(*get_args(literal))]))
 Sorted = AfterValidator(sorted_by_key)
 Text = Annotated[str, BeforeValidator(as_text), WithJsonSchema({"type": ["string", "number", "boolean", "null"]})]
 Whole = Annotated[int, BeforeValidator(_no_boolean)]

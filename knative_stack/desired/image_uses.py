@@ -5,25 +5,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from knative_stack.config.load import Stack
-from knative_stack.desired.manifest_files import Document, read_documents
+from knative_stack.desired.manifest_files import Manifest, read_documents
 from knative_stack.errors import ConfigError, Key, Problem
-from knative_stack.kube.objects import KNATIVE_SERVICE
+from knative_stack.knative.serving.names import KNATIVE_SERVICE
+from knative_stack.knative.serving.traffic import REVISION_NAME
 from knative_stack.kube.paths import get
-from knative_stack.kube.traffic import REVISION_NAME
-
-
-class ImageName(NamedTuple):
-    repository: str
-    tag: str
-    digest: str
-
-    @classmethod
-    def of(cls, image: str) -> "ImageName":
-        name, _, digest = image.partition("@")
-        # A colon before the last slash is that of the registry's port.
-        path, slash, last = name.rpartition("/")
-        last, _, tag = last.partition(":")
-        return cls(path + slash + last, tag, digest)
+from knative_stack.plain import walk
 
 
 class Place(NamedTuple):
@@ -54,7 +41,7 @@ def image_uses(stack: Stack) -> list[ImageUse]:
     documents = list(read_documents(stack.config.manifests, stack.folder))
     if problems := [*stack.problems, *(item for item in documents if isinstance(item, Problem))]:
         raise ConfigError(stack.locate(problems))
-    return [*_in_config(stack), *(use for item in documents if isinstance(item, Document) for use in _in_object(item))]
+    return [*_in_config(stack), *(use for item in documents if isinstance(item, Manifest) for use in _in_object(item))]
 
 
 def _in_config(stack: Stack) -> Iterator[ImageUse]:
@@ -82,7 +69,7 @@ def _in_config(stack: Stack) -> Iterator[ImageUse]:
         yield ImageUse(config.gateway.image, "gateway.image", place("gateway", "image"))
 
 
-def _in_object(document: Document) -> Iterator[ImageUse]:
+def _in_object(document: Manifest) -> Iterator[ImageUse]:
     obj, source = document.value, document.source
     kind, name = get(obj, ("kind",)), get(obj, ("metadata", "name"))
 
@@ -99,11 +86,7 @@ def _in_object(document: Document) -> Iterator[ImageUse]:
 
 def _container_images(value: Any, key: Key) -> Iterator[tuple[Key, str]]:
     """Yield the image of each container at any depth, in any kind, which is also how kustomize finds them."""
-    if isinstance(value, list):
-        for index, item in enumerate(value):
-            if key[-1:] in (("containers",), ("initContainers",)) and isinstance(get(item, ("image",)), str):
-                yield (*key, index, "image"), item["image"]
-            yield from _container_images(item, (*key, index))
-    elif isinstance(value, dict):
-        for name, item in value.items():
-            yield from _container_images(item, (*key, name))
+    for at, item in walk(value, key):
+        is_container = at[-2:-1] in (("containers",), ("initContainers",)) and isinstance(at[-1], int)
+        if is_container and isinstance(get(item, ("image",)), str):
+            yield (*at, "image"), item["image"]

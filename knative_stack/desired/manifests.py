@@ -7,22 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from knative_stack.config.manifests import ManifestEntry
+from knative_stack.desired.exports import as_declared
 from knative_stack.desired.foreign_files import ENCRYPTED
-from knative_stack.desired.manifest_files import Document, read_documents
-from knative_stack.desired.service_manifests import service_from_manifest
-from knative_stack.desired.shapes import shape_mistakes
+from knative_stack.desired.manifest_files import Manifest, read_documents
+from knative_stack.desired.service_manifests import as_knative_stores
 from knative_stack.errors import Key, Problem, StackError, choose_from, dotted, found
-from knative_stack.kube.bookkeeping import INVENTORY, PREFIXES, RECEIPT
-from knative_stack.kube.exports import as_declared
-from knative_stack.kube.objects import (
-    CONFIG_MAP,
-    KNATIVE_SERVICE,
-    SECRET,
-    Obj,
-    ObjectRef,
-    top_level_fields,
-    whole_numbers,
-)
+from knative_stack.kinds import shape_mistakes, top_level_fields
+from knative_stack.knative.serving.names import INVENTORY, KNATIVE_SERVICE, RECEIPT
+from knative_stack.kube.bookkeeping import PREFIXES
+from knative_stack.kube.objects import CONFIG_MAP, SECRET, Obj, ObjectRef, whole_numbers
 from knative_stack.kube.paths import Path as FieldPath
 from knative_stack.kube.paths import get, show
 from knative_stack.kube.quantity import canonical_quantities
@@ -55,8 +48,8 @@ def read_manifests(
             yield item.problem(mistake)
         else:
             documents.append(item)
-    scopes = known_scopes([*upstream, *(document.value for document in documents)])
-    firsts: dict[ObjectRef, Document] = {}
+    scopes = {KNATIVE_SERVICE: True} | known_scopes([*upstream, *(document.value for document in documents)])
+    firsts: dict[ObjectRef, Manifest] = {}
     for document in documents:
         value, kind = document.value, ObjectRef.of(document.value).type
         namespaced = scopes[kind] if kind in scopes else scope_of((value["apiVersion"], value["kind"]))
@@ -87,7 +80,7 @@ def _as_stored(document: Obj, config_defaults: Mapping[str, str]) -> Obj:
     if has_data:
         return _with_canonical_base64(ref, obj)
     obj = canonical_quantities(ref, obj)
-    return service_from_manifest(obj, config_defaults) if ref.type == KNATIVE_SERVICE else obj
+    return as_knative_stores(obj, config_defaults) if ref.type == KNATIVE_SERVICE else obj
 
 
 def _identity_mistake(document: Any) -> str | None:

@@ -1,12 +1,23 @@
-"""The entries of `services`, as Knative Services."""
+"""The entries of `services` and `domains`, as objects."""
 
 from collections.abc import Iterator
 
+from knative_stack.config import StackConfig
+from knative_stack.config.routing import DomainConfig
 from knative_stack.config.services import ServiceConfig, TrafficTarget
-from knative_stack.errors import Problem
-from knative_stack.kube.knative import MAX_SCALE, MIN_SCALE, SERVICE_API_VERSION, USER_CONTAINER, VISIBILITY_LABEL
+from knative_stack.desired.service_manifests import as_knative_stores
+from knative_stack.errors import Key, Problem, StackError
+from knative_stack.knative.serving.names import (
+    DOMAIN_CLAIM_API_VERSION,
+    DOMAIN_MAPPING_API_VERSION,
+    MAX_SCALE,
+    MIN_SCALE,
+    SERVICE_API_VERSION,
+    USER_CONTAINER,
+    VISIBILITY_LABEL,
+)
+from knative_stack.knative.serving.traffic import LATEST
 from knative_stack.kube.objects import Obj, without_empty
-from knative_stack.kube.traffic import LATEST
 from knative_stack.transforms.placement import pod_fields
 
 # Knative refuses or ignores these anywhere else.
@@ -20,7 +31,7 @@ SERVICE_ONLY = ("networking.knative.dev/", "serving.knative.dev/rollout-duration
 
 
 def service_object(key: str, service: ServiceConfig) -> Obj:
-    """The Service of the entry `namespace/name`. The same Service in a manifest becomes the same object."""
+    """The Service of the entry `namespace/name`."""
     namespace, _, name = key.partition("/")
     container = {
         "name": USER_CONTAINER,
@@ -63,17 +74,21 @@ def service_object(key: str, service: ServiceConfig) -> Obj:
     }
 
 
-def service_problems(key: str, service: ServiceConfig) -> Iterator[Problem]:
-    """The entry's mistakes that its model cannot see."""
-    name = key.partition("/")[2]
-    if service.revision and not service.revision.startswith(f"{name}-"):
-        yield Problem(
-            ("services", key, "revision"), f"found {service.revision}, expected a name that starts with {name}-"
-        )
-    for annotation in _scale(service).keys() & service.annotations.keys():
-        yield Problem(
-            ("services", key, "annotations", annotation), "repeats minScale or maxScale. Keep one of the two."
-        )
+def service_entries(services: dict[str, ServiceConfig]) -> Iterator[tuple[Key, Obj] | Problem]:
+    """Each entry's Service, judged and completed as one from a manifest is."""
+    for key, service in services.items():
+        for annotation in _scale(service).keys() & service.annotations.keys():
+            message = "repeats minScale or maxScale. Keep one of the two."
+            yield Problem(("services", key, "annotations", annotation), message)
+        try:
+            yield ("services", key), as_knative_stores(service_object(key, service), {})
+        except StackError as error:
+            yield Problem(("services", key), str(error))
+
+
+def _target(target: TrafficTarget) -> Obj:
+    revision = None if target.revision == LATEST else target.revision
+    return without_empty({"revisionName": revision, "percent": target.percent, "tag": target.tag})
 
 
 def _scale(service: ServiceConfig) -> dict[str, str]:
@@ -86,9 +101,30 @@ def _without_prefixes(values: dict[str, str], prefixes: tuple[str, ...]) -> dict
     return {key: value for key, value in values.items() if not key.startswith(prefixes)}
 
 
-def _target(target: TrafficTarget) -> Obj:
-    is_latest = target.revision == LATEST
-    revision = None if is_latest else target.revision
-    return without_empty(
-        {"latestRevision": is_latest, "revisionName": revision, "percent": target.percent, "tag": target.tag}
-    )
+def domain_objects(config: StackConfig) -> Iterator[tuple[Key, Obj] | Problem]:
+    """For each domain, the claim that gives it to a namespace, and the mapping that routes it to the Service."""
+    for domain, entry in config.domains.items():
+        yield ("domains", domain), _claim(domain, entry)
+        yield ("domains", domain), _mapping(domain, entry)
+
+
+def _claim(domain: str, entry: DomainConfig) -> Obj:
+    return {
+        "apiVersion": DOMAIN_CLAIM_API_VERSION,
+        "kind": "ClusterDomainClaim",
+        "metadata": {"name": domain},
+        "spec": {"namespace": entry.service.partition("/")[0]},
+    }
+
+
+def _mapping(domain: str, entry: DomainConfig) -> Obj:
+    namespace, _, name = entry.service.partition("/")
+    spec: Obj = {"ref": {"apiVersion": SERVICE_API_VERSION, "kind": "Service", "name": name, "namespace": namespace}}
+    if entry.tls_secret:
+        spec["tls"] = {"secretName": entry.tls_secret}
+    return {
+        "apiVersion": DOMAIN_MAPPING_API_VERSION,
+        "kind": "DomainMapping",
+        "metadata": {"name": domain, "namespace": namespace},
+        "spec": spec,
+    }

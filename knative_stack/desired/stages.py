@@ -1,54 +1,51 @@
 """The order in which objects are applied."""
 
-from enum import IntEnum
+from enum import IntEnum, auto
 
-from knative_stack.kube.objects import (
-    CRD,
-    DEPLOYMENT,
-    HPA,
-    KNATIVE_SERVICE,
-    NAMESPACE,
-    WEBHOOK_KINDS,
-    ObjectRef,
-)
-from knative_stack.kube.status import JOB
+from knative_stack.kinds import kind_of
+from knative_stack.knative.serving.names import KNATIVE_SERVICE
+from knative_stack.kube.objects import CRD, DEPLOYMENT, HPA, JOB, NAMESPACE, WEBHOOK_KINDS, ObjectRef
 from knative_stack.releases import Release
 
 
 class Stage(IntEnum):
-    """The number and the name are those of a file that `render --out` writes, so neither can change."""
+    """In the order in which they run. `stage_of` goes by the config alone, and only the planner uses the rest."""
 
-    CRDS = 1
-    NAMESPACES = 2
+    CRDS = auto()
+    NAMESPACES = auto()
+    # Before any object that it lists can exist.
+    INVENTORY = auto()
     # Accounts, roles, Services and whatever else a workload needs before it starts.
-    FOUNDATION = 3
+    FOUNDATION = auto()
     # What a webhook of the release has a say in, and what its pods read when they start.
-    SETTINGS = 4
-    WORKLOADS = 5
+    SETTINGS = auto()
+    WORKLOADS = auto()
     # These fail closed, so they come after the webhook's Deployment.
-    WEBHOOKS = 6
+    WEBHOOKS = auto()
+    # While their webhook is down, settings cannot be written until the workloads have mended it.
+    SETTINGS_AFTER_REPAIR = auto()
     # What the config adds, but for foundations and Knative Services.
-    EXTRAS = 7
-    SERVICES = 8
+    EXTRAS = auto()
+    # Extra objects that a webhook of the release judges, such as DomainMappings.
+    JUDGED_EXTRAS = auto()
+    SERVICES = auto()
+    # A feature flag can be turned off only after the Services that used it have been updated.
+    FLAGS_AFTER_SERVICES = auto()
     # The release's Jobs. They need every rollout to be over, and the webhooks to answer.
-    JOBS = 9
+    JOBS = auto()
+
+    @property
+    def needs_rollouts(self) -> bool:
+        """Whether the Deployments of the earlier stages must have rolled out first."""
+        return self > Stage.WEBHOOKS
+
+    @property
+    def needs_webhooks(self) -> bool:
+        """Whether the release's webhooks must be answering first."""
+        return self.needs_rollouts and self != Stage.EXTRAS
 
 
 _STAGE_OF_TYPE = {CRD: Stage.CRDS, NAMESPACE: Stage.NAMESPACES, KNATIVE_SERVICE: Stage.SERVICES}
-
-# What a workload may need before it can start, whether upstream has it or the config adds it.
-_FOUNDATION_KINDS = {
-    "ClusterRole",
-    "ClusterRoleBinding",
-    "ConfigMap",
-    "PriorityClass",
-    "Role",
-    "RoleBinding",
-    "RuntimeClass",
-    "Secret",
-    "Service",
-    "ServiceAccount",
-}
 
 
 def stage_of(ref: ObjectRef, release: Release) -> Stage:
@@ -56,10 +53,10 @@ def stage_of(ref: ObjectRef, release: Release) -> Stage:
     if ref.type in _STAGE_OF_TYPE:
         return _STAGE_OF_TYPE[ref.type]
     if ref not in release.objects:
-        return Stage.FOUNDATION if ref.kind in _FOUNDATION_KINDS else Stage.EXTRAS
+        return Stage.FOUNDATION if kind_of(ref).is_foundation else Stage.EXTRAS
     if ref.type in (DEPLOYMENT, HPA):
         return Stage.WORKLOADS
-    if ref.kind in WEBHOOK_KINDS:
+    if ref.type in WEBHOOK_KINDS:
         return Stage.WEBHOOKS
     if ref.type == JOB:
         return Stage.JOBS

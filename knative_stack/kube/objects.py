@@ -4,12 +4,18 @@ import hashlib
 import json
 import re
 import shlex
+from collections import Counter
+from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
 
 import yaml
 
+from knative_stack.plain import mapped
+
 Obj = dict[str, Any]
 
+DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+DNS_NAME = rf"{DNS_LABEL}(\.{DNS_LABEL})*"
 _BUILT_IN = (
     "admissionregistration apiextensions apiregistration certificates coordination discovery flowcontrol.apiserver "
     "networking node rbac.authorization resource scheduling storage"
@@ -47,6 +53,11 @@ class ObjectRef(NamedTuple):
         """Of a kind that Kubernetes itself defines."""
         return "." not in self.group or self.group in _BUILT_IN_GROUPS
 
+    @property
+    def qualified(self) -> str:
+        """The label with the kind's group, as kubectl writes it: `Service.serving.knative.dev/shop/web`."""
+        return f"{self.kind}.{self.group}/{self.key}" if self.group else str(self)
+
     def kubectl(self, verb: str, context: str) -> str:
         """The start of a kubectl command on this object, quoted for a shell."""
         resource = f"{self.kind.lower()}.{self.group}".removesuffix(".")
@@ -57,60 +68,35 @@ class ObjectRef(NamedTuple):
         return f"{self.kind}/{self.key}"
 
 
+Objects = dict[ObjectRef, Obj]
 # Objects by their identity, each with its API version.
 Listing = dict[ObjectRef, str]
 
 CLAIM = ("", "PersistentVolumeClaim")
 CONFIG_MAP = ("", "ConfigMap")
 CRD = ("apiextensions.k8s.io", "CustomResourceDefinition")
+DAEMON_SET = ("apps", "DaemonSet")
 DEPLOYMENT = ("apps", "Deployment")
 HPA = ("autoscaling", "HorizontalPodAutoscaler")
+JOB = ("batch", "Job")
 NAMESPACE = ("", "Namespace")
 PDB = ("policy", "PodDisruptionBudget")
+POD = ("", "Pod")
+PRIORITY_CLASS = ("scheduling.k8s.io", "PriorityClass")
+RUNTIME_CLASS = ("node.k8s.io", "RuntimeClass")
 SECRET = ("", "Secret")
 SERVICE = ("", "Service")
+SERVICE_ACCOUNT = ("", "ServiceAccount")
+STATEFUL_SET = ("apps", "StatefulSet")
 VOLUME = ("", "PersistentVolume")
-KNATIVE_SERVICE = ("serving.knative.dev", "Service")
-WEBHOOK_KINDS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
+WEBHOOK_KINDS = [("admissionregistration.k8s.io", f"{each}WebhookConfiguration") for each in ("Mutating", "Validating")]
 
 
-_IDENTITY = {"apiVersion", "kind", "metadata"}
-# Kubernetes' common kinds that have fields other than a spec.
-_TOP_LEVEL = {
-    "ClusterRole": "aggregationRule rules",
-    "ClusterRoleBinding": "roleRef subjects",
-    "ConfigMap": "binaryData data immutable",
-    "EndpointSlice": "addressType endpoints ports",
-    "Endpoints": "subsets",
-    "PriorityClass": "description globalDefault preemptionPolicy value",
-    "Role": "rules",
-    "RoleBinding": "roleRef subjects",
-    "RuntimeClass": "handler overhead scheduling",
-    "Secret": "data immutable type",
-    "ServiceAccount": "automountServiceAccountToken imagePullSecrets secrets",
-    "StorageClass": (
-        "allowVolumeExpansion allowedTopologies mountOptions parameters provisioner reclaimPolicy volumeBindingMode"
-    ),
-    **dict.fromkeys(WEBHOOK_KINDS, "webhooks"),
-}
-
-
-def top_level_fields(obj: Obj) -> set[str]:
-    """The top-level fields that the object may have. Where only the cluster's schema can tell, those that it has."""
-    return _IDENTITY | (_built_in_fields(obj) or {"spec", *obj})
-
-
-def has_fields_of_its_own(obj: Obj) -> bool:
-    """Whether it has a top-level field that is neither a spec nor one of a common built-in kind."""
-    return not obj.keys() <= _IDENTITY | (_built_in_fields(obj) or {"spec"})
-
-
-def _built_in_fields(obj: Obj) -> set[str]:
-    ref = ObjectRef.of(obj)
-    if ref.is_custom or ref.group.endswith(".knative.dev"):
-        return {"spec"} if ref.type == KNATIVE_SERVICE else set()
-    # A kind of Kubernetes' that has a spec has nothing beside it.
-    return set(_TOP_LEVEL.get(ref.kind, "spec" if "spec" in obj else "").split())
+def targets_of(refs: Iterable[ObjectRef]) -> dict[ObjectRef, str]:
+    """What reports and the config call each object: `Kind/namespace/name`, with the group if two would share that."""
+    short = {ref: str(ref) for ref in refs}
+    uses = Counter(short.values())
+    return {ref: text if uses[text] == 1 else ref.qualified for ref, text in short.items()}
 
 
 def labels(obj: Obj) -> dict[str, str]:
@@ -132,11 +118,7 @@ def without_empty(mapping: Obj) -> Obj:
 
 def whole_numbers(value: Any) -> Any:
     """A copy in which whole floats are integers. Pulumi carries every number as a float."""
-    if isinstance(value, dict):
-        return {key: whole_numbers(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [whole_numbers(item) for item in value]
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+    return mapped(value, lambda item: int(item) if isinstance(item, float) and item.is_integer() else item)
 
 
 def canonical_json(value: Any) -> bytes:
@@ -168,3 +150,17 @@ def to_yaml(value: Any, *, inline: bool = False) -> str:
     return yaml.dump(
         value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1_000_000, default_flow_style=inline
     )
+
+
+class ImageName(NamedTuple):
+    repository: str
+    tag: str
+    digest: str
+
+    @classmethod
+    def of(cls, image: str) -> "ImageName":
+        name, _, digest = image.partition("@")
+        # A colon before the last slash is that of the registry's port.
+        path, slash, last = name.rpartition("/")
+        last, _, tag = last.partition(":")
+        return cls(path + slash + last, tag, digest)

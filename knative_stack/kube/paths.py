@@ -3,10 +3,10 @@
 import copy
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from knative_stack.kube.objects import Obj, canonical_json
+from knative_stack.kube.objects import Obj, ObjectRef, canonical_json
 
 
 class Item(NamedTuple):
@@ -17,6 +17,15 @@ class Item(NamedTuple):
 
 
 Path = tuple[str | Item, ...]
+
+
+class Location(NamedTuple):
+    """A field of an object. The empty path stands for the whole object."""
+
+    ref: ObjectRef
+    path: Path
+
+
 # The names of a list's items, before and after.
 Orders = tuple[list[str | int], list[str | int]]
 
@@ -214,3 +223,8 @@ def differences(old: Any, new: Any, path: Path = ()) -> Iterator[tuple[Path, Ord
     orders = [item.value for item in before if item in after], [item.value for item in after if item in before]
     if orders[0] != orders[1]:
         yield path, orders
+
+
+def changes_template(paths: Iterable[Path]) -> bool:
+    """Whether any of the paths is in a pod template, so that changing it replaces the pods."""
+    return any(within(path, ("spec", "template")) for path in paths)

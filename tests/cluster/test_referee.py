@@ -4,8 +4,8 @@ import itertools
 
 import pytest
 
-from knative_stack.changes.ownership import claimed
 from knative_stack.kube.objects import ObjectRef
+from knative_stack.kube.ownership import claimed
 from knative_stack.kube.paths import POD_SPEC, Item, get, put
 from knative_stack.referee import Entry, Listed, Referee, StoppedError
 

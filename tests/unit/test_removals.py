@@ -6,12 +6,12 @@ import pytest
 import yaml
 
 from knative_stack.changes import Action
-from knative_stack.checks.state import StateEntry, check_state, undeclared_in_state
+from knative_stack.checks.objects.state import StateEntry, check_state, undeclared_in_state
 from knative_stack.cluster.removal import in_deletion_order
 from knative_stack.components.state import export_resources, objects_of
 from knative_stack.errors import StackError
-from knative_stack.kube.bookkeeping import INVENTORY
-from knative_stack.kube.objects import CLAIM, CRD, DEPLOYMENT, KNATIVE_SERVICE, NAMESPACE, SECRET, ObjectRef
+from knative_stack.knative.serving.names import INVENTORY, KNATIVE_SERVICE
+from knative_stack.kube.objects import CLAIM, CRD, DEPLOYMENT, NAMESPACE, SECRET, ObjectRef
 from knative_stack.kube.paths import put
 from tests.unit.cluster_model import cluster, facts, findings, pod
 
