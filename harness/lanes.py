@@ -35,7 +35,7 @@ def fetch_everything() -> None:
         if find_source(Path(scratch)).is_real:
             store = Store(Path(scratch))
             for version in store.lock.versions:
-                store.pull(version, addons=store.lock.addons(version))
+                store.pull(version, options=store.lock.options(version))
 
 
 def can_have_own_network() -> bool:

@@ -19,6 +19,9 @@ from knative_stack.config.load import stack_file_text
 from knative_stack.kube.objects import Obj
 from knative_stack.sandbox.plane import CONTEXT, Sandbox
 
+# No command takes this long, unless it hangs.
+_LONGEST_SECONDS = 900
+
 
 class CommandError(Exception):
     pass
@@ -54,7 +57,14 @@ class Project:
         if self.echo:
             print(f"\n$ {shlex.join(words)}", flush=True)
         done = subprocess.run(
-            words, cwd=self.folder, env=self.env, input=stdin, capture_output=True, text=True, check=False
+            words,
+            cwd=self.folder,
+            env=self.env,
+            input=stdin,
+            capture_output=True,
+            text=True,
+            check=False,
+            timeout=_LONGEST_SECONDS,
         )
         if done.returncode or words[0] == "pulumi":
             done.stdout += done.stderr

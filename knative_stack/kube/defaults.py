@@ -83,7 +83,7 @@ _MAY_BE_EMPTY = ("reclaimPolicy", "storageClassName", "volumeAttributesClassName
 _EMPTY_OR_MISSING = (
     *_TEXT_MAPS,
     *("conversion", "hard", "limits", "metadata", "persistentVolumeClaimRetentionPolicy", "requests", "resources"),
-    *("rollingUpdate", "spec", "strategy", "updateStrategy"),
+    *("rollingUpdate", "spec", "strategy", "updateStrategy", "default", "defaultRequest"),
 )
 # In a spec, these three are the other way round.
 _IN_A_SPEC = {"resources": False, "securityContext": True, "selector": False}

@@ -158,31 +158,21 @@ def test_replace_on_the_command_line_is_stopped(project, apps):
 @pytest.mark.parametrize(
     ("change", "more", "said"),
     [
-        (
-            {
-                "plain": config_map("plain", a="9"),
-                "new": config_map("new"),
-                "token": MANIFESTS["token"] | {"type": "a/b"},
-            },
-            "",
-            [
-                "update ConfigMap/default/plain",
-                "create ConfigMap/default/new",
-                "delete or replace Secret/default/token",
-            ],
-        ),
-        ({"plain": None}, "", ["delete ConfigMap/default/plain"]),
-        ({"plain": None}, HIDE_THE_STATE, ["delete or replace ConfigMap/default/plain"]),
+        ({"plain": config_map("plain", a="9")}, "", "update ConfigMap/default/plain"),
+        ({"new": config_map("new")}, "", "create ConfigMap/default/new"),
+        ({"token": MANIFESTS["token"] | {"type": "a/b"}}, "", "delete or replace Secret/default/token"),
+        ({"plain": None}, "", "delete ConfigMap/default/plain"),
+        ({"plain": None}, HIDE_THE_STATE, "delete or replace ConfigMap/default/plain"),
     ],
-    ids=["update, create and replace", "delete", "delete by the hook alone"],
+    ids=["update", "create", "replace", "delete", "delete by the hook alone"],
 )
 def test_with_a_differ_that_reports_nothing_up_changes_nothing(project, apps, change, more, said):
     apps.write(**change)
     before = everything(project, "cm,secret")
     with with_prelude(project, BREAK_THE_DIFFER + more):
-        output = project.pulumi(*UP, "--continue-on-error", fails=True)
+        output = project.up(fails=True)
     assert "no changes" in output
-    assert [words for words in said if f"Pulumi would {words}" not in output] == []
+    assert f"Pulumi would {said}" in output
     assert "Traceback" not in output
     after = everything(project, "cm,secret")
     # Pulumi's own deletions come after the receipt, so only the comparison with the state stops that too.

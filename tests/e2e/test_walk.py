@@ -91,7 +91,12 @@ def apply(project, config, wanted, last):
         said = done.stdout.rpartition("Diagnostics:")[2]
         refusals = re.findall(r'Refused: .*|"refused",\s+"message".*', said) if "efused" in said else []
         blamed = set(re.findall(r"field-\d+", str(refusals or said * (done is diff)))) - refused
-        assert blamed, "\n".join(re.findall(r"(?:error:|Not as reported).*(?:\n {8,}.*)*", said)) or said
+        problems = [
+            line
+            for line in said.splitlines()
+            if not re.search(r" → |   changed|written again|was not written|Note:", line)
+        ]
+        assert blamed, "\n".join(problems[:40] + problems[-60:])
         refused |= blamed
 
 
