@@ -128,7 +128,9 @@ class Enforcer:
         for ref in deleted:
             if ref.type == CRD:
                 kinds |= kind_defined_by(self._facts.live.objects[ref])
-        for group in removal.in_deletion_order(deleted, release.objects):
+        for group in removal.in_deletion_order(
+            {ref: self._facts.live.objects[ref] for ref in deleted}, release.objects
+        ):
             if any(ref.is_built_in for ref in group):
                 self._wait_for(partial(removal.dependents_obstacle, self._client, kinds, deleted))
                 kinds = {}

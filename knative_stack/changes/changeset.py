@@ -204,9 +204,11 @@ def _add_existing_object(changes: ChangeSet, comparison: Comparison, wanted: Obj
 
 def _needs_claim(deviation: Deviation, wanted: Obj) -> bool:
     """Whether the live value is to go, and leaving it out of our apply would not be enough for that."""
-    is_left_out = not get(wanted, deviation.path) and deviation.live is not None and not deviation.in_atomic_value
-    is_ours_alone = deviation.owner.ours and not deviation.owner.has_other_managers
-    return is_left_out and not is_ours_alone
+    owner, declared = deviation.owner, get(wanted, deviation.path)
+    # A list that we own is written whole. A mapping may only seem to be ours whole, because we once sent it empty.
+    is_in_a_list = owner.whole is not None and isinstance(get(wanted, owner.whole), list)
+    is_ours_alone = owner.ours_by_name and not owner.has_other_managers
+    return not declared and deviation.live is not None and not (is_in_a_list or is_ours_alone)
 
 
 def _was_given_up(ref: ObjectRef, deviation: Deviation) -> bool:

@@ -13,7 +13,7 @@ from knative_stack.kube.objects import CLAIM, HPA, VOLUME, WEBHOOK_KINDS, Listin
 from knative_stack.kube.status import NotReady
 
 
-def in_deletion_order(refs: Iterable[ObjectRef], of_release: Collection[ObjectRef]) -> Iterator[list[ObjectRef]]:
+def in_deletion_order(objects: dict[ObjectRef, Obj], of_release: Collection[ObjectRef]) -> Iterator[list[ObjectRef]]:
     """The objects in groups. Each must be gone before the next is deleted."""
 
     def turn(ref: ObjectRef) -> int:
@@ -23,9 +23,11 @@ def in_deletion_order(refs: Iterable[ObjectRef], of_release: Collection[ObjectRe
             return 1  # They fail closed once their pods are gone.
         if kind_of(ref).pod or ref.type == HPA:
             return 2
-        return {CLAIM: 4, VOLUME: 5, **dict.fromkeys(RETAINED, 6)}.get(ref.type, 3)
+        if "aggregationRule" in objects[ref]:
+            return 3  # Its controller would make it anew, to take out the rules of the roles that go.
+        return {CLAIM: 5, VOLUME: 6, **dict.fromkeys(RETAINED, 7)}.get(ref.type, 4)
 
-    for _, group in itertools.groupby(sorted(refs, key=turn), turn):
+    for _, group in itertools.groupby(sorted(objects, key=turn), turn):
         yield list(group)
 
 

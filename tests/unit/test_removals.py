@@ -122,7 +122,7 @@ def test_what_needs_a_controller_goes_first_and_what_holds_the_rest_goes_last():
     hooks = ObjectRef("admissionregistration.k8s.io", "ValidatingWebhookConfiguration", "", "a")
     kinds = [KNATIVE_SERVICE, hooks.type, DEPLOYMENT, SECRET, CLAIM, CRD]
     refs = [ObjectRef(*kind, "", "a") for kind in kinds]
-    assert list(in_deletion_order(reversed(refs), ())) == [[ref] for ref in refs]
+    assert list(in_deletion_order({ref: {} for ref in reversed(refs)}, ())) == [[ref] for ref in refs]
 
 
 def resource(ancestors, token, key, provider="p::1", **more):

@@ -16,7 +16,7 @@ _UINT32_MAX = 2**32 - 1
 _TRUE = ("1", "t", "T", "true", "True", "TRUE")
 _FALSE = ("0", "f", "F", "false", "False", "FALSE")
 
-_DECIMAL = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)"
+_DECIMAL = r"(?:[0-9]{1,999}(?:\.[0-9]{0,999})?|\.[0-9]{1,999})"
 _NANOSECONDS = {"ns": 1, "us": 10**3, "µs": 10**3, "\u03bcs": 10**3, "ms": 10**6, "s": 10**9}
 _NANOSECONDS |= {"m": 60 * _NANOSECONDS["s"], "h": 3600 * _NANOSECONDS["s"]}
 _DURATION_PART = rf"({_DECIMAL})({'|'.join(_NANOSECONDS)})"
@@ -46,7 +46,10 @@ class Form:
 
     def read(self, text: str) -> Any:
         """The value. Raises ValueError if the text cannot be parsed, or the value is out of range."""
-        value = self.parse(text)
+        try:
+            value = self.parse(text)
+        except RecursionError:
+            raise ValueError("it is nested too deeply") from None
         if not self.in_range(value):
             raise ValueError
         return value
@@ -65,7 +68,7 @@ def _boolean(text: str) -> bool:
 
 
 def _integer(text: str, most: int) -> int:
-    if not re.fullmatch(r"[-+]?[0-9]+", text) or not -most - 1 <= int(text) <= most:
+    if not re.fullmatch(r"[-+]?[0-9]{1,999}", text) or not -most - 1 <= int(text) <= most:
         raise ValueError
     return int(text)
 

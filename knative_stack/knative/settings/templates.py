@@ -33,7 +33,7 @@ def try_out(template: str, fields: Collection[str] | None) -> str:
     `fields` are those that it may use, or None if Knative does not run it.
     """
     output, depth = "", 0
-    pieces = _ACTION.split(re.sub(r"\s+(?=\{\{-\s)|(?<=\s-\}\})\s+", "", template))
+    pieces = _ACTION.split(re.sub(r"(?<!\s)\s++(?=\{\{-\s)|(?<=\s-\}\})\s+", "", template))
     for text, action in zip(pieces[::2], [*pieces[1::2], None], strict=True):
         if "{{" in text:
             raise ValueError("an action is not closed")

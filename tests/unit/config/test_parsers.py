@@ -92,8 +92,8 @@ def test_putting_many_fields_is_putting_each_and_leaves_the_original(values):
 
 ROWS = {row.form: (name, row) for name, rows in settings_tables().items() for row in rows if isinstance(row, Setting)}
 TEMPLATE = ["{{", "}}", "{{-", "-}}", ".Name", "if ", "end", "/*", "*/", '"', "`", "'", "(", ")"]
-DOCUMENT = ["{", "}", "[", "]", ":", ": ", ",", "&a ", "*a", "!!", "selector", "null", "[" * 100]
-VALUE = ["s", "ms", "h", "m", "Mi", "0x", "p", "inf", "nan", "true", "enabled", "/", "://", "@", "%"]
+DOCUMENT = ["{", "}", "[", "]", ":", ": ", ",", "&a ", "*a", "!!", "selector", "null", "[" * 100, "[" * 2000]
+VALUE = ["s", "ms", "h", "m", "Mi", "0x", "p", "inf", "nan", "true", "enabled", "/", "://", "@", "%", HUGE]
 
 
 @pytest.mark.parametrize(("name", "row"), ROWS.values(), ids=[row.key for _, row in ROWS.values()])
