@@ -11,7 +11,7 @@ from knative_stack.cluster.client import ApiError, Client
 from knative_stack.errors import StackError
 from knative_stack.kube.bookkeeping import FIELD_MANAGER, PREFIXES
 from knative_stack.kube.display import as_shown, masked, short_path
-from knative_stack.kube.objects import Obj, ObjectRef
+from knative_stack.kube.objects import SECRET, Obj, ObjectRef
 from knative_stack.kube.paths import Path, get, overlap, put, show
 from knative_stack.referee import trial
 from knative_stack.referee.fields import Difference, differences
@@ -81,7 +81,7 @@ class Referee:
             raise _edited(ref, [], overwritten)
         if unlisted := [each for each in differences(live, after, entry.paths) if _must_be_listed(each, sent, entry)]:
             raise _unlisted(ref, entry, unlisted)
-        self._check_assumptions(entry, live)
+        self._check_assumptions(entry, live, sent)
         return after
 
     def permit_deletion(self, ref: ObjectRef, live: Obj | None) -> None:
@@ -96,13 +96,14 @@ class Referee:
         if entry.seen["metadata"]["uid"] != live["metadata"]["uid"] or (edits and editors):
             raise _edited(ref, editors, edits)
 
-    def _check_assumptions(self, entry: Entry, live: Obj) -> None:
+    def _check_assumptions(self, entry: Entry, live: Obj, sent: Obj) -> None:
         """Raise if pinning a field keeps a value that the declaration no longer gives."""
         if not entry.assumed or not entry.declared:
             return
-        new = None
+        # A Secret is declared with placeholders for its encrypted values.
+        new, values = None, {"data": sent.get("data", {})} if ObjectRef.of(live).type == SECRET else {}
         with _unless_forbidden():
-            new = trial.as_new(self.client, entry.declared)
+            new = trial.as_new(self.client, entry.declared | values)
         if new and (stale := [path for path in entry.assumed if get(new, path) != get(live, path)]):
             raise StoppedError(
                 f"{ObjectRef.of(live)}: the config changes {', '.join(map(short_path, stale))}, which needs a new "

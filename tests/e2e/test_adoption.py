@@ -160,7 +160,7 @@ def assert_destroy_is_stopped(project):
     destroy = ("destroy", "--yes", "--skip-preview")
     with nothing_written(project):
         assert "has delete hooks registered" in project.pulumi(*destroy, fails=True)
-        assert "Pulumi would delete" in project.pulumi(*destroy, "--run-program", fails=True)
+        assert "Nothing was written. Not approved" in project.pulumi(*destroy, "--run-program", fails=True)
 
 
 def test_turning_approval_off_needs_approval(project, captured):

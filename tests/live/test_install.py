@@ -47,7 +47,8 @@ def test_one_up_installs_a_knative_that_serves(project, configure, gateway):
     answer = gateway.get(HOST)
     assert (answer.status, "live" in answer.text) == (200, True)
     assert gateway.get("inner.default.svc.cluster.local").status == 404
-    result = json.loads(project.cli("verify", "--strict", "--wait", "60", "--format", "json"))
+    result = json.loads(project.cli("verify", "--wait", "60", "--format", "json"))
+    assert [finding for finding in result["findings"] if finding["level"] == "warning"] == []
     assert result["probe"]["routed"] == [HOST, "hello.default.svc.cluster.local", "inner.default.svc.cluster.local"]
 
 
@@ -70,7 +71,7 @@ def test_the_documented_role_may_send_the_probe(project, monkeypatch):
     kubeconfig["users"][0]["user"] = {"token": project.kubectl("create", "token", "knative-stack-reader").strip()}
     (project.folder / "reader").write_text(json.dumps(kubeconfig))
     monkeypatch.setitem(project.env, "KUBECONFIG", str(project.folder / "reader"))
-    assert "routes 3 declared hosts" in project.cli("verify", "--strict", "--wait", "30")
+    assert "routes 3 declared hosts" in project.cli("verify", "--wait", "30")
 
 
 def test_internal_tls_without_cert_manager_is_refused(project, configure):

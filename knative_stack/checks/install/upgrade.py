@@ -125,5 +125,5 @@ def list_leftovers(facts: Facts) -> Iterator[Finding]:
         )
     for ref in facts.changes.retained:
         yield warn(
-            f"{ref} is no longer declared. It is kept, with all that is in it: delete it, or remove its stack label."
+            f"{ref} is no longer declared. It stays, with all that is in it, until `removals` says keep or delete."
         )
