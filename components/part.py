@@ -53,9 +53,10 @@ class PartComponent(pulumi.ComponentResource):
             return None
         self._set_options(ref, obj["apiVersion"], opts)
         stamped = with_values(ref, self._as_sent(ref, obj), self._plan)
-        return (
-            without_dry_run(stamped) if pulumi.runtime.is_dry_run() and dry_run_would_mislead(facts, ref) else stamped
-        )
+        # The provider's dry run claims no field, so one that `up` removes would still be in its answer.
+        change = facts.changes.objects.get(ref)
+        would_mislead = dry_run_would_mislead(facts, ref) or (change is not None and bool(change.claimed))
+        return without_dry_run(stamped) if pulumi.runtime.is_dry_run() and would_mislead else stamped
 
     def _as_sent(self, ref: ObjectRef, obj: Obj) -> Obj:
         """The object with its marks, without what it leaves to the cluster."""

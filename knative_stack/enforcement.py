@@ -22,7 +22,7 @@ from knative_stack.knative.serving.names import INVENTORY, RECEIPT
 from knative_stack.kube.bookkeeping import stamp
 from knative_stack.kube.objects import CRD, Listing, Obj, ObjectRef
 from knative_stack.kube.ownership import claimed
-from knative_stack.kube.paths import get, put_all
+from knative_stack.kube.paths import get, put, put_all
 from knative_stack.planner import dry_run_would_mislead
 from knative_stack.referee import Entry, Listed, Referee, StoppedError, trial
 from knative_stack.referee.rules import unlisted_deletion
@@ -76,7 +76,10 @@ class Enforcer:
         ref = ObjectRef.of(sent)
         live = self._client.get(sent["apiVersion"], ref)
         self._refuse_unlisted_replacement(ref, live, is_update=is_update)
-        if dry_run_would_mislead(self._facts, ref) or not self._client.resource(sent["apiVersion"], ref.kind):
+        change = self._facts.changes.objects.get(ref)
+        # These are given to the provider with an unknown input.
+        has_no_dry_run = dry_run_would_mislead(self._facts, ref) or (change is not None and bool(change.claimed))
+        if has_no_dry_run or not self._client.resource(sent["apiVersion"], ref.kind):
             return []
         try:
             after = self._referee.permit_write(live, sent, is_update=is_update)
@@ -186,6 +189,7 @@ def rehearse(plan: Plan) -> Iterator[Finding]:
         live, stamped = facts.live.objects[ref], stamp(facts.desired.objects[ref], facts.stack.label)
         sent = put_all(stamped, {path: get(live, path) for path in facts.changes.pinned[ref]})
         sent = _without_empty_keys(sent) if ref.is_built_in else sent
+        live = put(live, ("metadata", "managedFields"), claimed(live, facts.changes.objects[ref].claimed))
         try:
             trial.result_of_write(plan.client, live, sent, is_update=ref in plan.state.objects)
         except ApiError as error:

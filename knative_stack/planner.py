@@ -43,10 +43,9 @@ def dry_run_would_mislead(facts: Facts, ref: ObjectRef) -> bool:
         return True
     if ref.type == KNATIVE_SERVICE and _pod_needs_new_object(facts, ref):
         return True
-    if ref.is_custom and any(other.type == CRD and other.name.endswith(f".{ref.group}") for other in changes.objects):
-        return True
-    # A dry run does not take over the fields of others, so a field that `up` removes would still be in its answer.
-    return bool(changes.objects[ref].claimed)
+    return ref.is_custom and any(
+        other.type == CRD and other.name.endswith(f".{ref.group}") for other in changes.objects
+    )
 
 
 def _pod_needs_new_object(facts: Facts, service: ObjectRef) -> bool:
