@@ -34,7 +34,7 @@ _SERVICE_DEFAULTS: DefaultsTable = {
     **each_of("ports", protocol="TCP", containerPort=0),
     **each_of("resourceFieldRef", divisor="0"),
     **each_of("volumeMounts", "persistentVolumeClaim", readOnly=False),
-    **each_of("readinessProbe", successThreshold=1),
+    **each_of("readinessProbe", successThreshold=1, tcpSocket={}),
     **each_of("containers", readinessProbe={}),
 }
 
