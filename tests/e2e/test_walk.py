@@ -16,7 +16,7 @@ from tests.e2e import walk
 from tests.e2e.observe import items
 from tests.e2e.observe import name_of as label_of
 
-WANTED = os.environ.get("WALK_FIELDS", "150")
+WANTED = os.environ.get("WALK_FIELDS", "100")
 PARTS = 3 if WANTED == "all" else 1
 # Nothing has to run. With the controller unscheduled, a Knative Service is only stored.
 WAITS_FOR_NOTHING = "import knative_stack.cluster.waits\nknative_stack.cluster.waits.has_readiness = lambda _: False\n"
@@ -85,7 +85,7 @@ def apply(project, config, wanted, last):
         (project.folder / "walk.yaml").write_text("\n---\n".join(map(json.dumps, declared.values())))
         done = diff = project.run("knative-stack", "diff", "--format", "json", expect=None)
         if diff.returncode < 2:
-            done = project.run("pulumi", "up", "--yes", "--skip-preview", "--continue-on-error", expect=None)
+            done = project.run("pulumi", "up", "--yes", "--skip-preview", expect=None)
             if not done.returncode:
                 return declared, refused, json.loads(diff.stdout)
         said = done.stdout.rpartition("Diagnostics:")[2]

@@ -160,7 +160,11 @@ def _samples(schema):
     if schema["type"] == "array":
         return [[value] for value in _samples(schema["items"])]
     if isinstance(schema.get("additionalProperties"), dict):
-        return [{key: value} for value in _samples(schema["additionalProperties"])[:2] for key in ("a", "cpu")]
+        return [
+            {key: value}
+            for value in _samples(schema["additionalProperties"])[:2]
+            for key in ("a", "example.com/a", "cpu")
+        ]
     if schema["type"] == "object":
         return [_least(schema)]
     return SAMPLES[schema["type"]]
