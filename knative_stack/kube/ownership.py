@@ -117,7 +117,7 @@ def claimed(live: Obj, paths: Iterable[Path]) -> list[Obj]:
         node = ours["fieldsV1"]
         for key in keys:
             node = node.setdefault(key, {})
-    return [entry for entry in entries if entry["fieldsV1"]]
+    return [entry for entry in entries if entry.get("fieldsV1")]
 
 
 def _keys_of(path: Path, trees: list[Obj]) -> list[str]:
