@@ -92,7 +92,7 @@ def installed(project):
     apps = Apps(project, **BEFORE)
     apps.write()
     output = project.pulumi("up", "--yes")
-    assert "warning:" not in output.replace("warning: using pulumi-", ""), output
+    assert not re.search("as reported|admission webhook|Warning:", output), output
     return apps
 
 
