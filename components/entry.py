@@ -19,7 +19,7 @@ from knative_stack.components.state import export_command, export_resources, wit
 from knative_stack.config import Stack, StackConfig, read_stack, secrets, validate
 from knative_stack.config.pulumi_files import CONFIG_FILE_VARIABLE, NAMESPACE
 from knative_stack.config.sources import parsed
-from knative_stack.enforcement import rehearse
+from knative_stack.enforcement.rehearsal import rehearse
 from knative_stack.errors import ConfigError, Problem, StackError, printable
 from knative_stack.gate import Plan, review
 from knative_stack.releases import Store

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import pulumi
@@ -14,7 +15,7 @@ from knative_stack.cluster.waits import Obstacle, Wait
 from knative_stack.components.engine import is_targeted
 from knative_stack.components.entry import for_pulumi
 from knative_stack.components.state import identity
-from knative_stack.enforcement import Enforcer
+from knative_stack.enforcement.enforcer import Enforcer
 from knative_stack.errors import StackError
 from knative_stack.gate import Plan
 from knative_stack.knative.serving.names import INVENTORY, RECEIPT
@@ -36,20 +37,12 @@ class Hooks:
             # The state stores these names, so they cannot change.
             return [pulumi.ResourceHook(f"{component}-{event}", function, pulumi.ResourceHookOptions(on_dry_run=True))]
 
-        self._create, self._update = (
-            hook("before-create", self._before_create),
-            hook("before-update", self._before_update),
-        )
-        self._delete = hook("before-delete", self._before_delete)
-        self._advice = hook(f"before-delete: {_ADVICE}", self._before_delete)
-        self.of_objects = pulumi.ResourceHookBinding(
-            before_create=self._create, before_update=self._update, before_delete=self._delete
-        )
+        create, update = hook("before-create", self._before_create), hook("before-update", self._before_update)
+        with_writes = partial(pulumi.ResourceHookBinding, before_create=create, before_update=update)
+        self.of_objects = with_writes(before_delete=hook("before-delete", self._before_delete))
+        self.of_receipt = with_writes(before_delete=hook(f"before-delete: {_ADVICE}", self._before_delete))
         # For what Pulumi will only forget.
-        self.of_writes = pulumi.ResourceHookBinding(before_create=self._create, before_update=self._update)
-        self.of_receipt = pulumi.ResourceHookBinding(
-            before_create=self._create, before_update=self._update, before_delete=self._advice
-        )
+        self.of_writes = with_writes()
 
     async def _before_create(self, args: pulumi.ResourceHookArgs) -> None:
         await _run(self._before_write, await _plain(args.new_inputs), is_update=False)

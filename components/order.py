@@ -7,12 +7,15 @@ from typing import Any
 
 import pulumi
 
+from knative_stack.cluster.revisions import restart, restart_obstacle
 from knative_stack.cluster.snapshot import api_versions
 from knative_stack.cluster.waits import Obstacle, Wait, patience, probe_obstacle, ready_obstacle, webhook_obstacle
+from knative_stack.components.engine import is_targeted
 from knative_stack.components.entry import clean_errors, for_pulumi
 from knative_stack.components.manifest import Resources
 from knative_stack.desired.stages import Stage
-from knative_stack.enforcement import confirm
+from knative_stack.enforcement.confirmation import confirm
+from knative_stack.errors import StackError
 from knative_stack.gate import Plan
 from knative_stack.kube.objects import CRD, DEPLOYMENT, Listing, Obj, ObjectRef
 from knative_stack.kube.paths import get
@@ -29,7 +32,8 @@ class Order:
     """
 
     def __init__(self, plan: Plan) -> None:
-        self._plan, self._objects = plan, plan.facts.desired.objects
+        self._plan, finished = plan, plan.facts.changes.finished
+        self._objects = {ref: obj for ref, obj in plan.facts.desired.objects.items() if ref not in finished}
         with clean_errors():
             patience()  # A bad value should stop `up` before its first write, not at its first wait.
         # The last that was seen of each object, for its URL.
@@ -70,11 +74,32 @@ class Order:
     ) -> Dependencies:
         """Each object depends on the step before its own, and explicitly on every CRD."""
         dependencies = self._of([*previous, *(ref for ref in done if ref.type == CRD)])
+        written = self._plan.facts.changes.objects
+        awaited = [ref for ref in previous if ref.type == CRD and ref in written]
         if stage.needs_rollouts:
-            dependencies = self._after_ready(dependencies, {ref: "apps/v1" for ref in done if ref.type == DEPLOYMENT})
+            # An app that was broken before this change does not keep the others from being written.
+            own = self._plan.facts.desired.release.objects
+            awaited += [ref for ref in done if ref.type == DEPLOYMENT and (ref in own or ref in written)]
+        if awaited:
+            dependencies = self._after_ready(dependencies, {ref: self._objects[ref]["apiVersion"] for ref in awaited})
         if stage.needs_webhooks:
             dependencies = self._after_webhooks(dependencies, self._probes(refs))
+        if stage == Stage.SERVICES and self._plan.facts.changes.rolls.revisions:
+            dependencies = self._after_restarts(dependencies)
         return dependencies
+
+    def _after_restarts(self, dependencies: Dependencies) -> Dependencies:
+        """The same resources, once the listed revisions run with the new values. No traffic moves to them before."""
+        client, facts = self._plan.client, self._plan.facts
+        marks = facts.changes.rolls.revisions
+
+        async def restart_all() -> None:
+            if is_targeted():
+                raise StackError("This change restarts revisions, which --target cannot name. Run `up` without it.")
+            for ref, mark in marks.items():
+                await asyncio.to_thread(restart, client, facts.live.others[ref], mark)
+
+        return _after_wait(_after(dependencies, restart_all), partial(restart_obstacle, client, marks))
 
     def _after_confirmation(self, dependencies: Dependencies) -> Dependencies:
         async def read_back() -> None:

@@ -3,22 +3,17 @@
 import pulumi
 
 from knative_stack.changes import Action
-from knative_stack.checks import Facts
 from knative_stack.components.manifest import Resources, load, without_dry_run
 from knative_stack.components.order import Order
 from knative_stack.components.secrets import with_values
 from knative_stack.components.state import IN_A_PART
-from knative_stack.forecast.restarts import restart_marks
+from knative_stack.enforcement.sending import as_sent
 from knative_stack.gate import Plan
-from knative_stack.knative.serving.names import KNATIVE_SERVICE
-from knative_stack.knative.serving.service_defaults import SERVICE_LINKS
-from knative_stack.knative.serving.traffic import template_mark
-from knative_stack.kube.bookkeeping import DECLARED, RETAINED, SKIP_AWAIT, TAKEN_BACK_AT, TEMPLATE, stamp
-from knative_stack.kube.objects import CRD, SECRET, Obj, ObjectRef, annotations
+from knative_stack.kube.bookkeeping import RETAINED
+from knative_stack.kube.objects import SECRET, Obj, ObjectRef
 from knative_stack.kube.ownership import versions_written
-from knative_stack.kube.paths import get, put_all, show
-from knative_stack.kube.runtime import REPLICAS, runtime_fields
-from knative_stack.planner import dry_run_would_mislead
+from knative_stack.kube.paths import show
+from knative_stack.planner import has_no_dry_run
 from knative_stack.transforms.transform import run
 
 
@@ -49,28 +44,11 @@ class PartComponent(pulumi.ComponentResource):
         obj = run(source, facts.desired.transforms.get(ref, []))
         if obj != facts.desired.objects.get(ref):
             raise pulumi.RunError(f"{ref} came out of ConfigFile changed, so it is not what the gate compared.")
-        if obj is None:
+        if obj is None or ref in facts.changes.finished:
             return None
         self._set_options(ref, obj["apiVersion"], opts)
-        stamped = with_values(ref, self._as_sent(ref, obj), self._plan)
-        # The provider's dry run claims no field, so one that `up` removes would still be in its answer.
-        change = facts.changes.objects.get(ref)
-        would_mislead = dry_run_would_mislead(facts, ref) or (change is not None and bool(change.claimed))
-        return without_dry_run(stamped) if pulumi.runtime.is_dry_run() and would_mislead else stamped
-
-    def _as_sent(self, ref: ObjectRef, obj: Obj) -> Obj:
-        """The object with its marks, without what it leaves to the cluster."""
-        facts = self._plan.facts
-        live = facts.live.objects.get(ref)
-        stamped = stamp(obj, facts.stack.label)
-        stamped["metadata"]["annotations"] |= restart_marks(facts, ref) | marks_of_a_write(facts, ref)
-        # Even an empty list of rules would take the place of those that the cluster has gathered.
-        stamped = put_all(stamped, {path: None for path in runtime_fields(obj) if get(obj, path) == []})
-        # `ignore_changes` holds for an update only. Creating over the object must keep these values too.
-        pinned = [path for path in facts.changes.pinned.get(ref, []) if ref.type == KNATIVE_SERVICE or path == REPLICAS]
-        # Knative fills this default in only when it creates a Service.
-        links = {field.path: field.wanted for field in facts.changes.fields(ref) if field.path == SERVICE_LINKS}
-        return put_all(stamped, {path: get(live, path) for path in pinned} | links)
+        stamped = with_values(ref, as_sent(facts, ref), self._plan)
+        return without_dry_run(stamped) if pulumi.runtime.is_dry_run() and has_no_dry_run(facts, ref) else stamped
 
     def _set_options(self, ref: ObjectRef, api_version: str, opts: pulumi.ResourceOptions) -> None:
         """On the ConfigFile itself, these would not reach its objects."""
@@ -102,22 +80,3 @@ class PartComponent(pulumi.ComponentResource):
         if ref in state:
             versions.add(state[ref].api_version)
         return versions
-
-
-def marks_of_a_write(facts: Facts, ref: ObjectRef) -> dict[str, str]:
-    """The marks that change only with a listed write. Otherwise they stay as the live object has them."""
-    live, wanted = facts.live.objects.get(ref), facts.desired.objects[ref]
-    marks = (
-        {name: value for name, value in annotations(live).items() if name in (SKIP_AWAIT, TAKEN_BACK_AT, TEMPLATE)}
-        if live
-        else {}
-    )
-    if ref not in facts.changes.objects:
-        return marks
-    marks.pop(TEMPLATE, None)
-    if ref.type != CRD:
-        marks[SKIP_AWAIT] = "true"  # The provider's waits have time limits of their own, and fail valid changes.
-    # The provider does not see every difference, such as a value where `false` is declared. It sees this one.
-    if live and annotations(live).get(DECLARED) == annotations(stamp(wanted, None))[DECLARED]:
-        marks[TAKEN_BACK_AT] = live["metadata"]["resourceVersion"]
-    return marks | template_mark(wanted)

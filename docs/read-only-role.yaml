@@ -8,7 +8,7 @@ kind: ClusterRole
 metadata: {name: knative-stack-reader}
 rules:
   - apiGroups: [""]
-    resources: [configmaps, namespaces, nodes, persistentvolumeclaims, pods, serviceaccounts, services]
+    resources: [configmaps, events, namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, serviceaccounts, services]
     verbs: [get, list]
   - apiGroups:
       - admissionregistration.k8s.io
@@ -24,6 +24,7 @@ rules:
       - rbac.authorization.k8s.io
       - scheduling.k8s.io
       - serving.knative.dev
+      - storage.k8s.io
     resources: ["*"]
     verbs: [get, list]
   # For the probe. This allows any GET request to the gateway, and so to every Knative Service, cluster-local ones too.

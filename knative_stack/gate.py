@@ -7,7 +7,7 @@ from typing import Self
 
 from knative_stack.approval.decision import Decision, decide
 from knative_stack.changes import Action, changeset, compare
-from knative_stack.checks import Facts, Finding, lookups, run_checks
+from knative_stack.checks import Facts, Finding, further_lookups, lookups, run_checks
 from knative_stack.checks.objects.state import State
 from knative_stack.cluster.client import Client
 from knative_stack.cluster.ledger import Receipt
@@ -17,8 +17,9 @@ from knative_stack.desired import Desired, load_desired
 from knative_stack.knative.model import version_of
 from knative_stack.knative.serving.names import RECEIPT
 from knative_stack.knative.serving.product import SERVING
-from knative_stack.kube.bookkeeping import STACK_LABEL
+from knative_stack.kube.bookkeeping import STACK_LABEL, declaration_digest
 from knative_stack.kube.objects import Listing, ObjectRef, digest, labels
+from knative_stack.kube.status import removes_itself
 from knative_stack.releases import Release, Store
 from knative_stack.releases.release import installed_options, load_release
 from knative_stack.report import Report, report_of
@@ -75,6 +76,8 @@ def review(stack: Stack, store: Store) -> Plan:
     if stack.config.uninstall:
         desired = _without_declarations(desired, live, stack.label)
     live.others, live.forbidden = look_up(client, lookups(stack, desired, live) | changeset.lookups(desired, live))
+    others, forbidden = look_up(client, further_lookups(desired, live))
+    live.others, live.forbidden = live.others | others, live.forbidden | forbidden
     earlier = _earlier_releases(desired, live, store)
     changes = compare(desired, live, stack, earlier)
     facts = Facts(stack, desired, live, changes, _leftovers(client, desired, live, earlier))
@@ -141,11 +144,14 @@ def _next_receipt(facts: Facts, decision: Decision) -> Receipt:
         change=decision.completed_id,
         version=change.version,
         approvers=change.approvers.after,
-        objects=api_versions(facts.desired.objects),
+        objects=api_versions(facts.desired.objects | {ref: facts.live.objects[ref] for ref in facts.changes.held}),
         adopted_from=_adopted_from(facts, change.installed),
         config={section: config[section] for section in _SECTIONS_IN_RECEIPT if section in config},
         delegation=decision.delegation,
         stored_forms=_known_stored_forms(facts),
+        finished_jobs={
+            ref.qualified: declaration_digest(obj) for ref, obj in facts.desired.objects.items() if removes_itself(obj)
+        },
     ).unless_same_as(facts.live.receipt)
 
 

@@ -25,11 +25,18 @@ _SERVICE_SETTINGS = (config_map("config-autoscaler"), config_map("config-default
 
 
 def plan_steps(facts: Facts, *, with_inventory: bool) -> dict[Stage, list[ObjectRef]]:
-    """The stages that have any objects, in order. Every desired object is in exactly one."""
+    """The stages that have any objects, in order. Every desired object but a finished Job is in exactly one."""
     steps: dict[Stage, list[ObjectRef]] = {Stage.INVENTORY: [INVENTORY]} if with_inventory else {}
     for ref in facts.desired.objects:
-        steps.setdefault(_step_of(facts, ref), []).append(ref)
+        if ref not in facts.changes.finished:
+            steps.setdefault(_step_of(facts, ref), []).append(ref)
     return dict(sorted(steps.items()))
+
+
+def has_no_dry_run(facts: Facts, ref: ObjectRef) -> bool:
+    """Whether a preview must not try the object's write. The provider's dry run claims no field that `up` removes."""
+    change = facts.changes.objects.get(ref)
+    return dry_run_would_mislead(facts, ref) or (change is not None and bool(change.claimed))
 
 
 def dry_run_would_mislead(facts: Facts, ref: ObjectRef) -> bool:

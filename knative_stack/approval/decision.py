@@ -67,7 +67,7 @@ def decide(
     if last and baseline:
         config = redeclaration(last.baseline, baseline, desired, live.objects)
         change = _with_config_changes(change, config)
-        needs = needs_of(change, config, desired, live.services, changes.target)
+        needs = needs_of(change, config, desired, live, changes.target)
         # The receipt cannot tell of an emergency whose `up` failed half-way.
         signed = [record.change.id for record in uncompleted if record.is_emergency(approvers)]
         known += signed or ([UNRECORDED] if may_hide_an_emergency(change, needs, config, desired, live, folder) else [])

@@ -4,8 +4,10 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from knative_stack.approval.scopes import GATE_SETTINGS, Need, need, repository_of, step_needs
+from knative_stack.changes.bystanders import HELD_KINDS
 from knative_stack.changes.summary import Change
 from knative_stack.cluster.ledger import Baseline, ServiceBaseline
+from knative_stack.cluster.snapshot import Snapshot
 from knative_stack.config import StackConfig
 from knative_stack.config.approval import Scope
 from knative_stack.desired import Desired
@@ -54,8 +56,9 @@ def baseline_of(config: StackConfig, desired: Desired) -> Baseline:
             )
         else:
             workloads[str(ref)] = _images(obj)
-    written = config.written()
-    settings = {name: value for name in GATE_SETTINGS if (value := get(written, tuple(name.split("."))))}
+    written = config.model_dump(by_alias=True, exclude_defaults=True, exclude_none=True, mode="json")
+    given = {name: get(written, tuple(name.split("."))) for name in GATE_SETTINGS}
+    settings = {name: value for name, value in given.items() if value not in (None, [], {})}
     return Baseline(services=services, workloads=workloads, rest=_rest(desired, {}), settings=settings)
 
 
@@ -80,14 +83,16 @@ def needs_of(
     change: Change,
     config: Redeclaration,
     desired: Desired,
-    live: Collection[ObjectRef],
+    live: Snapshot,
     target: Callable[[ObjectRef], str],
 ) -> list[Need]:
-    """Return what each part of the change needs. `live` are the cluster's Knative Services, whoever deployed them."""
+    """Return what each part of the change needs."""
     workloads = app_workloads(desired)
-    services = {ref for ref in (*live, *workloads) if ref.type == KNATIVE_SERVICE}
+    services = {ref for ref in (*live.services, *workloads) if ref.type == KNATIVE_SERVICE}
     apps, redeclared = set(map(target, workloads)), set(map(target, config.refs))
-    needs = step_needs(change, apps, redeclared, restores=not config.rest_differs)
+    left = live.ledger.objects_of(change.stack).keys() - desired.objects.keys()
+    held = {target(ref) for ref in left if ref.type in HELD_KINDS}
+    needs = step_needs(change, apps, redeclared, held, restores=not config.rest_differs)
     for ref, (last, now) in config.services.items():
         needs += _service_needs(ref, last, now, services)
     needs += [need(f"{ref} is given another image", Scope.IMAGE) for ref in config.retagged]

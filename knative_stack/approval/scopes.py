@@ -7,17 +7,22 @@ config's difference from that of the last completed change needs.
 import re
 from collections.abc import Collection, Iterator, Sequence
 
-from knative_stack.approval.checked import checked, is_image, is_revision_name, is_split, may_have_pods
+from knative_stack.approval.checked import checked, is_image, is_revision_name, is_split, kind_named_in, may_have_pods
 from knative_stack.changes import Action
+from knative_stack.changes.bystanders import HELD_KINDS
+from knative_stack.changes.rolls import ON_REVISION
 from knative_stack.changes.summary import Change, Data, FieldChange, ObjectSummary
 from knative_stack.config.approval import DelegateConfig, Scope
 from knative_stack.config.values import DIGEST, REPOSITORY
+from knative_stack.knative.serving.names import REVISION
+from knative_stack.kube.paths import show
 
 # The settings that can loosen a check, or change what `up` does, while every object stays as it is.
 GATE_SETTINGS = (
     "capacity.reserve",
     "discard",
     "gateway.probe",
+    "ignore",
     "kubernetesMinVersion",
     "removals",
     "restartOnChange",
@@ -38,19 +43,26 @@ def need(step: str, *scopes: Scope) -> Need:
 
 
 def step_needs(
-    change: Change, workloads: Collection[str], redeclared: Collection[str], *, restores: bool
+    change: Change, workloads: Collection[str], redeclared: Collection[str], held: Collection[str], *, restores: bool
 ) -> list[Need]:
     """Return what each step of the change needs.
 
     `workloads` are the apps' objects that run containers, and `redeclared` those that the config gives another image
     or split. With `restores`, the config is otherwise that of the last completed change, so writing it returns to that.
+    That change left the `held` objects for as long as they are needed.
     """
-    needs = [need(f"{setting.path} is changed in the config") for setting in change.settings]
+    needs = [
+        need(f"{setting.path} is changed in the config", *([Scope.RESTORE] if setting.path == "discard" else []))
+        for setting in change.settings
+    ]
     if change.approvers.differ:
         needs.append(Need(step="the approval settings are changed"))
     restoring = [Scope.RESTORE] if restores else []
     for entry in change.objects:
-        needs += _object_needs(entry, entry.object in workloads, entry.object in redeclared, restoring)
+        if restores and _follows_from_a_split(entry, held):
+            needs.append(need(f"{entry.object} is {entry.action}", Scope.IMAGE, Scope.TRAFFIC, Scope.RESTORE))
+        else:
+            needs += _object_needs(entry, entry.object in workloads, entry.object in redeclared, restoring)
     return needs
 
 
@@ -61,7 +73,8 @@ def evident_needs(change: Change, previous: Change | None) -> list[Need]:
     """
     workloads = {entry.object for entry in change.objects if may_have_pods(entry) and not entry.upstream}
     is_same_config = previous is not None and previous.desired == change.desired
-    needs = step_needs(checked(change), workloads, () if is_same_config else workloads, restores=True)
+    held = {entry.object for entry in change.objects if kind_named_in(entry) in {kind for _, kind in HELD_KINDS}}
+    needs = step_needs(checked(change), workloads, () if is_same_config else workloads, held, restores=True)
     if previous and not is_same_config:
         needs.append(need("the config differs from the last completed change's", Scope.IMAGE, Scope.TRAFFIC))
     return needs
@@ -81,6 +94,12 @@ def repository_of(image: str) -> str:
     # A colon before the last slash starts a registry's port, and not a tag.
     name = re.sub(r":\w[-\w.]*\Z", "", name, flags=re.ASCII)
     return name if re.fullmatch(REPOSITORY, name, re.ASCII) else image
+
+
+def _follows_from_a_split(entry: ObjectSummary, held: Collection[str]) -> bool:
+    """Return whether it deletes what only a revision that loses its traffic held, or restarts one that gets some."""
+    is_restart = kind_named_in(entry) == REVISION[1] and [field.path for field in entry.fields] == [show(ON_REVISION)]
+    return (entry.action == Action.DELETE and entry.object in held) or (entry.action == Action.CHANGE and is_restart)
 
 
 def _object_needs(

@@ -23,11 +23,10 @@ from knative_stack.knative.ingress import INGRESSES
 from knative_stack.knative.model import version_of
 from knative_stack.knative.serving.names import CONTROLLER
 from knative_stack.knative.serving.product import SERVING
-from knative_stack.kube.bookkeeping import PREFIXES, STACK_LABEL
+from knative_stack.kube.bookkeeping import STACK_LABEL
 from knative_stack.kube.display import masked, short_path
 from knative_stack.kube.objects import SECRET, Listing, Obj, Objects, labels, without_empty
-from knative_stack.kube.paths import POD_METADATA, Location, get
-from knative_stack.kube.paths import Path as FieldPath
+from knative_stack.kube.paths import Location, get
 from knative_stack.releases import Release, Store
 from knative_stack.releases.release import installed_options, load_release
 
@@ -78,8 +77,6 @@ def describe(version: str, live: Snapshot, store: Store, folder: Path) -> str:
             draft.add({name: draft.values[name] | {"addons": addons}} if name in draft.values else {"addons": addons})
     draft.add(capture_settings(draft.gaps(), draft.desired.release, live.objects, draft.values))
     draft.drop_wrong_guesses()
-    if any(_is_restart_mark(gap.path) and value for gap, value in draft.gaps().items()):
-        draft.add({"restartOnChange": True})
     patchable = {gap: value for gap, value in _open_gaps(draft).items() if _is_patchable(draft, gap, value)}
     draft.add_patches([(gap.ref, as_patch(gap.path, value)) for gap, value in patchable.items()])
     notes = [*_unexpressed(draft), *gateway.pin_running_image(draft), *_remarks(draft)]
@@ -101,11 +98,6 @@ def _approval(receipt: Receipt) -> Obj:
     if receipt.delegation and receipt.delegation.delegates:
         section["delegates"] = {name: each.written() for name, each in receipt.delegation.delegates.items()}
     return section
-
-
-def _is_restart_mark(path: FieldPath) -> bool:
-    """Whether this is an annotation by which the stack restarts a Deployment's pods."""
-    return path[:-1] == (*POD_METADATA, "annotations") and str(path[-1]).startswith(PREFIXES)
 
 
 def _is_patchable(draft: Draft, gap: Location, value: object) -> bool:

@@ -10,8 +10,9 @@ from knative_stack.desired import Desired, build
 from knative_stack.desired.pipeline import release_of
 from knative_stack.errors import ConfigError, Key, Problem, dotted
 from knative_stack.knative.catalog import PRODUCTS
+from knative_stack.kube.bookkeeping import template_marks
 from knative_stack.kube.objects import Obj, ObjectRef, targets_of
-from knative_stack.kube.paths import by_item, overlap
+from knative_stack.kube.paths import by_item, overlap, put_all
 from knative_stack.plain import children, existing_start
 from knative_stack.releases import Release, Store
 
@@ -40,7 +41,8 @@ class Draft:
 
     def gaps(self) -> Gaps:
         """Where the live objects are not as the draft has them."""
-        return find_gaps(self.desired.objects, self.live.objects)
+        unmarked = {ref: put_all(obj, dict.fromkeys(template_marks(obj))) for ref, obj in self.live.objects.items()}
+        return find_gaps(self.desired.objects, unmarked)
 
     def add(self, sections: Obj) -> None:
         """Set these sections, and drop again whatever the pipeline refuses."""

@@ -45,13 +45,14 @@ def service_as_yaml(service: Obj, config_maps: Objects) -> str:
     remark = ""
     if pod.get("affinity") and not get(pod, ("affinity", "podAntiAffinity")):
         pod, remark = put(pod, ("affinity", "podAntiAffinity"), {}), _NO_SPREAD_REMARK
-    template = {"metadata": without_empty(get(service, POD_METADATA) or {}), "spec": pod}
+    declared = as_declared(service)
+    template = {"metadata": without_empty(get(declared, POD_METADATA) or {}), "spec": pod}
     targets = get(service, TRAFFIC) or _ALL_TO_LATEST
     traffic = [] if targets == _ALL_TO_LATEST else [_drop(target, ("latestRevision",), False) for target in targets]
     manifest = {
         "apiVersion": SERVICE_API_VERSION,
         "kind": "Service",
-        "metadata": {"name": ref.name, "namespace": ref.namespace} | as_declared(service)["metadata"],
+        "metadata": {"name": ref.name, "namespace": ref.namespace} | declared["metadata"],
         "spec": without_empty({"template": without_empty(template), "traffic": traffic}),
     }
     return remark + to_yaml(manifest)

@@ -4,24 +4,28 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from knative_stack.changes.bystanders import HELD_KINDS, Bystander, bystanders, holders_of, search_around
 from knative_stack.changes.claims import claims_of
 from knative_stack.changes.comparison import Comparison, Surroundings, compare_object
 from knative_stack.changes.deviations import Deviation, deviations
+from knative_stack.changes.naming import fields_named, named_part
 from knative_stack.changes.outcomes import Outcome, Removal
 from knative_stack.changes.owners import other_owner
 from knative_stack.changes.replacement import holds_data, pinned_fields, replacing_fields, stays_when_undeclared
+from knative_stack.changes.rolls import ON_REVISION, Rolls, plan_rolls, sources_that_differ
 from knative_stack.cluster.pods import pods_of
 from knative_stack.cluster.snapshot import Snapshot
 from knative_stack.config import Stack
 from knative_stack.config.stack import Discard
 from knative_stack.desired import Desired
 from knative_stack.kinds import normalized
+from knative_stack.kinds.references import DATA_FIELDS, keys_of
 from knative_stack.knative.serving.names import KNATIVE_SERVICE
-from knative_stack.kube.bookkeeping import RETAINED, STACK_LABEL
-from knative_stack.kube.display import short_path
-from knative_stack.kube.objects import CRD, DEPLOYMENT, HPA, Listing, Obj, ObjectRef, Objects, labels, targets_of
-from knative_stack.kube.ownership import ownership
-from knative_stack.kube.paths import Path, changes_template, get, show, within
+from knative_stack.knative.settings.startup import values_at_start
+from knative_stack.kube.bookkeeping import RETAINED, STACK_LABEL, declaration_digest
+from knative_stack.kube.objects import CLAIM, CRD, DEPLOYMENT, HPA, Listing, Obj, ObjectRef, Objects, labels, targets_of
+from knative_stack.kube.ownership import Ownership, ownership
+from knative_stack.kube.paths import Path, changes_template, get, put_all, within
 from knative_stack.kube.runtime import REPLICAS
 from knative_stack.releases import Release
 
@@ -63,6 +67,11 @@ class ObjectChange:
         """Whether the object leaves the stack."""
         return self.action in (Action.DELETE, Action.KEEP)
 
+    @property
+    def data_keys(self) -> set[str]:
+        """For a ConfigMap or a Secret, the keys that are added, changed or removed."""
+        return {str(each.path[1]) for each in self.fields if each.path[0] in DATA_FIELDS and each.path[1:]}
+
 
 @dataclass
 class ChangeSet:
@@ -79,20 +88,35 @@ class ChangeSet:
     settled: set[ObjectRef] = field(default_factory=set)
     # What the report and the config call each declared or live object.
     targets: dict[ObjectRef, str] = field(default_factory=dict)
+    # The objects that have left the config and stay for now, each with what still needs it.
+    held: dict[ObjectRef, list[ObjectRef]] = field(default_factory=dict)
+    bystanders: list[Bystander] = field(default_factory=list)
+    # The Jobs that have run as they are declared, and that their time to live has removed.
+    finished: set[ObjectRef] = field(default_factory=set)
+    # For each live object, the fields that `ignore` names.
+    ignored: dict[ObjectRef, list[Path]] = field(default_factory=dict)
+    rolls: Rolls = field(default_factory=Rolls)
 
     def target(self, ref: ObjectRef) -> str:
         return self.targets.get(ref) or str(ref)
 
+    def is_named(self, ref: ObjectRef, target: str) -> bool:
+        """Whether the config's `target` is this object. It may name the kind's group also where it need not."""
+        return target in (self.target(ref), ref.qualified)
+
     def wish(self, stack: Stack, ref: ObjectRef) -> str | None:
-        """What `removals` says of the object. A target may name the kind's group also where it need not."""
+        """What `removals` says of the object."""
         return stack.config.removals.get(self.target(ref)) or stack.config.removals.get(ref.qualified)
 
     def discards(self, entry: Discard, ref: ObjectRef, path: Path) -> bool:
-        """Whether the entry names this field or one around it, in any of the ways that the gate writes a path."""
-        if entry.target not in (self.target(ref), ref.qualified):
-            return False
-        outer_paths = [path[:end] for end in range(1, len(path) + 1)]
-        return any(entry.path in (show(outer), show(outer, quote=False), short_path(outer)) for outer in outer_paths)
+        """Whether the entry names this field, one around it, or the whole object."""
+        return self.is_named(ref, entry.target) and (entry.path is None or bool(named_part(entry.path, path)))
+
+    def as_written(self, declared: Obj, live: Obj | None) -> Obj:
+        """The declared object with the marks that roll its pods, and with the live values of what `ignore` names."""
+        ref = ObjectRef.of(declared)
+        theirs = {path: get(live, path) for path in self.ignored.get(ref, ())}
+        return put_all(declared, theirs | self.rolls.marks.get(ref, {}))
 
     def action(self, ref: ObjectRef) -> Action | None:
         return self.objects[ref].action if ref in self.objects else None
@@ -108,21 +132,32 @@ class ChangeSet:
 def compare(desired: Desired, live: Snapshot, stack: Stack, earlier: Sequence[Release] = ()) -> ChangeSet:
     """What `up` will do. `earlier` are the other releases that live objects come from."""
     changes = ChangeSet(targets=targets_of(desired.objects | live.objects))
+    changes.ignored = _ignored_fields(changes, desired, live, stack)
     surroundings = _surroundings(changes, desired, live, stack, earlier)
+    changes.rolls = plan_rolls(desired, live, stack.config, _changed_keys(changes, desired, live, surroundings))
     for ref in sorted(live.objects.keys() - desired.objects.keys()):
         _add_dropped_object(changes, live.objects[ref], stack, desired.release, live.others)
-    for ref, wanted in desired.objects.items():
-        if ref in live.objects:
-            comparison = compare_object(live.objects[ref], wanted, surroundings)
+    _hold_what_is_in_use(changes, desired, live, stack)
+    for ref, declared in desired.objects.items():
+        if _has_run(ref, declared, live):
+            changes.finished.add(ref)
+        elif ref in live.objects:
+            wanted = changes.as_written(declared, live.objects[ref])
+            comparison = compare_object(live.objects[ref], declared, surroundings, wanted)
             _add_existing_object(changes, comparison, wanted, live, stack.label)
         else:
-            changes.objects[ref] = _creation(ref, wanted, desired.release.objects.get(ref))
+            changes.objects[ref] = _creation(ref, declared, desired.release.objects.get(ref))
+    for ref, mark in changes.rolls.revisions.items():
+        restart = Deviation(ON_REVISION, get(live.others[ref], ON_REVISION), mark, Ownership())
+        changes.objects[ref] = ObjectChange(ref, Action.CHANGE, [restart])
     return changes
 
 
 def lookups(desired: Desired, live: Snapshot) -> Listing:
-    """The autoscalers of others, where the config leaves out replicas that a write would reset."""
-    wanted: Listing = {}
+    """Who may use what goes or changes, and others' autoscalers where a write would reset the replicas."""
+    dropped = [ref for ref in live.objects if ref not in desired.objects and ref.type in (*HELD_KINDS, CLAIM)]
+    altered = sources_that_differ(desired, live).keys() & live.objects.keys() - desired.release.objects.keys()
+    wanted = search_around([*dropped, *altered])
     for ref, obj in desired.objects.items():
         current = live.objects.get(ref)
         is_left_out = current and get(obj, REPLICAS) is None and get(current, REPLICAS) not in (None, 1)
@@ -142,8 +177,64 @@ def _surroundings(
         releases=[release.objects for release in (desired.release, *earlier)],
         receipted=frozenset(live.ledger.objects_of(stack.label)),
         stored_forms={ref: forms[name] for ref, name in changes.targets.items() if name in forms},
-        is_discarded=lambda ref, path: any(changes.discards(entry, ref, path) for entry in stack.config.discard),
+        discards={
+            ref: [entry.path for entry in stack.config.discard if changes.is_named(ref, entry.target)]
+            for ref in (desired.objects if stack.config.discard else ())
+        },
     )
+
+
+def _ignored_fields(changes: ChangeSet, desired: Desired, live: Snapshot, stack: Stack) -> dict[ObjectRef, list[Path]]:
+    ignored: dict[ObjectRef, list[Path]] = {}
+    for entry in stack.config.ignore:
+        for ref, declared in desired.objects.items():
+            if ref in live.objects and changes.is_named(ref, entry.target):
+                ignored.setdefault(ref, []).extend(fields_named(entry.path, declared, live.objects[ref]))
+    return ignored
+
+
+def _changed_keys(
+    changes: ChangeSet, desired: Desired, live: Snapshot, surroundings: Surroundings
+) -> dict[ObjectRef, set[str]]:
+    """The keys that get another value, by ConfigMap or Secret. A setting of Knative's that is only respelt has none."""
+    changed = {}
+    for ref, declared in sources_that_differ(desired, live).items():
+        if not (current := live.objects.get(ref)):
+            changed[ref] = keys_of(declared)
+            continue
+        fields = compare_object(current, declared, surroundings, changes.as_written(declared, current)).changes
+        changed[ref] = ObjectChange(ref, Action.CHANGE, fields).data_keys
+        if settings := [each for each in desired.startup_settings if each.config_map == ref]:
+            after = put_all(current, {each.path: each.wanted for each in fields})
+            old, new = (values_at_start(settings, obj, desired.release.version_for(ref)) for obj in (current, after))
+            changed[ref] = {key for key in old | new if old.get(key) != new.get(key)}
+    return changed
+
+
+def _has_run(ref: ObjectRef, declared: Obj, live: Snapshot) -> bool:
+    """Whether the object is gone or going, and the receipt has it as a Job that finished as it is declared now."""
+    is_gone = ref not in live.objects or "deletionTimestamp" in live.objects[ref]["metadata"]
+    finished_as = live.receipt.finished_jobs.get(ref.qualified) if is_gone and live.receipt else None
+    return finished_as is not None and finished_as == declaration_digest(declared)
+
+
+def _hold_what_is_in_use(changes: ChangeSet, desired: Desired, live: Snapshot, stack: Stack) -> None:
+    """Take back the deletion of what a bystander names. An uninstall has no later `up`, so it lets go of that."""
+    deleted = {ref for ref, change in changes.objects.items() if change.action == Action.DELETE}
+    while True:
+        changes.bystanders = list(bystanders(desired, live, deleted))
+        holders = holders_of(changes.bystanders)
+        needed = [ref for ref in sorted(deleted & holders.keys()) if ref.type in HELD_KINDS]
+        # A ServiceAccount that stays may hold a Secret in its turn.
+        if not (needed := [ref for ref in needed if changes.wish(stack, ref) is None]):
+            return
+        for ref in needed:
+            deleted.remove(ref)
+            if stack.config.uninstall:
+                changes.objects[ref] = ObjectChange(ref, Action.KEEP)
+            else:
+                del changes.objects[ref]
+                changes.held[ref] = holders[ref]
 
 
 def _add_dropped_object(changes: ChangeSet, live: Obj, stack: Stack, release: Release, others: Objects) -> None:
@@ -174,7 +265,9 @@ def _add_existing_object(changes: ChangeSet, comparison: Comparison, wanted: Obj
     else:
         is_adopted = labels(current).get(STACK_LABEL) != stack or not comparison.is_presumed_in_state
         action = Action.ADOPT if is_adopted else Action.CHANGE
-        pinned = pinned_fields(current, wanted, comparison.changes, comparison.defaulted)
+        pinned = pinned_fields(
+            current, wanted, comparison.changes, comparison.defaulted, comparison.is_template_redeclared
+        )
         changes.pinned[ref] = pinned + [REPLICAS] * comparison.hands_over_replicas
     for each in comparison.fields:
         if each.outcome not in (Outcome.CHANGES, Outcome.IGNORED):

@@ -13,7 +13,7 @@ def claims_of(live: Obj, known: Mapping[ObjectRef, Obj]) -> list[ObjectRef]:
         return [ref]
     if ref.type == VOLUME:
         bound = get(live, ("spec", "claimRef"))
-        return [ObjectRef(*CLAIM, bound.get("namespace", ""), bound["name"])] if bound else []
+        return [ObjectRef(*CLAIM, bound.get("namespace", ""), bound.get("name", ""))] if bound else []
     if ref.type == NAMESPACE:
         return [other for other in known if other.type == CLAIM and other.namespace == ref.name]
     return [other for other in _dependents(live, known) if other.type == CLAIM]

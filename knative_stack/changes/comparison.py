@@ -4,12 +4,13 @@ Whether the object is written follows from our digest on it, from its declared v
 of defaults only keeps what the cluster filled in out of the report.
 """
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
 from knative_stack.changes.deviations import Deviation, addition, covers, deviations, is_stored_form
+from knative_stack.changes.naming import named_part
 from knative_stack.changes.outcomes import OUTCOMES, Origin, Outcome, Removal
 from knative_stack.changes.replacement import is_fixed, stays_when_undeclared
 from knative_stack.desired.secrets import as_comparable
@@ -23,8 +24,8 @@ from knative_stack.knative.serving.service_defaults import (
     service_defaults,
 )
 from knative_stack.knative.serving.traffic import is_template_redeclared
-from knative_stack.kube.bookkeeping import DECLARED, stamp
-from knative_stack.kube.objects import CRD, SERVICE, Obj, ObjectRef, Objects, annotations
+from knative_stack.kube.bookkeeping import is_redeclared, stamp
+from knative_stack.kube.objects import CRD, SERVICE, Obj, ObjectRef, Objects
 from knative_stack.kube.ownership import written_by_us
 from knative_stack.kube.paths import POD_METADATA, Path, get, put, put_all, within
 from knative_stack.kube.runtime import REPLICAS, scaled_workloads
@@ -49,8 +50,8 @@ class Surroundings:
     receipted: frozenset[ObjectRef] = frozenset()
     # From the receipt: the fingerprints of the declared values that the cluster was seen to store in another form.
     stored_forms: Mapping[ObjectRef, Collection[str]] = field(default_factory=dict)
-    # Whether `discard` names the field.
-    is_discarded: Callable[[ObjectRef, Path], bool] = lambda _ref, _path: False
+    # What `discard` says of each object: a path as text, or None for every hand edit.
+    discards: Mapping[ObjectRef, Collection[str | None]] = field(default_factory=dict)
 
     @cached_property
     def autoscaled(self) -> set[ObjectRef]:
@@ -67,18 +68,23 @@ class Field(NamedTuple):
         return OUTCOMES[self.origin, self.removal]
 
 
-def compare_object(live: Obj, wanted: Obj, surroundings: Surroundings) -> "Comparison":
-    return Comparison(as_comparable(live, wanted), wanted, surroundings)
+def compare_object(live: Obj, declared: Obj, surroundings: Surroundings, wanted: Obj | None = None) -> "Comparison":
+    """`wanted` is the object as it would be written, if that has other values than the declared ones."""
+    wanted = wanted or declared
+    return Comparison(as_comparable(live, wanted), wanted, declared, surroundings)
 
 
 class Comparison:
     """How Pulumi will treat one object, and each field that is not as declared."""
 
-    def __init__(self, live: Obj, wanted: Obj, surroundings: Surroundings) -> None:
+    def __init__(self, live: Obj, wanted: Obj, declared: Obj, surroundings: Surroundings) -> None:
         self.ref = ObjectRef.of(wanted)
         self._live, self._wanted, self._around = live, wanted, surroundings
-        stamped = self._stamped = stamp(wanted, surroundings.stack)
-        self.is_redeclared = annotations(live).get(DECLARED) != annotations(stamped)[DECLARED]
+        stamped = stamp(declared, surroundings.stack)
+        self._stamped = wanted | {"metadata": stamped["metadata"]}
+        self.is_redeclared = is_redeclared(live, declared)
+        # None where no mark tells, as for anything but a named revision.
+        self.is_template_redeclared = is_template_redeclared(live, declared)
         # Whether Pulumi knows the object, going by the cluster alone. If so it updates it, which takes over kubectl's
         # fields and so removes those that are not declared. If not it creates over it, which leaves them.
         self.is_presumed_in_state = written_by_us(live) or self.ref in surroundings.receipted
@@ -93,9 +99,11 @@ class Comparison:
         self.is_written = not _has_marks(live, stamped) or any(not each.addition for each in shown)
         # Values that the write leaves to the cluster, which removes them or works them out anew.
         self.left_to_cluster: list[Deviation] = []
-        self.fields = [Field(each, self._origin(each), self._removal(each)) for each in shown]
-        self._compare_settings_defaults()
-        self._compare_derived(derived)
+        self.fields: list[Field] = []
+        self._classify(shown, derived)
+        if not self.is_written and any(self._is_given_up(each.deviation) for each in self.fields):
+            self.is_written = True
+            self._classify(shown, derived)
         if self.is_written:
             self._find_defaults_that_go()
         # Whether Pulumi would see a difference where there is none, as in a zero value that the cluster drops.
@@ -117,6 +125,26 @@ class Comparison:
         for index, each in enumerate(self.fields):
             if each.origin == Origin.HAND or each.deviation.path[0] == "data":
                 self.fields[index] = each._replace(removal=Removal.NOW)
+
+    def _classify(self, shown: list[Deviation], derived: list[Path]) -> None:
+        """Work out the `fields`. When each goes depends on whether the object is written."""
+        self.fields = [Field(each, self._origin(each), self._removal(each)) for each in shown]
+        self._compare_settings_defaults()
+        self._compare_derived(derived)
+
+    def _is_discarded_by_name(self, path: Path) -> bool:
+        return any(named_part(text, path) for text in self._around.discards.get(self.ref, ()))
+
+    def _is_given_up(self, deviation: Deviation) -> bool:
+        """Whether it is a hand edit that `discard` names, and that a write can remove."""
+        is_named = None in self._around.discards.get(self.ref, ()) or self._is_discarded_by_name(deviation.path)
+        return is_named and self._origin(deviation) == Origin.HAND and not self._cannot_go(deviation.path)
+
+    def _cannot_go(self, path: Path) -> bool:
+        if self._is_allocated_port(path):
+            # The API server keeps a port for as long as the Service's type has one, whoever owns it.
+            return self._keeps_port(path)
+        return stays_when_undeclared(self.ref, path) or (path == REPLICAS and self.ref in self._around.autoscaled)
 
     def _undeclared(self, paths: Collection[Path]) -> list[Path]:
         return [path for path in paths if get(self._wanted, path) is None]
@@ -164,11 +192,10 @@ class Comparison:
         path = deviation.path
         if not deviation.addition:
             return Removal.NOW
-        if self._is_allocated_port(path):
-            # The API server keeps a port for as long as the Service's type has one, whoever owns it.
-            return Removal.NEVER if self._keeps_port(path) else Removal.NOW
-        if stays_when_undeclared(self.ref, path) or (path == REPLICAS and self.ref in self._around.autoscaled):
+        if self._cannot_go(path):
             return Removal.NEVER
+        if self._is_allocated_port(path) or (self.is_written and self._is_given_up(deviation)):
+            return Removal.NOW
         is_updated = self.is_written and self.is_presumed_in_state
         if self.ref.type == CRD and is_updated:
             return Removal.NOW  # The provider updates a CRD with PUT.
@@ -183,7 +210,7 @@ class Comparison:
 
     def _may_have_been_declared(self, path: Path) -> bool:
         """Whether the declaration that we last wrote differs from this one, as far as the marks tell for the path."""
-        is_same_template = is_template_redeclared(self._live, self._wanted) is False
+        is_same_template = self.is_template_redeclared is False
         return self.is_redeclared and not (is_same_template and within(path, ("spec", "template")))
 
     def _is_allocated_port(self, path: Path) -> bool:
@@ -219,7 +246,7 @@ class Comparison:
             is_filled_in = self.is_written and not keeps_revision and deviation.path != SERVICE_LINKS
             return Field(deviation, Origin.CLUSTER, Removal.NOW if is_filled_in else Removal.NEVER)
         origin = Origin.CLUSTER if was_the_default else self._origin(deviation)
-        if keeps_revision and origin != Origin.HAND and not is_template_redeclared(self._live, self._wanted):
+        if keeps_revision and origin != Origin.HAND and not self.is_template_redeclared:
             # A named revision cannot change, so its old defaults are pinned.
             return Field(deviation, origin, Removal.NEVER)
         if deviation.in_atomic_value and deviation.owner.ours and self.is_written:
@@ -255,7 +282,7 @@ class Comparison:
         for each in self.folded + staying:
             outer = _outermost_missing(self._stamped, each.path)
             loses_its_mapping = outer in gone or self._was_declared(addition(self._live, self._wanted, outer))
-            goes = each in dropped or loses_its_mapping or self._around.is_discarded(self.ref, each.path)
+            goes = each in dropped or loses_its_mapping or self._is_discarded_by_name(each.path)
             if goes and each.addition and _is_no_controllers(each):
                 self.left_to_cluster.append(each)
 

@@ -2,26 +2,28 @@
 
 from collections.abc import Iterator
 
-from knative_stack.changes.changeset import Action, ObjectChange
+from knative_stack.changes.changeset import Action, ChangeSet
 from knative_stack.changes.deviations import Deviation, deviations, is_stored_form
 from knative_stack.desired.secrets import as_comparable
-from knative_stack.kube.bookkeeping import DECLARED, stamp
+from knative_stack.kube.bookkeeping import is_redeclared
 from knative_stack.kube.display import as_shown, masked, short_path
-from knative_stack.kube.objects import Obj, ObjectRef, annotations
+from knative_stack.kube.objects import Obj, ObjectRef
 from knative_stack.kube.ownership import ownership
 from knative_stack.kube.paths import get
 
 
-def surprises(change: ObjectChange, wanted: Obj, before: Obj | None, after: Obj | None) -> Iterator[str]:
+def surprises(changes: ChangeSet, declared: Obj, before: Obj | None, after: Obj | None) -> Iterator[str]:
     """A sentence for each way in which `after` is not what the change promised."""
+    change = changes.objects[ObjectRef.of(declared)]
     if after is None:
         yield f"{change.ref} does not exist. Run pulumi up again, without --target, or find out what deletes it."
         return
-    if annotations(after).get(DECLARED) != annotations(stamp(wanted, None))[DECLARED]:
+    if is_redeclared(after, declared):
         yield f"{change.ref} was not written. Run pulumi up again, without --target."
         return
     if before and change.action != Action.REPLACE and before["metadata"]["uid"] != after["metadata"]["uid"]:
         yield f"{change.ref} was deleted and made anew, which the report did not list."
+    wanted = changes.as_written(declared, after)
     after = as_comparable(after, wanted)
     yield from altered_fields(wanted, after)
     for field in change.fields:

@@ -9,7 +9,7 @@ from knative_stack.knative.catalog import runtime_fields
 from knative_stack.kube.bookkeeping import PREFIXES
 from knative_stack.kube.objects import Obj, ObjectRef, digest
 from knative_stack.kube.ownership import Ownership, ownership
-from knative_stack.kube.paths import Path, differences, get, put_all, within
+from knative_stack.kube.paths import Item, Path, differences, get, put_all, within
 from knative_stack.kube.quantity import is_quantity, value_of
 from knative_stack.kube.runtime import CLUSTER_IP, injected_fields
 
@@ -43,7 +43,7 @@ def deviations(live: Obj, wanted: Obj, skipped: Collection[Path] = ()) -> Iterat
     written_at_run_time = [*runtime_fields(wanted), *injected_fields(live)]
     undeclared = [path for path in written_at_run_time if not _is_declared(path, live, wanted)]
     # An object reads the same in each of its API versions.
-    hidden = {("apiVersion",): wanted["apiVersion"], **dict.fromkeys([*undeclared, *_marks(live)])}
+    hidden = {("apiVersion",): wanted["apiVersion"], **dict.fromkeys([*undeclared, *_marks(live), *_marks(wanted)])}
     have, want = (put_all(obj, hidden) for obj in (live, wanted))
     found = [each for each in differences(have, want) if not any(within(each[0], path) for path in skipped)]
     if not found:
@@ -54,7 +54,8 @@ def deviations(live: Obj, wanted: Obj, skipped: Collection[Path] = ()) -> Iterat
         if orders:
             yield Deviation(path, *orders, Ownership(), reordered=True)
             continue
-        foldable = get(plain_live, path) == get(plain_wanted, path)
+        # An item of a list is no default, even where its name is one.
+        foldable = get(plain_live, path) == get(plain_wanted, path) and not isinstance(path[-1], Item)
         if foldable and new is None and old in ({}, []):
             continue
         if new is None or (isinstance(new, list) and covers(old, new)):
@@ -112,8 +113,8 @@ def _is_declared(path: Path, live: Obj, wanted: Obj) -> bool:
     return bool(declared) or (path == CLUSTER_IP and declared is None and ownership(live, path).ours)
 
 
-def _marks(live: Obj) -> Iterator[Path]:
+def _marks(obj: Obj) -> Iterator[Path]:
     for field in ("labels", "annotations"):
-        for key in live["metadata"].get(field) or ():
+        for key in obj["metadata"].get(field) or ():
             if key.startswith(PREFIXES) or key == _LAST_APPLIED:
                 yield ("metadata", field, key)

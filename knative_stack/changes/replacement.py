@@ -6,7 +6,6 @@ from knative_stack.changes.deviations import Deviation
 from knative_stack.kinds import kind_of
 from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.knative.serving.service_defaults import keeps_its_revision
-from knative_stack.knative.serving.traffic import is_template_redeclared
 from knative_stack.kube.objects import CLAIM, CONFIG_MAP, POD, SECRET, SERVICE, Obj, ObjectRef
 from knative_stack.kube.ownership import ownership
 from knative_stack.kube.paths import POD_SPEC, Path, get, overlap, within
@@ -34,7 +33,9 @@ def is_fixed(live: Obj, wanted: Obj, path: Path) -> bool:
     return any(within(path, fixed) for fixed in _fixed_fields(live, wanted))
 
 
-def pinned_fields(live: Obj, wanted: Obj, changes: Iterable[Deviation], defaulted: Iterable[Path]) -> list[Path]:
+def pinned_fields(
+    live: Obj, wanted: Obj, changes: Iterable[Deviation], defaulted: Iterable[Path], is_template_redeclared: bool | None
+) -> list[Path]:
     """The fields that Pulumi is told to leave as they are, since writing them would cost more than the report says.
 
     The provider replaces an object when a fixed field is first declared, even at the value that it has. And writing a
@@ -42,7 +43,7 @@ def pinned_fields(live: Obj, wanted: Obj, changes: Iterable[Deviation], defaulte
     """
     if ObjectRef.of(wanted).type == KNATIVE_SERVICE:
         candidates = [path for path in defaulted if path[:-1] == POD_SPEC]
-        if keeps_its_revision(live, wanted) and not is_template_redeclared(live, wanted):
+        if keeps_its_revision(live, wanted) and not is_template_redeclared:
             candidates += [(*POD_SPEC, field) for field in ("containers", "initContainers")]
     else:
         candidates = _fixed_fields(live, wanted)

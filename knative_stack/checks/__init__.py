@@ -6,7 +6,7 @@ from knative_stack.checks.findings import Check, Finding, Level, note, warn
 from knative_stack.checks.install import addons, health, upgrade
 from knative_stack.checks.network import domains, ingress, tls
 from knative_stack.checks.nodes import capacity, placement
-from knative_stack.checks.objects import hand_edits, kinds, owners, references, removals, secrets
+from knative_stack.checks.objects import hand_edits, kinds, names, owners, readers, references, removals, storage
 from knative_stack.checks.services import flags, limits, settings, traffic
 from knative_stack.cluster.snapshot import Snapshot
 from knative_stack.config import Stack
@@ -15,7 +15,7 @@ from knative_stack.desired.settings import Note
 from knative_stack.forecast.facts import Facts
 from knative_stack.kube.objects import Listing
 
-__all__ = ["Facts", "Finding", "Level", "lookups", "run_checks"]
+__all__ = ["Facts", "Finding", "Level", "further_lookups", "lookups", "run_checks"]
 
 
 def _repeat_advice(facts: Facts) -> Iterator[Finding]:
@@ -36,9 +36,12 @@ _ROUNDS: tuple[_Round, ...] = (
         "support": (upgrade.note_end_of_support,),
         "addons": (addons.check_addons,),
         "objects": (kinds.check_kinds, kinds.check_replacements),
+        "names": (names.check_names,),
         "removals": (removals.check_removals,),
+        "storage": (storage.check_claims,),
         "references": (references.check_references,),
         "hand-edits": (hand_edits.check_hand_edits, hand_edits.check_adoption_removes_nothing, health.check_stopped),
+        "ignore": (hand_edits.check_ignored,),
         "health": (health.check_health,),
         "ingress": (ingress.check_ingress, ingress.check_needs),
         "gateway": (ingress.check_gateway,),
@@ -48,7 +51,7 @@ _ROUNDS: tuple[_Round, ...] = (
         "traffic": (traffic.check_traffic,),
         "tls": (tls.check_tls,),
         "domains": (domains.check_domains,),
-        "secrets": (secrets.check_secrets,),
+        "readers": (readers.check_readers,),
         "placement": (placement.predict_nodes, placement.check_enforcement, placement.warn_of_misplaced),
         "capacity": (capacity.check_capacity, capacity.warn_of_pending_pods, capacity.note_autoscalers),
     },
@@ -61,9 +64,15 @@ _LOOKUPS = (addons.lookups, references.lookups, traffic.lookups, tls.lookups, do
 def lookups(stack: Stack, desired: Desired, live: Snapshot) -> Listing:
     """The objects of others that the checks need to see. An empty name stands for every object of the kind."""
     wanted = removals.lookups(stack, desired, live) | desired.release.ingress.needs
+    wanted |= names.lookups(desired, live) | storage.lookups(desired, live)
     for lookup in () if stack.config.uninstall else _LOOKUPS:
         wanted |= lookup(stack, desired)
     return wanted
+
+
+def further_lookups(desired: Desired, live: Snapshot) -> Listing:
+    """Those that the answers to the first look-ups lead to."""
+    return traffic.lookups_of_revisions(desired, live)
 
 
 def run_checks(facts: Facts) -> list[Finding]:

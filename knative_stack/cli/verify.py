@@ -7,7 +7,10 @@ from typing import Any
 
 import click
 
-from knative_stack.checks import Finding, Level
+from knative_stack.approval.history import Fate, read_history
+from knative_stack.approval.records import records_folder
+from knative_stack.changes import Action
+from knative_stack.checks import Facts, Finding, Level
 from knative_stack.checks.install.health import health_problems
 from knative_stack.cli.diff import wants_colour
 from knative_stack.cli.shared import (
@@ -23,13 +26,14 @@ from knative_stack.cli.shared import (
 from knative_stack.cluster.diagnosis import pod_causes, unready_pods
 from knative_stack.cluster.probe import ProbeResult
 from knative_stack.cluster.probe import probe as send_probe
+from knative_stack.cluster.readiness import unready
 from knative_stack.cluster.secrecy import Censor
 from knative_stack.cluster.waits import is_temporary
 from knative_stack.config import Stack
-from knative_stack.errors import StackError, count, printable
+from knative_stack.errors import StackError, count, printable, some
 from knative_stack.gate import Plan, review
-from knative_stack.kinds import not_ready
 from knative_stack.kube.objects import Obj, ObjectRef
+from knative_stack.kube.ownership import last_writer
 from knative_stack.releases import Store
 from knative_stack.report import Report, as_text
 
@@ -87,6 +91,8 @@ class Verification:
             lines.append(
                 f"  The gateway answers the probe, and routes {count(len(self.probe.routed), 'declared host')}."
             )
+        if self.probe and self.probe.remark:
+            lines.append(f"  {self.probe.remark}")
         return "\n".join([as_text(self.report, colour=colour), *map(printable, lines), self._conclusion()])
 
     def as_json(self) -> Obj:
@@ -114,8 +120,7 @@ def _verify_once(stack: Stack, store: Store, *, probe: bool = False, strict: boo
     """Take one look at the cluster. The probe is sent if `probe` or the stack's `gateway.probe` asks for it."""
     plan = review(stack, store)
     facts = plan.facts
-    censor = Censor(plan.client, facts.live.objects)
-    problems = list(health_problems(facts, _causes(plan, censor), censor.status))
+    problems = list(health_problems(facts, _unready(plan)))
     # A refused stack may be looking at the wrong cluster.
     sends_probe = (probe or stack.config.gateway.probe) and not plan.report.having(Level.REFUSE)
     ingress = facts.desired.release.ingress
@@ -140,11 +145,31 @@ def verify_within(deadline: float, stack: Stack, store: Store, *, probe: bool, s
         time.sleep(_PAUSE)
 
 
-def _causes(plan: Plan, censor: Censor) -> dict[ObjectRef, list[str]]:
-    """What the pods say, for each declared object that is not ready."""
-    live = plan.facts.live.objects
-    unready = [ref for ref in plan.facts.desired.objects if ref in live and not_ready(live[ref])]
-    return {ref: pod_causes(plan.client, unready_pods(plan.client, live[ref]), censor) for ref in unready[:_DIAGNOSED]}
+def _unready(plan: Plan) -> dict[ObjectRef, str]:
+    """For each declared object that is not ready: the reason, what its pods say, and the last change to an app."""
+    facts, client = plan.facts, plan.client
+    live = {ref: facts.live.objects[ref] for ref in facts.desired.objects if ref in facts.live.objects}
+    tls, censor = facts.stack.config.tls, Censor(client, facts.live.objects)
+    problems = unready(client, live, live, https=bool(tls and tls.cluster_issuer))
+    lines = {ref: [censor.status(problem.reason, live[ref])] for ref, problem in problems.items()}
+    for ref in list(problems)[:_DIAGNOSED]:
+        lines[ref] += pod_causes(client, unready_pods(client, live[ref]), censor)
+        if ref not in facts.desired.release.objects:
+            lines[ref] += _last_change(facts, ref)
+    return {ref: "\n".join(each) for ref, each in lines.items()}
+
+
+def _last_change(facts: Facts, ref: ObjectRef) -> list[str]:
+    """Who last wrote the object, by the cluster, and the last record that lists it, if there is one."""
+    writer = last_writer(facts.live.objects[ref])
+    lines = [f"It was last written at {writer.time}, by {writer.name}."] if writer else []
+    label, target = facts.stack.label, facts.changes.target(ref)
+    for logged in reversed(read_history(records_folder(facts.stack.folder, label), label, facts.live).entries):
+        entry = next((each for each in logged.record.change.objects if each.object == target), None)
+        if entry and logged.outcome in (Fate.COMPLETED, Fate.FAILED):
+            what = some(field.path for field in entry.fields) if entry.action == Action.CHANGE else entry.action
+            return [*lines, f"The last change to it is {logged.record.change.id}: {what or 'written again'}."]
+    return lines
 
 
 @click.command()
@@ -158,7 +183,7 @@ def _causes(plan: Plan, censor: Censor) -> dict[ObjectRef, list[str]]:
 @click.option(
     "--strict",
     is_flag=True,
-    help="Fail on any warning, such as a key that was added by hand, and on a version whose support has ended.",
+    help="Fail on any warning, and on a version whose support has ended.",
 )
 @all_option
 @click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", help="Default: text.")

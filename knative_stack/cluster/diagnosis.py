@@ -4,17 +4,20 @@ from collections.abc import Callable
 from functools import partial
 from http import HTTPStatus
 
-from knative_stack.cluster.client import Client, UnreachableError, json_object
+from knative_stack.cluster.client import ApiError, Client, UnreachableError, json_object
 from knative_stack.cluster.secrecy import Censor
 from knative_stack.errors import printable
-from knative_stack.knative.serving.names import KNATIVE_SERVICE, REVISION_LABEL
-from knative_stack.kube.objects import Obj, ObjectRef, condition, labels
+from knative_stack.knative.serving.names import KNATIVE_SERVICE, REVISION, REVISION_LABEL
+from knative_stack.knative.serving.traffic import routed_revisions
+from knative_stack.kube.objects import POD, Obj, ObjectRef, condition, labels
 from knative_stack.kube.paths import get
 from knative_stack.kube.scheduling import selects
-from knative_stack.kube.status import WORKLOADS, explain
+from knative_stack.kube.status import WORKLOADS, explain, has_condition
 
 # Replicas mostly fail alike, and each crash costs a request for its log.
 _PODS_EXAMINED = 3
+# A healthy pod may fail fewer probes than this while it starts.
+_FAILED_PROBES = 5
 _LOG_LINES = 100
 _LOG_SECONDS = 5
 _LONGEST_LINE = 400
@@ -24,17 +27,43 @@ _STARTING = ("ContainerCreating", "PodInitializing")
 
 
 def unready_pods(client: Client, obj: Obj) -> list[Obj]:
-    """The pods of a workload, or of a Knative Service's newest revision, that should be ready and are not."""
+    """The pods that should be ready and are not: a workload's, or those of a Service's newest and routed revisions."""
     ref = ObjectRef.of(obj)
     if ref.type in WORKLOADS:
         selector = obj["spec"].get("selector", {})
-    elif ref.type == KNATIVE_SERVICE and (revision := newest_revision(obj)):
-        selector = {"matchLabels": {REVISION_LABEL: revision.name}}
+        query = ",".join(f"{key}={value}" for key, value in selector.get("matchLabels", {}).items())
+        pods = [p for p in client.each("v1", "Pod", ref.namespace, labelSelector=query) if selects(selector, labels(p))]
+    elif ref.type == KNATIVE_SERVICE:
+        by_revision, revisions = revision_pods(client, ref.namespace), [newest_revision(obj), *routed_revisions(obj)]
+        pods = [pod for revision, own in by_revision.items() if revision in revisions for pod in own]
     else:
-        return []
-    query = ",".join(f"{key}={value}" for key, value in selector.get("matchLabels", {}).items())
-    pods = client.each("v1", "Pod", ref.namespace, labelSelector=query)
-    return [pod for pod in pods if selects(selector, labels(pod)) and _should_be_ready_and_is_not(pod)]
+        pods = [obj] if ref.type == POD else []
+    return [pod for pod in pods if not _is_over(pod) and not is_ready_pod(pod)]
+
+
+def revision_pods(client: Client, namespace: str = "") -> dict[ObjectRef, list[Obj]]:
+    """The pods of each revision, without those that are ending."""
+    found: dict[ObjectRef, list[Obj]] = {}
+    for pod in client.each("v1", "Pod", namespace, labelSelector=REVISION_LABEL):
+        if not _is_over(pod):
+            revision = ObjectRef(*REVISION, pod["metadata"]["namespace"], labels(pod).get(REVISION_LABEL, ""))
+            found.setdefault(revision, []).append(pod)
+    return found
+
+
+def is_ready_pod(pod: Obj) -> bool:
+    return has_condition(pod, "Ready", "True")
+
+
+def last_event(client: Client, ref: ObjectRef) -> Obj:
+    """The object's newest event. It is empty if there is none, or none can be read."""
+    about = f"involvedObject.kind={ref.kind},involvedObject.name={ref.name}"
+    try:
+        events = list(client.each("v1", "Event", ref.namespace, fieldSelector=about))
+    except ApiError:
+        return {}
+    # An event's name ends in the time of its first occurrence, which is finer than the timestamps.
+    return max(events, key=lambda event: (event.get("lastTimestamp") or "", event["metadata"]["name"]), default={})
 
 
 def newest_revision(service: Obj) -> ObjectRef | None:
@@ -52,7 +81,8 @@ def pod_causes(client: Client, pods: list[Obj], censor: Censor) -> list[str]:
             causes.append(censor.status(explain(scheduled), pod))
         status = pod.get("status", {})
         containers = [*status.get("initContainerStatuses", []), *status.get("containerStatuses", [])]
-        causes += [_container_cause(client, pod, container, censor) for container in containers]
+        own = [cause for container in containers if (cause := _container_cause(client, pod, container, censor))]
+        causes += own if own or scheduled.get("status") == "False" else [_event_cause(client, pod, censor)]
     return [printable(cause) for cause in dict.fromkeys(causes) if cause]
 
 
@@ -65,9 +95,17 @@ def last_words(log: str, quote: Callable[[str], str]) -> str:
     return line if len(line) <= _LONGEST_LINE else f"{line[:_LONGEST_LINE]}…"
 
 
-def _should_be_ready_and_is_not(pod: Obj) -> bool:
-    is_over = "deletionTimestamp" in pod["metadata"] or get(pod, ("status", "phase")) == "Succeeded"
-    return not is_over and condition(pod, "Ready").get("status") != "True"
+def _is_over(pod: Obj) -> bool:
+    return "deletionTimestamp" in pod["metadata"] or get(pod, ("status", "phase")) == "Succeeded"
+
+
+def _event_cause(client: Client, pod: Obj, censor: Censor) -> str:
+    """What only the pod's events tell, such as a volume that cannot be mounted. Empty if the last is no warning."""
+    event = last_event(client, ObjectRef.of(pod))
+    is_still_starting = event.get("reason") == "Unhealthy" and event.get("count", 1) < _FAILED_PROBES
+    if event.get("type") != "Warning" or is_still_starting:
+        return ""
+    return explain(event | {"message": censor.quote(event.get("message", ""), pod)})
 
 
 def _container_cause(client: Client, pod: Obj, container: Obj, censor: Censor) -> str:

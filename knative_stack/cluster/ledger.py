@@ -33,6 +33,7 @@ ALWAYS_SEARCHED = {
 }
 
 _RECEIPT_KEY = "receipt.json"
+_LEFT_OUT_IF_EMPTY = ("delegation", "stored_forms", "finished_jobs")
 _INVENTORY_KEY = "objects"
 
 
@@ -91,7 +92,9 @@ class Receipt:
     delegation: Delegation | None = None
     # By object, a fingerprint of each declared value that the cluster stored in a form of its own, or not at all.
     stored_forms: dict[str, list[str]] = field(default_factory=dict)
-    # Format 2 added `delegation`, and format 3 `stored_forms`. Each is left out where it is empty.
+    # For each Job that removes itself once it has finished, the digest of the declaration that it ran from.
+    finished_jobs: dict[str, str] = field(default_factory=dict)
+    # Format 2 added `delegation`, and format 3 the two after it. Each is left out where it is empty.
     format: int = field(default=FORMAT, compare=False)
 
     @classmethod
@@ -118,7 +121,7 @@ class Receipt:
         """The ConfigMap that stores it."""
         stored = asdict(self) | {"objects": _as_lines(self.objects)}
         stored["delegation"] = self.delegation and self.delegation.model_dump(mode="json")
-        stored = {key: value for key, value in stored.items() if value or key not in ("delegation", "stored_forms")}
+        stored = {key: value for key, value in stored.items() if value or key not in _LEFT_OUT_IF_EMPTY}
         return _config_map(RECEIPT, {_RECEIPT_KEY: json.dumps(stored, indent=1, sort_keys=True)})
 
 

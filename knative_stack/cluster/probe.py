@@ -17,6 +17,7 @@ from knative_stack.cluster.snapshot import read_many
 from knative_stack.errors import printable
 from knative_stack.knative.model import Entrances
 from knative_stack.knative.serving.names import DOMAIN_MAPPING, KNATIVE_SERVICE, SERVICE_API_VERSION
+from knative_stack.knative.settings.reading import Settings
 from knative_stack.kube.objects import Obj, ObjectRef, Objects
 from knative_stack.kube.paths import get
 
@@ -35,6 +36,8 @@ class ProbeResult:
     routed: list[str]
     # A sentence for each host or gateway that did not answer as it should.
     failures: list[str]
+    # What was left out, and why.
+    remark: str = ""
 
 
 class _Host(NamedTuple):
@@ -51,7 +54,14 @@ class _NoAnswerError(Exception):
 
 def probe(client: Client, declared: Objects, entrances: Entrances) -> ProbeResult:
     """Ask whether the gateway answers at all, and then for every host of the declared Services and domains."""
-    silent = [_gateway_failure(client, gateway) for gateway in entrances]
+    remark = ""
+    if _demands_proxy_protocol(declared, entrances):
+        remark = (
+            f"{entrances.public} was skipped, since it demands the PROXY protocol, which the API server cannot send. "
+            f"Its hosts were asked for at {entrances.local}."
+        )
+        entrances = entrances._replace(public=entrances.local)
+    silent = [_gateway_failure(client, gateway) for gateway in dict.fromkeys((entrances.public, entrances.local))]
     if any(silent):
         return ProbeResult([], [failure for failure in silent if failure])
     targets, failures = [], []
@@ -69,7 +79,13 @@ def probe(client: Client, declared: Objects, entrances: Entrances) -> ProbeResul
                 failures.append(f"{target.owner}: the probe for {target.host} through {target.gateway} {failure}")
             else:
                 routed.append(target.host)
-    return ProbeResult(routed, failures)
+    return ProbeResult(routed, failures, remark)
+
+
+def _demands_proxy_protocol(declared: Objects, entrances: Entrances) -> bool:
+    if not (setting := entrances.proxy_protocol):
+        return False
+    return bool(Settings.of(declared, setting.ref.name)[str(setting.path[-1])])
 
 
 def _is_answered_by_knative(ref: ObjectRef, obj: Obj) -> bool:

@@ -10,14 +10,16 @@ from collections.abc import Callable, Collection
 from http import HTTPStatus
 
 from knative_stack.cluster.client import ApiError, Client, UnreachableError
-from knative_stack.cluster.diagnosis import newest_revision, pod_causes, unready_pods
+from knative_stack.cluster.diagnosis import last_event, newest_revision, pod_causes, unready_pods
 from knative_stack.cluster.probe import probe
+from knative_stack.cluster.readiness import unready
 from knative_stack.cluster.secrecy import Censor
 from knative_stack.cluster.snapshot import read_many
 from knative_stack.errors import StackError, count, found
 from knative_stack.kinds import has_readiness, not_ready
 from knative_stack.knative.model import Entrances, has_rules
-from knative_stack.knative.serving.names import DOMAIN_MAPPING, KNATIVE_SERVICE, SERVICE_API_VERSION
+from knative_stack.knative.serving.names import DOMAIN_MAPPING, KNATIVE_SERVICE, NETWORK, SERVICE_API_VERSION
+from knative_stack.knative.serving.routing import is_rolling_out, rollout_seconds
 from knative_stack.kube.objects import JOB, Listing, Obj, ObjectRef, Objects
 from knative_stack.kube.status import NotReady, is_unschedulable
 
@@ -46,7 +48,7 @@ class Wait:
     def __init__(self, obstacle: Callable[[], Obstacle], clock: Callable[[], float] = time.monotonic) -> None:
         self.pause = SHORTEST_PAUSE
         self._obstacle, self._clock = obstacle, clock
-        self._patience = patience()
+        self._patience = self._allowed = patience()
         self._began = self._last_hopeful = clock()
 
     def reason(self) -> str | None:
@@ -54,14 +56,15 @@ class Wait:
         obstacle = self._look()
         if obstacle is None:
             return None
-        (reason, final), now = obstacle, self._clock()
+        (reason, final, takes), now = obstacle, self._clock()
+        self._allowed = max(self._allowed, self._patience + takes)
         if not final:
             self._last_hopeful = now
         if now - self._last_hopeful > GRACE:
             raise StackError(f"{reason}\n  Mend the cause, then run pulumi up again.")
-        if now - self._began > self._patience:
+        if now - self._began > self._allowed:
             raise StackError(
-                f"{reason}\n  Gave up after {count(self._patience, 'second')}; {PATIENCE_VARIABLE} sets that time. "
+                f"{reason}\n  Gave up after {count(self._allowed, 'second')}; {PATIENCE_VARIABLE} sets that time. "
                 "Mend the cause, then run pulumi up again."
             )
         return reason
@@ -97,25 +100,23 @@ def is_temporary(error: StackError) -> bool:
 
 
 def ready_obstacle(client: Client, listing: Listing, seen: Objects, *, https: bool = False) -> Obstacle:
-    """Those of the listed objects that have a readiness and are not ready. Each object read is stored in `seen`.
+    """Those of the listed objects that are not ready. Each object read is stored in `seen`.
 
     With `https`, a public Service or domain is ready only once it has its certificate.
     """
     wanted = {ref: version for ref, version in listing.items() if has_readiness(ref)}
     live = read_many(client, wanted)
     seen.update(live)
-    problems = {}
-    for ref in wanted:
-        problem = not_ready(live[ref], https=https) if ref in live else _missing(ref, seen)
-        if problem:
-            problems[ref] = problem
+    problems = unready(client, live, listing, https=https)
+    problems |= {ref: problem for ref in wanted if ref not in live and (problem := _missing(client, ref, seen))}
     if not problems:
         return None
     if len(live) < len(wanted):
         client.forget_kinds()  # Perhaps its kind was installed a moment ago.
     failed = _failed(client, problems, live)
     described = {ref: problems[ref] for ref in failed or problems}
-    return NotReady(_describe(client, described, live, seen, Censor(client, seen, listing)), bool(failed))
+    reason = _describe(client, described, live, seen, Censor(client, seen, listing))
+    return NotReady(reason, bool(failed), _declared_seconds(client, [live.get(ref, {}) for ref in problems]))
 
 
 def webhook_obstacle(client: Client, configurations: Collection[Obj], probes: Collection[Obj]) -> Obstacle:
@@ -156,12 +157,22 @@ def _dry_run(client: Client, obj: Obj) -> Obstacle:
     return None
 
 
-def _missing(ref: ObjectRef, seen: Objects) -> NotReady | None:
+def _missing(client: Client, ref: ObjectRef, seen: Objects) -> NotReady | None:
     """Kubernetes deletes a finished Job after its time to live, so a Job that is gone is done, unless it had failed."""
     if ref.type != JOB:
         return NotReady("it is gone", final=True)
-    last = not_ready(seen[ref]) if ref in seen else None
-    return last if last and last.final else None
+    if ref in seen and (last := not_ready(seen[ref])) and last.final:
+        return last
+    event = last_event(client, ref)
+    return NotReady(f"it has failed: {event.get('reason')}", final=True) if event.get("type") == "Warning" else None
+
+
+def _declared_seconds(client: Client, waited_for: list[Obj]) -> int:
+    """The longest gradual rollout, if those are all that is waited for. Otherwise 0."""
+    if not all(map(is_rolling_out, waited_for)):
+        return 0
+    settings = read_many(client, {NETWORK: "v1"})
+    return max(rollout_seconds(service, settings) for service in waited_for)
 
 
 def _failed(client: Client, problems: dict[ObjectRef, NotReady], live: Objects) -> list[ObjectRef]:

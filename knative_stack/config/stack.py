@@ -66,6 +66,7 @@ Addon = Annotated[str, AfterValidator(_addon), WithJsonSchema({"enum": addon_nam
 Target = Annotated[
     str, matching(r"\w[-.\w]*(/[^/\s]+){1,2}", "Kind/namespace/name, or Kind/name without a namespace", 400)
 ]
+FieldName = Annotated[str, Field(min_length=1)]
 RemovalWish = Annotated[Literal["delete", "keep"], AnyCase]
 NodePort = Annotated[Whole, Field(ge=1, le=65535)]
 SettingText = Annotated[Text, BeforeValidator(_setting)]
@@ -143,8 +144,15 @@ class Patch(Model):
 class Discard(Model):
     target: Target
     """The object, as `Kind/namespace/name`, or as `Kind.group/namespace/name` where two kinds share a name."""
-    path: Annotated[str, Field(min_length=1)]
-    """The field as the gate names it, or a field around it."""
+    path: FieldName | None = None
+    """The field as the gate names it, or a field around it. Without it, every hand edit of the object."""
+
+
+class Ignore(Model):
+    target: Target
+    """The object, as for `discard`."""
+    path: FieldName
+    """The field as the gate names it, such as `spec.replicas` or `containers[web].image`."""
 
 
 class CapacityConfig(Model):
@@ -178,8 +186,8 @@ class StackConfig(Model):
     """By Deployment name; `default` is for all of them."""
     config_maps: ConfigMaps = {}
     """Keys by ConfigMap name, judged as the release's own parsers judge them."""
-    restart_on_change: bool = False
-    """Whether `up` restarts a Deployment when a setting that it reads only at start changes."""
+    restart_on_change: bool = True
+    """Whether `up` replaces the pods that have read a value of a ConfigMap or a Secret when it changes that value."""
     registry: RegistryConfig = Field(default_factory=RegistryConfig.model_construct)
     """Where Knative's images come from."""
     placement: ClusterPlacement = Field(default_factory=ClusterPlacement.model_construct)
@@ -197,7 +205,9 @@ class StackConfig(Model):
     patches: list[Patch] = []
     """Any other field of any object."""
     discard: list[Discard] = []
-    """Hand edits that may be lost."""
+    """Hand edits that the next `up` undoes."""
+    ignore: list[Ignore] = []
+    """Fields that someone else manages once the object exists."""
     removals: Annotated[dict[Target, RemovalWish], Sorted] = {}
     """For an object that leaves the config or is replaced: `delete`, though its data is lost, or `keep` it running."""
     uninstall: bool = False

@@ -1,6 +1,6 @@
 """What the API server, its controllers and kubectl add to an object, and `kubectl get` prints along with it."""
 
-from knative_stack.kube.bookkeeping import PREFIXES
+from knative_stack.kube.bookkeeping import PREFIXES, template_marks
 from knative_stack.kube.objects import Obj
 from knative_stack.kube.paths import put, put_all
 from knative_stack.kube.runtime import SERVER_FIELDS
@@ -40,13 +40,14 @@ def is_export(obj: Obj) -> bool:
 
 
 def as_declared(obj: Obj) -> Obj:
-    """The object without its status and without the metadata that was added to it. The spec stays as it is."""
+    """The object without its status and without the metadata that was added to it."""
     added: tuple[str, ...] = _COPIES + _AUTHORS
     if is_export(obj):
         added += _CONTROLLERS_KEYS + PREFIXES
         finalizers = obj["metadata"].get("finalizers") or []
         own = [name for name in finalizers if name not in _CONTROLLERS_FINALIZERS]
         obj = put(obj, ("metadata", "finalizers"), own or None)
+        obj = put_all(obj, dict.fromkeys(template_marks(obj)))
     for field in ("labels", "annotations"):
         values = obj["metadata"].get(field) or {}
         kept = {key: value for key, value in values.items() if not key.startswith(added)}

@@ -34,8 +34,8 @@ def read_manifests(
     config_defaults: Mapping[str, str] | None = None,
     upstream: Iterable[Obj] = (),
     scope_of: ScopeOf = without_cluster,
-) -> Iterator[tuple[Key, Obj] | Problem]:
-    """Each object of the entries, with the one that names it, and each mistake in them.
+) -> Iterator[tuple[Key, Obj, str] | Problem]:
+    """Each object of the entries, after the one that names it and before its place, and each mistake in them.
 
     `config_defaults` has the stack's keys of that ConfigMap, by which Knative names a container that has no name.
     `scope_of` is asked about a kind that no CRD defines, either here or in `upstream`, and that is not Kubernetes' own.
@@ -60,7 +60,7 @@ def read_manifests(
             continue
         ref = ObjectRef.of(obj)
         if (first := firsts.setdefault(ref, document)) is document:
-            yield document.cause, obj
+            yield document.cause, obj, document.where
         else:
             origin = f"{dotted(first.cause)} already, at {first.where}"
             yield document.problem(f"{ref} comes from {origin}. Keep one of the two.")

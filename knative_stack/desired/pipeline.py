@@ -15,7 +15,7 @@ from knative_stack.desired.result import Desired
 from knative_stack.desired.secrets import secret_objects
 from knative_stack.desired.services import domain_objects, service_entries
 from knative_stack.desired.soundness import soundness_problems
-from knative_stack.errors import Advice, ConfigError, Key, Problem, StackError, choose_from, dotted
+from knative_stack.errors import Advice, ConfigError, Key, Problem, StackError, choose_from, dotted, nearest
 from knative_stack.kinds import shape_mistakes
 from knative_stack.knative.catalog import addon_names
 from knative_stack.knative.serving.names import KNATIVE_SERVICE
@@ -28,14 +28,13 @@ from knative_stack.transforms import configmaps, gateway, registry, workloads
 from knative_stack.transforms.features import turn_on_flags
 from knative_stack.transforms.patches import apply_patches
 from knative_stack.transforms.placement import place_service
-from knative_stack.transforms.restarts import restart_on_change
 from knative_stack.transforms.scale import budget_of, new_budget
 from knative_stack.transforms.tls import serve_https
 from knative_stack.transforms.transform import Claims, Declared, Transform, run, under
 from knative_stack.transforms.upstream import keep_job, undeclare_runtime_fields, write_quantities_as_stored
 
-# An object that the config adds, after the key that adds it.
-Addition = tuple[Key, Obj]
+# An object that the config adds, after the key that adds it. One from a file has its place there too.
+Addition = tuple[Key, Obj] | tuple[Key, Obj, str]
 
 
 def load_desired(stack: Stack, store: Store, scope_of: ScopeOf = without_cluster) -> Desired:
@@ -86,16 +85,23 @@ def build(stack: Stack, release: Release, scope_of: ScopeOf = without_cluster) -
     problems += _apply(desired, turn_on_flags(desired.objects, release.version, desired.causes))
     from_upstream = {ref: obj for ref, obj in desired.objects.items() if ref in release.objects}
     problems += _apply(desired, registry.use_mirror(config.registry, from_upstream))
-    problems += _apply(
-        desired, restart_on_change(config, desired.startup_settings, desired.objects, release.version_for)
-    )
 
     problems += soundness_problems(desired)
+    problems += _unknown_targets(config, desired)
     mistakes = [problem for problem in problems if not isinstance(problem, Advice)]
     if mistakes:
         raise ConfigError(stack.locate(mistakes))
     desired.advice = list(dict.fromkeys(problems))
     return desired
+
+
+def _unknown_targets(config: StackConfig, desired: Desired) -> Iterator[Problem]:
+    names = [*map(str, desired.objects), *(ref.qualified for ref in desired.objects)] if config.ignore else []
+    for index, entry in enumerate(config.ignore):
+        if entry.target not in names:
+            similar = nearest(entry.target, names)
+            advice = f'Did you mean "{similar}"?' if similar else "Remove the entry."
+            yield Problem(("ignore", index, "target"), f"the stack declares no {entry.target}. {advice}")
 
 
 def _additions(stack: Stack, release: Release, scope_of: ScopeOf) -> Iterator[Addition | Problem]:
@@ -120,7 +126,7 @@ def _sections(config: StackConfig, release: Release) -> Iterator[tuple[Key, Stac
         yield ((own.product.name,), section, own) if section else ((), config, own)
 
 
-def _new_budgets(configs: dict[str, WorkloadConfig], upstream: Objects) -> Iterator[Addition]:
+def _new_budgets(configs: dict[str, WorkloadConfig], upstream: Objects) -> Iterator[tuple[Key, Obj]]:
     """A disruption budget for each Deployment that should have one, and that upstream gives none."""
     asking = [key for key, workload in configs.items() if workload.disruption_budget]
     for name, ref in workloads.deployments(upstream).items():
@@ -176,7 +182,7 @@ def _add(desired: Desired, additions: Iterable[Addition | Problem]) -> list[Prob
         if isinstance(addition, Problem):
             problems.append(addition)
             continue
-        cause, obj = addition
+        cause, obj, *place = addition
         ref = ObjectRef.of(obj)
         if ref in desired.sources:
             problems.append(Problem(cause, _second_copy(desired, ref)))
@@ -185,6 +191,8 @@ def _add(desired: Desired, additions: Iterable[Addition | Problem]) -> list[Prob
         else:
             desired.sources[ref] = obj
             desired.causes[ref] = cause
+            if place:
+                desired.files[ref] = place[0]
     return problems
 
 

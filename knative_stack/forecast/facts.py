@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from knative_stack.changes.bystanders import Bystander, holders_of
 from knative_stack.forecast.outlook import Outlook
+from knative_stack.forecast.readers import left_behind
 from knative_stack.forecast.restarts import (
     RestartingSettings,
     outdated_deployments,
@@ -12,6 +14,7 @@ from knative_stack.forecast.restarts import (
     restarting_settings,
 )
 from knative_stack.forecast.rollouts import Room, play
+from knative_stack.knative.serving.names import ACTIVATOR
 from knative_stack.kube.objects import ObjectRef
 
 
@@ -35,3 +38,19 @@ class Facts(Outlook):
     @cached_property
     def outdated(self) -> dict[ObjectRef, list[str]]:
         return outdated_deployments(self)
+
+    @cached_property
+    def left_behind(self) -> dict[ObjectRef, list[ObjectRef]]:
+        return left_behind(self)
+
+    @cached_property
+    def needed_by(self) -> dict[ObjectRef, list[ObjectRef]]:
+        """For each object that is named by what runs after the change, declared or not, those that name it."""
+        return holders_of(
+            [*(Bystander(ref, obj) for ref, obj in self.desired.objects.items()), *self.changes.bystanders]
+        )
+
+    def carries_requests(self, deployment: ObjectRef) -> bool:
+        """Whether it is the activator, or the ingress's gateway."""
+        gateway = self.desired.release.ingress.gateway
+        return deployment in (ACTIVATOR, gateway and gateway.deployment)

@@ -3,17 +3,16 @@
 In them, a Knative Service is an "app", and a revision is a "version" of it.
 """
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 
 from knative_stack.changes import Action, ObjectChange
 from knative_stack.changes.deviations import Deviation
 from knative_stack.changes.summary import Change, Impact, Notice
 from knative_stack.errors import count, some
+from knative_stack.forecast.bearing import FEW, Effect, effects_of
 from knative_stack.forecast.facts import Facts
 from knative_stack.forecast.restarts import restarts_every_revision
 from knative_stack.knative.serving.names import (
-    ACTIVATOR,
     CONFIGURATION,
     DOMAIN_CLAIM,
     DOMAIN_MAPPING,
@@ -25,31 +24,22 @@ from knative_stack.knative.serving.names import (
 )
 from knative_stack.knative.serving.traffic import LATEST, REVISION_NAME, TRAFFIC, describe_traffic_change, shares, tags
 from knative_stack.knative.settings.reading import Settings
-from knative_stack.kube.objects import DEPLOYMENT, HPA, NAMESPACE, PDB, SERVICE, Obj, ObjectRef
+from knative_stack.kube.objects import CRD, CRON_JOB, DEPLOYMENT, NAMESPACE, SERVICE, Obj, ObjectRef
 from knative_stack.kube.paths import Path, changes_template, get, put, within
 from knative_stack.transforms.tls import EXTERNAL_TLS, HTTP_PROTOCOL, SCHEME
 
 _MAPPED_APP = ("spec", "ref", "name")
 _VISIBILITY = ("metadata", "labels", VISIBILITY_LABEL)
 _MAKE_ADDRESSES = ("domain-template", "ingress-class", "tag-template")
-# These say how many copies of a program run. No request is answered differently for them.
-_SCALING_KINDS = (HPA, PDB)
 # Each of these runs a program, and restarts it when its template changes.
 _PROGRAM_KINDS = (DEPLOYMENT, ("apps", "DaemonSet"), ("apps", "StatefulSet"))
-# Creating one of these takes nothing from what runs already.
-_HARMLESS_WHEN_NEW = (KNATIVE_SERVICE, DOMAIN_MAPPING, DOMAIN_CLAIM, NAMESPACE)
+# A sentence of its own tells of a new one of these.
+_ANNOUNCED = (KNATIVE_SERVICE, DOMAIN_MAPPING, DOMAIN_CLAIM)
 _GRAVEST_FIRST = [Notice.POSSIBLE, Notice.UNKNOWN, Notice.UNLIKELY]
-# Beyond this many, things are counted and not named.
-_FEW = 3
 
 _NONE_OF_THESE = (
     "Nothing is deleted or replaced, no traffic moves, nothing restarts, and no address or room is given up."
 )
-
-
-class Effect(NamedTuple):
-    notice: Notice
-    sentence: str
 
 
 def impact_of(facts: Facts, change: Change) -> Impact:
@@ -58,14 +48,15 @@ def impact_of(facts: Facts, change: Change) -> Impact:
         return _of_uninstall(facts, change)
     effects = list(_sentences_of(_with_action(facts, Action.DELETE, Action.REPLACE)))
     effects += [effect for find in (_apps, _domains, _restarts, _addresses, _room) for effect in find(facts)]
-    if not effects:
+    rest = list(effects_of(facts, _unaccounted_for(facts, change)))
+    if not effects and not _with_action(facts, Action.DELETE) and all(each.notice != Notice.POSSIBLE for each in rest):
         effects.append(Effect(Notice.UNLIKELY, _NONE_OF_THESE))
     effects = [
         *_release(facts, change),
         *effects,
         *_additions(facts),
         *_kept(facts),
-        *_not_judged(facts, change),
+        *rest,
         *signers(change),
     ]
     effects.sort(key=lambda effect: _GRAVEST_FIRST.index(effect.notice))
@@ -76,12 +67,14 @@ def _of_uninstall(facts: Facts, change: Change) -> Impact:
     lines = ["Removes Knative, the platform that runs the apps, and all else that this stack has on the cluster."]
     own = [each for each in _with_action(facts, Action.DELETE) if each.ref not in facts.desired.release.objects]
     effects = [*_sentences_of(own), *_kept(facts), *signers(change)]
+    if rest := [each.ref for each in own if not _removal(each)]:
+        lines.append(f"Deletes {some(rest, FEW)}.")
     return Impact(notice=Notice.POSSIBLE, lines=lines + [effect.sentence for effect in effects])
 
 
 def _kept(facts: Facts) -> Iterator[Effect]:
     if kept := [change.ref for change in _with_action(facts, Action.KEEP)]:
-        yield Effect(Notice.UNLIKELY, f"Leaves on the cluster, and no longer manages: {some(kept, _FEW)}.")
+        yield Effect(Notice.UNLIKELY, f"Leaves on the cluster, and no longer manages: {some(kept, FEW)}.")
 
 
 def _release(facts: Facts, change: Change) -> Iterator[Effect]:
@@ -94,34 +87,28 @@ def _release(facts: Facts, change: Change) -> Iterator[Effect]:
 
 def _sentences_of(removals: list[ObjectChange]) -> Iterator[Effect]:
     """Yield what is deleted or replaced, with the objects that share a consequence in one sentence."""
-    alike: dict[tuple[Notice, str], list[str]] = {}
-    domains = {change.ref.name for change in removals if change.ref.type == DOMAIN_MAPPING}
-    for change in removals:
-        if change.ref.type == DOMAIN_CLAIM and change.ref.name in domains:
-            continue  # The sentence about the address says it.
-        notice, sentence, name = _removal(change)
-        alike.setdefault((notice, sentence), []).append(name)
-    for (notice, sentence), names in alike.items():
-        yield Effect(notice, sentence.format(some(names, _FEW)))
+    alike: dict[str, list[str]] = {}
+    for sentence, name in filter(None, map(_removal, removals)):
+        alike.setdefault(sentence, []).append(name)
+    for sentence, names in alike.items():
+        yield Effect(Notice.POSSIBLE, sentence.format(some(names, FEW)))
 
 
-def _removal(change: ObjectChange) -> tuple[Notice, str, str]:
-    """Return how noticeable the removal is, a sentence with {} for the object, and what to call the object."""
+def _removal(change: ObjectChange) -> tuple[str, str] | None:
+    """Return a sentence with {} for the object, and what to call it. None if the kind alone does not tell."""
     ref = change.ref
     verb = "Deletes" if change.action == Action.DELETE else "Deletes and makes anew"
     if change.loses_data:
-        return Notice.POSSIBLE, f"{verb} {{}}. The data stored there is lost.", str(ref)
-    if ref.type in _SCALING_KINDS:
-        return Notice.UNLIKELY, f"{verb} {{}}.", str(ref)
+        return f"{verb} {{}}. The data stored there is lost.", str(ref)
     if change.action == Action.REPLACE:
-        return Notice.POSSIBLE, f"{verb} {{}}. What depends on that may fail in between.", str(ref)
+        return f"{verb} {{}}. What depends on that may fail in between.", str(ref)
     if ref.type == KNATIVE_SERVICE:
-        return Notice.POSSIBLE, "Deletes {}. Requests sent there will fail.", f"the app {ref.key}"
+        return "Deletes {}. Requests sent there will fail.", f"the app {ref.key}"
     if ref.type == DOMAIN_MAPPING:
-        return Notice.POSSIBLE, "Gives up {}. Requests sent there will fail.", f"the address {ref.name}"
-    if ref.type in (DEPLOYMENT, SERVICE):
-        return Notice.POSSIBLE, "Deletes {}. What depends on that will fail.", str(ref)
-    return Notice.UNKNOWN, "Deletes {}.", str(ref)
+        return "Gives up {}. Requests sent there will fail.", f"the address {ref.name}"
+    if ref.type in (*_PROGRAM_KINDS, CRON_JOB, SERVICE, NAMESPACE, CRD):
+        return "Deletes {}. What depends on that will fail.", str(ref)
+    return None
 
 
 def _apps(facts: Facts) -> Iterator[Effect]:
@@ -147,15 +134,15 @@ def _apps(facts: Facts) -> Iterator[Effect]:
             step = "Goes back to an earlier version" if exists else "Starts a new version"
             by_step.setdefault((step, shares(wanted).get(revision, 0)), []).append(f"the app {change.ref.key}")
     for (step, share), apps in by_step.items():
-        start = f"{step} of {some(apps, _FEW)}"
+        start = f"{step} of {some(apps, FEW)}"
         if share:
             yield Effect(Notice.POSSIBLE, f"{start}. Once ready, it gets {share}% of the requests.")
         else:
             yield Effect(Notice.UNLIKELY, f"{start}. It gets no share of the requests.")
-    for sentence in moves[:_FEW]:
+    for sentence in moves[:FEW]:
         yield Effect(Notice.POSSIBLE, sentence)
-    if len(moves) > _FEW:
-        yield Effect(Notice.POSSIBLE, f"Moves the requests of {count(len(moves) - _FEW, 'more app')}.")
+    if len(moves) > FEW:
+        yield Effect(Notice.POSSIBLE, f"Moves the requests of {count(len(moves) - FEW, 'more app')}.")
 
 
 def _with_revisions_named(facts: Facts, change: ObjectChange) -> tuple[Obj, Obj]:
@@ -195,14 +182,18 @@ def _restarts(facts: Facts) -> Iterator[Effect]:
         when = "" if at_once else " within ten hours"
         yield Effect(Notice.POSSIBLE, f"Restarts every app{when} ({_copies(running)}). Slow requests may be cut off.")
     if reached := facts.given_new_defaults:
-        apps = some((f"the app {ref.key}" for ref in reached), _FEW)
+        apps = some((f"the app {ref.key}" for ref in reached), FEW)
         yield Effect(Notice.POSSIBLE, f"Gives new default settings to {apps}, which can restart for them.")
+
+    if revisions := [ref.key for ref in facts.changes.rolls.revisions]:
+        sentence = f"Restarts a running version of an app, to give it a changed value ({some(revisions, FEW)})."
+        yield Effect(Notice.POSSIBLE, sentence)
 
     in_path, beside, others = list[ObjectChange](), list[ObjectChange](), list[ObjectChange]()
     for change in facts.changes.objects.values():
         if not _restarts_in_place(change):
             continue
-        if _carries_requests(facts, change.ref):
+        if facts.carries_requests(change.ref):
             in_path.append(change)
         elif change.ref in facts.desired.release.objects:
             beside.append(change)
@@ -255,44 +246,40 @@ def _room(facts: Facts) -> Iterator[Effect]:
     if taken:
         yield Effect(Notice.UNLIKELY, f"Takes more room on the cluster's machines: {' and '.join(taken)}.")
     if facts.room.stuck:
-        names = some((rollout.ref for rollout in facts.room.stuck), _FEW)
+        names = some((rollout.ref for rollout in facts.room.stuck), FEW)
         yield Effect(Notice.POSSIBLE, f"There is no room to start {names}, so the change would stop half-way.")
 
 
 def _additions(facts: Facts) -> Iterator[Effect]:
     created = [change.ref for change in _with_action(facts, Action.CREATE)]
     if missing := [ref for ref in created if _has_gone_missing(facts, ref)]:
-        yield Effect(Notice.POSSIBLE, f"Puts back what has gone missing from the cluster: {some(missing, _FEW)}.")
+        yield Effect(Notice.POSSIBLE, f"Puts back what has gone missing from the cluster: {some(missing, FEW)}.")
     apps = [f"the app {ref.key}" for ref in created if ref.type == KNATIVE_SERVICE and ref not in missing]
     if apps:
-        yield Effect(Notice.UNLIKELY, f"Adds {some(apps, _FEW)}.")
+        yield Effect(Notice.UNLIKELY, f"Adds {some(apps, FEW)}.")
     addresses = [f"the address {ref.name}" for ref in created if ref.type == DOMAIN_MAPPING and ref not in missing]
     if addresses:
-        yield Effect(Notice.UNLIKELY, f"Adds {some(addresses, _FEW)}.")
+        yield Effect(Notice.UNLIKELY, f"Adds {some(addresses, FEW)}.")
     if jobs := [ref.name for ref in created if ref in facts.desired.jobs]:
-        yield Effect(Notice.UNLIKELY, f"Runs a one-off task of Knative's own: {some(jobs, _FEW)}.")
+        yield Effect(Notice.UNLIKELY, f"Runs a one-off task of Knative's own: {some(jobs, FEW)}.")
 
 
-def _not_judged(facts: Facts, summary: Change) -> Iterator[Effect]:
-    """Yield the objects whose change no other sentence accounts for. They are never passed off as harmless."""
+def _unaccounted_for(facts: Facts, summary: Change) -> dict[ObjectRef, Sequence[Deviation]]:
+    """Return the objects whose change no sentence here tells of, each with the fields that are left."""
     summaries = {entry.object: entry for entry in summary.objects}
-    refs = []
-    for change in _with_action(facts, Action.CREATE, Action.CHANGE, Action.ADOPT):
-        ref = change.ref
-        if ref.type in _SCALING_KINDS:
-            continue
+    rest: dict[ObjectRef, Sequence[Deviation]] = {}
+    for ref, change in facts.changes.objects.items():
         if change.action == Action.CREATE:
-            is_expected = ref in facts.desired.release.objects or ref.type in _HARMLESS_WHEN_NEW
-            is_judged = is_expected or _has_gone_missing(facts, ref)
-        else:
+            if not (ref in facts.desired.release.objects or ref.type in _ANNOUNCED or _has_gone_missing(facts, ref)):
+                rest[ref] = []
+        elif change.action == Action.DELETE:
+            if not _removal(change) and ref.type != DOMAIN_CLAIM:
+                rest[ref] = []
+        elif change.action in (Action.CHANGE, Action.ADOPT):
             fields = zip(change.fields, summaries[facts.changes.target(ref)].fields, strict=True)
-            is_judged = all(shown.upstream or _is_accounted_for(facts, ref, field) for field, shown in fields)
-        if not is_judged:
-            refs.append(ref)
-    if refs:
-        yield Effect(
-            Notice.UNKNOWN, f"Changes settings whose effect on users this report cannot judge: {some(refs, _FEW)}."
-        )
+            if left := [each for each, shown in fields if not (shown.upstream or _is_accounted_for(facts, ref, each))]:
+                rest[ref] = left
+    return rest
 
 
 def signers(change: Change) -> Iterator[Effect]:
@@ -310,10 +297,10 @@ def _is_accounted_for(facts: Facts, ref: ObjectRef, field: Deviation) -> bool:
         return within(field.path, ("spec",)) or field.path == _VISIBILITY
     if ref.type == DOMAIN_MAPPING:
         return field.path == _MAPPED_APP
-    if ref.type in _PROGRAM_KINDS:
-        if field.path == ("spec", "replicas"):
-            return ref in facts.desired.release.objects and bool(field.wanted)
-        return "resources" in field.path or field.path[-1] == "image" or "metadata" in field.path
+    if ref.type == REVISION or (ref.type in _PROGRAM_KINDS and changes_template([field.path])):
+        return True
+    if ref in facts.changes.rolls.sources and ref not in facts.left_behind:
+        return True
     return restarts_every_revision(ref, field.path) or _is_address(ref, field)
 
 
@@ -341,12 +328,6 @@ def _ends_a_scheme(field: Deviation) -> bool:
     if _setting(field) == HTTP_PROTOCOL:
         return str(field.wanted).lower() == "redirected"
     return _setting(field) in (SCHEME, EXTERNAL_TLS) and str(field.live).lower() in ("https", "enabled")
-
-
-def _carries_requests(facts: Facts, deployment: ObjectRef) -> bool:
-    """Return whether it is the activator, or the ingress's gateway."""
-    gateway = facts.desired.release.ingress.gateway
-    return deployment in (ACTIVATOR, gateway and gateway.deployment)
 
 
 def _has_gone_missing(facts: Facts, ref: ObjectRef) -> bool:

@@ -17,10 +17,10 @@ from knative_stack.knative.model import StartupSetting
 from knative_stack.knative.serving.names import config_map
 from knative_stack.knative.serving.service_defaults import SERVICE_LINKS, service_defaults
 from knative_stack.knative.settings.reading import Settings
+from knative_stack.knative.settings.startup import Values, readers, values_at_start
 from knative_stack.kube.objects import Obj, ObjectRef, Objects, annotations
 from knative_stack.kube.ownership import ownership
 from knative_stack.kube.paths import Path, get
-from knative_stack.transforms.restarts import Values, readers, values_at_start
 
 # Knative's controller writes these settings into the pods of every revision. By ConfigMap, how the keys start.
 _IN_EVERY_POD = {
@@ -92,13 +92,10 @@ def outdated_deployments(facts: Outlook) -> dict[ObjectRef, list[str]]:
 
 
 def restart_marks(facts: Outlook, ref: ObjectRef) -> dict[str, str]:
-    """The annotation that `up` adds to a ConfigMap for pods that will run with older values. Most objects get none."""
+    """The annotation that `up` writes with a ConfigMap, for pods that will run with older values."""
     settings = _settings_in(facts, ref)
-    if not settings or ref not in facts.live.objects:
+    if not settings or ref not in facts.live.objects or ref not in facts.changes.objects:
         return {}
-    if ref not in facts.changes.objects:
-        # A mark that changed by itself would be a write that no report shows.
-        return {key: text for key, text in annotations(facts.live.objects[ref]).items() if key == STARTED_WITH}
     new = values_at_start(settings, facts.config_maps_after[ref], facts.desired.release.version_for(ref))
     older = {}
     for setting in settings:

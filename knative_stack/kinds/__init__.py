@@ -5,10 +5,10 @@ from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.kube.defaults import OF_ANY_KIND, without_defaults_of
 from knative_stack.kube.derived import Defaults
 from knative_stack.kube.kinds import KUBERNETES_KINDS, Kind
-from knative_stack.kube.objects import Obj, ObjectRef
+from knative_stack.kube.objects import JOB, Obj, ObjectRef
 from knative_stack.kube.paths import Path
 from knative_stack.kube.shapes import METADATA, misfits
-from knative_stack.kube.status import NotReady
+from knative_stack.kube.status import NotReady, general_readiness
 
 KINDS = KUBERNETES_KINDS | SERVING_KINDS
 _ANY_OTHER = Kind()
@@ -33,18 +33,21 @@ def derived_defaults(obj: Obj) -> Defaults:
 
 
 def has_readiness(ref: ObjectRef) -> bool:
-    """Whether a controller reports on this object, so that `up` and `verify` can expect it to become ready."""
-    return kind_of(ref).readiness is not None and ref != DORMANT_CERTIFICATE
+    """Whether a controller may report on this object. Of Kubernetes' own kinds, only those with a rule have one."""
+    return (kind_of(ref).readiness is not None or not ref.is_built_in) and ref != DORMANT_CERTIFICATE
 
 
 def not_ready(obj: Obj, *, https: bool = False) -> NotReady | None:
-    """Why the live object is not ready, or None if it is ready or has no readiness.
+    """Why the live object is not ready by its own status, or None if it is ready or has no readiness.
 
     With `https`, an issuer is expected to give each public Service and domain a certificate.
     """
     ref = ObjectRef.of(obj)
-    readiness = kind_of(ref).readiness
-    problem = readiness(obj) if readiness and has_readiness(ref) else None
+    if not has_readiness(ref):
+        return None
+    if "deletionTimestamp" in obj["metadata"] and ref.type != JOB:
+        return NotReady("it is being deleted", final=True)
+    problem = (kind_of(ref).readiness or general_readiness)(obj)
     if not problem and https and awaits_certificate(obj):
         return NotReady("its certificate is not issued yet. Its certificates.cert-manager.io object says why")
     return problem

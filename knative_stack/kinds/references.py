@@ -1,11 +1,25 @@
 """The objects that a workload names, and cannot start without."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from knative_stack.kinds import kind_of
-from knative_stack.kube.objects import CONFIG_MAP, PRIORITY_CLASS, SECRET, SERVICE_ACCOUNT, Obj, ObjectRef
+from knative_stack.knative.serving.names import REVISION
+from knative_stack.kube.objects import (
+    CLAIM,
+    CONFIG_MAP,
+    PRIORITY_CLASS,
+    SECRET,
+    SERVICE_ACCOUNT,
+    Listing,
+    Obj,
+    ObjectRef,
+)
 from knative_stack.kube.paths import get
+
+DATA_FIELDS = ("data", "binaryData")
+_POSSIBLE_NAME = re.compile(r"[a-z0-9][-a-z0-9.]*")
 
 
 class Reference(NamedTuple):
@@ -23,25 +37,55 @@ class Use(NamedTuple):
     # Whether the pod starts without it.
     optional: bool
 
+    def covers(self, key: str) -> bool:
+        return self.reference.key in (None, key)
 
-def references(ref: ObjectRef, obj: Obj) -> list[Reference]:
+
+def references(ref: ObjectRef, obj: Obj, *, optional_too: bool = False) -> list[Reference]:
     """What the object needs, leaving out what it marks as optional. A malformed field names nothing."""
     at = kind_of(ref).pod
-    if not at and ref.type != SERVICE_ACCOUNT:
+    if not at and ref.type not in (SERVICE_ACCOUNT, REVISION):
         return []
-    holder = get(obj, at or ())
+    holder = obj if ref.type == SERVICE_ACCOUNT else get(obj, at or ("spec",))
+    claims = (volume.get("persistentVolumeClaim") for volume in _items(holder, "volumes"))
     needed = [
         *_named(SERVICE_ACCOUNT, ref.namespace, holder, "serviceAccountName"),
         *_named(PRIORITY_CLASS, "", holder, "priorityClassName"),
         *(each for secret in _items(holder, "imagePullSecrets") for each in _named(SECRET, ref.namespace, secret)),
-        *(use.reference for use in _uses(holder, ref.namespace) if not use.optional),
+        *(each for claim in claims for each in _named(CLAIM, ref.namespace, claim, "claimName")),
+        *(use.reference for use in _uses(holder, ref.namespace) if optional_too or not use.optional),
     ]
     return list(dict.fromkeys(needed))
 
 
+def listing_of(targets: Iterable[ObjectRef]) -> Listing:
+    """The look-ups of these targets. The API server would answer "bad request" for a name such as a/b."""
+    return {
+        target: f"{target.group}/v1".removeprefix("/")
+        for target in targets
+        if all(_POSSIBLE_NAME.fullmatch(name) for name in (target.namespace, target.name) if name)
+    }
+
+
+def keys_of(source: Obj) -> set[str]:
+    """The keys of a ConfigMap or a Secret."""
+    return {key for field in DATA_FIELDS for key in source.get(field) or ()}
+
+
+def lack_of(reference: Reference, target: Obj | None) -> str | None:
+    """What a pod would miss, given the object that it refers to."""
+    if target is None:
+        return f"{reference.target} does not exist"
+    return None if reference.key in (None, *keys_of(target)) else f"{reference.target} has no key {reference.key}"
+
+
+def uses_of(obj: Obj) -> list[Use]:
+    """The ConfigMaps and Secrets that a pod, a Revision or the pods of a workload read. Pull secrets do not count."""
+    return list(_uses(_pod(obj), ObjectRef.of(obj).namespace))
+
+
 def secret_uses(obj: Obj) -> list[Use]:
-    """The Secrets that a pod, a Knative Revision or the pods of a workload read. Pull secrets do not count."""
-    return [use for use in _uses(_pod(obj), ObjectRef.of(obj).namespace) if use.reference.target.type == SECRET]
+    return [use for use in uses_of(obj) if use.reference.target.type == SECRET]
 
 
 def outside_secrets(obj: Obj) -> list[str]:

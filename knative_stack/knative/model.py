@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from knative_stack.knative.settings.model import Minor, Table, Versioned, minor_of
 from knative_stack.kube.objects import CONFIG_MAP, Listing, Obj, ObjectRef, Objects
-from knative_stack.kube.paths import Item, Path, container, get
+from knative_stack.kube.paths import Item, Location, Path, container, get
 
 VERSION_LABEL = "app.kubernetes.io/version"
 
@@ -159,6 +159,8 @@ class Entrances(NamedTuple):
 
     public: ObjectRef
     local: ObjectRef
+    # The setting that makes the public one demand the PROXY protocol. The local one has the public hosts too.
+    proxy_protocol: Location | None = None
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from knative_stack.kube.objects import (
     CLAIM,
     CONFIG_MAP,
     CRD,
+    CRON_JOB,
     DAEMON_SET,
     DEPLOYMENT,
     HPA,
@@ -25,6 +26,7 @@ from knative_stack.kube.objects import (
     PDB,
     POD,
     PRIORITY_CLASS,
+    REPLICA_SET,
     RUNTIME_CLASS,
     SECRET,
     SERVICE,
@@ -32,6 +34,7 @@ from knative_stack.kube.objects import (
     STATEFUL_SET,
     VOLUME,
     WEBHOOK_KINDS,
+    Listing,
     Obj,
 )
 from knative_stack.kube.paths import POD_SPEC, Path
@@ -49,6 +52,7 @@ from knative_stack.kube.shapes import (
     Required,
     Shape,
 )
+from knative_stack.kube.storage import STORAGE_CLASS
 
 _RBAC = "rbac.authorization.k8s.io"
 _CRON_POD: Path = ("spec", "jobTemplate", *POD_SPEC)
@@ -92,6 +96,8 @@ class Kind:
 
     # Where it has a pod's spec.
     pod: Path | None = None
+    # Whether a change of its pod template replaces its pods.
+    rolls: bool = False
     # Its top-level fields besides apiVersion, kind and metadata. With none, only the cluster's schema can tell.
     fields: str = ""
     # The shape of those of them that our code reads.
@@ -105,12 +111,14 @@ class Kind:
     fixed: Sequence[Path] = ()
     # Whether deleting an object can lose what no manifest brings back.
     holds_data: bool = False
-    # Says why a live object is not ready. A kind without it is never waited for.
+    # Says why a live object is not ready. Without it, `status.general_readiness` does.
     readiness: Callable[[Obj], status.NotReady | None] | None = None
     # Whether a workload may need it before it can start.
     is_foundation: bool = False
     # The field that names the Secret which its controller makes. If that is not set, the Secret has the object's name.
     makes_secret: Path | None = None
+    # Gives the objects that its controller makes, and whose names must therefore be free.
+    makes: Callable[[Obj], Listing] = lambda _: {}
     # The names of the objects that Kubernetes makes by itself.
     built_in_names: tuple[str, ...] = ()
 
@@ -136,6 +144,7 @@ def _workload(strategy: str, rolling: Obj, defaults: DefaultsTable, spec: Shape 
     """A kind that rolls its pods by the field `strategy`, whose rolling update has these defaults."""
     return Kind(
         pod=POD_SPEC,
+        rolls=True,
         shape={"spec": Required(spec)},
         defaults={**defaults, (strategy, "type"): "RollingUpdate", **each_of("rollingUpdate", **rolling)},
         derived=lambda obj: derived_in_workload(obj, strategy, rolling),
@@ -177,12 +186,13 @@ KUBERNETES_KINDS: dict[tuple[str, str], Kind] = {
         fixed=_spec("selector"),
         readiness=status.daemon_set_readiness,
     ),
-    ("apps", "ReplicaSet"): Kind(
+    REPLICA_SET: Kind(
         pod=POD_SPEC,
         shape={"spec": Required(WORKLOAD)},
         defaults=_SCALED,
         derived=derived_in_pod,
         fixed=_spec("selector"),
+        readiness=status.replica_set_readiness,
     ),
     JOB: Kind(
         pod=POD_SPEC,
@@ -195,7 +205,7 @@ KUBERNETES_KINDS: dict[tuple[str, str], Kind] = {
         ),
         readiness=status.job_readiness,
     ),
-    ("batch", "CronJob"): Kind(
+    CRON_JOB: Kind(
         pod=_CRON_POD,
         shape={"spec": {"jobTemplate": {"spec": WORKLOAD}}},
         defaults=each_of("spec", concurrencyPolicy="Allow", failedJobsHistoryLimit=1, successfulJobsHistoryLimit=3)
@@ -208,6 +218,7 @@ KUBERNETES_KINDS: dict[tuple[str, str], Kind] = {
         defaults=each_of("spec", enableServiceLinks=True, preemptionPolicy="PreemptLowerPriority", priority=0)
         | each_of("spec", serviceAccountName="default")
         | each_of("resources", requests=_requests_of_limits),
+        readiness=status.pod_readiness,
     ),
     HPA: Kind(
         shape={"spec": Required(_HPA_SPEC)},
@@ -221,6 +232,7 @@ KUBERNETES_KINDS: dict[tuple[str, str], Kind] = {
     CLAIM: Kind(
         fixed=_spec("accessModes dataSource dataSourceRef selector storageClassName volumeMode volumeName"),
         holds_data=True,
+        readiness=status.general_readiness,
     ),
     CONFIG_MAP: Kind(
         fields="binaryData data immutable",
@@ -237,6 +249,7 @@ KUBERNETES_KINDS: dict[tuple[str, str], Kind] = {
                 "names", listKind=lambda n: f"{n.get('kind')}List", singular=lambda n: str(n.get("kind")).lower()
             ),
         },
+        readiness=status.crd_readiness,
     ),
     NAMESPACE: Kind(
         defaults={
@@ -307,7 +320,7 @@ KUBERNETES_KINDS: dict[tuple[str, str], Kind] = {
         defaults={("spec", "policyTypes"): policy_types},
         derived=lambda policy: {("spec", "policyTypes"): policy_types(policy.get("spec") or {})},
     ),
-    ("storage.k8s.io", "StorageClass"): Kind(
+    STORAGE_CLASS: Kind(
         fields="allowVolumeExpansion allowedTopologies mountOptions parameters provisioner reclaimPolicy "
         "volumeBindingMode",
         defaults=each_of("", reclaimPolicy="Delete", volumeBindingMode="Immediate"),

@@ -75,6 +75,8 @@ Listing = dict[ObjectRef, str]
 CLAIM = ("", "PersistentVolumeClaim")
 CONFIG_MAP = ("", "ConfigMap")
 CRD = ("apiextensions.k8s.io", "CustomResourceDefinition")
+CRD_API_VERSION = "apiextensions.k8s.io/v1"
+CRON_JOB = ("batch", "CronJob")
 DAEMON_SET = ("apps", "DaemonSet")
 DEPLOYMENT = ("apps", "Deployment")
 HPA = ("autoscaling", "HorizontalPodAutoscaler")
@@ -83,6 +85,7 @@ NAMESPACE = ("", "Namespace")
 PDB = ("policy", "PodDisruptionBudget")
 POD = ("", "Pod")
 PRIORITY_CLASS = ("scheduling.k8s.io", "PriorityClass")
+REPLICA_SET = ("apps", "ReplicaSet")
 RUNTIME_CLASS = ("node.k8s.io", "RuntimeClass")
 SECRET = ("", "Secret")
 SERVICE = ("", "Service")
@@ -109,7 +112,20 @@ def annotations(obj: Obj) -> dict[str, str]:
 
 def condition(obj: Obj, name: str) -> Obj:
     """The status condition of that type, or an empty one."""
-    return next((c for c in obj.get("status", {}).get("conditions") or [] if c["type"] == name), {})
+    status = obj.get("status")
+    listed = status.get("conditions") if isinstance(status, dict) else None
+    # A custom resource's status may have any shape.
+    well_formed = [each for each in listed if isinstance(each, dict)] if isinstance(listed, list) else []
+    return next((each for each in well_formed if each.get("type") == name), {})
+
+
+def controller_of(obj: Obj) -> ObjectRef | None:
+    """The owner that manages the object. One that has no namespace is given the object's."""
+    for owner in obj["metadata"].get("ownerReferences") or []:
+        if owner.get("controller"):
+            group = owner["apiVersion"].rpartition("/")[0]
+            return ObjectRef(group, owner["kind"], obj["metadata"].get("namespace", ""), owner["name"])
+    return None
 
 
 def without_empty(mapping: Obj) -> Obj:

@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 from knative_stack.kube.bookkeeping import FIELD_MANAGER
 from knative_stack.kube.objects import Obj
-from knative_stack.kube.paths import Item, Path
+from knative_stack.kube.paths import Item, Path, put_all
 
 # When it updates an object, Pulumi's provider first takes over the managers whose names start like this.
 _TAKEN_OVER = ("kubectl", "before-first-apply")
+# Other tools with which people edit objects. The provider leaves their fields alone.
+_EDITORS = ("kn", "k9s")
 _OUR_ENTRY = (FIELD_MANAGER, "Apply")
 
 
@@ -46,8 +48,8 @@ class Ownership:
 
     @property
     def by_hand(self) -> bool:
-        """Whether kubectl, and nothing else, set it."""
-        return bool(self.managers) and all(manager.name.startswith(_TAKEN_OVER) for manager in self.managers)
+        """Whether kubectl or its like, and nothing else, set it."""
+        return bool(self.managers) and all(m.name.startswith(_TAKEN_OVER) or m.name in _EDITORS for m in self.managers)
 
     @property
     def removable(self) -> bool:
@@ -72,6 +74,12 @@ def ownership(live: Obj, path: Path) -> Ownership:
 def manager_names(live: Obj) -> list[str]:
     """The names of all that have written any field of the object."""
     return [entry["manager"] for entry in live["metadata"].get("managedFields", [])]
+
+
+def last_writer(live: Obj) -> Manager | None:
+    """Who wrote the object last, other than its status."""
+    managers = map(_manager, live["metadata"].get("managedFields", []))
+    return max((each for each in managers if each.subresource != "status"), key=lambda each: each.time, default=None)
 
 
 def _manager(entry: Obj) -> Manager:
@@ -102,8 +110,8 @@ def _key(fields: Obj, step: str | Item) -> str | None:
     return next((key for key in items if json.loads(key.removeprefix("k:")).get(step.key) == step.value), None)
 
 
-def claimed(live: Obj, paths: Iterable[Path]) -> list[Obj]:
-    """The object's `managedFields` with these fields made ours alone. Our next apply then removes them."""
+def with_claims(live: Obj, paths: Iterable[Path]) -> Obj:
+    """The object with these fields made ours alone in its `managedFields`. Our next apply then removes them."""
     entries: list[Obj] = copy.deepcopy(live["metadata"].get("managedFields", []))
     ours = next((each for each in entries if (each["manager"], each.get("operation")) == _OUR_ENTRY), None)
     if ours is None:
@@ -117,7 +125,7 @@ def claimed(live: Obj, paths: Iterable[Path]) -> list[Obj]:
         node = ours["fieldsV1"]
         for key in keys:
             node = node.setdefault(key, {})
-    return [entry for entry in entries if entry.get("fieldsV1")]
+    return put_all(live, {("metadata", "managedFields"): [entry for entry in entries if entry.get("fieldsV1")]})
 
 
 def _keys_of(path: Path, trees: list[Obj]) -> list[str]:

@@ -1,12 +1,14 @@
 """Whether a live object has become what it was told to be."""
 
+import re
 from typing import NamedTuple
 
-from knative_stack.kube.objects import DAEMON_SET, DEPLOYMENT, JOB, STATEFUL_SET, Obj, condition
+from knative_stack.kube.objects import DAEMON_SET, DEPLOYMENT, JOB, STATEFUL_SET, Obj, ObjectRef, condition
 from knative_stack.kube.paths import get
 
 # The kinds whose `spec.selector` finds their pods.
 WORKLOADS = (DEPLOYMENT, STATEFUL_SET, DAEMON_SET, JOB)
+_READY_COLUMN = re.compile(r"""conditions\[.*type\s*==\s*["']Ready["']""")
 
 
 class NotReady(NamedTuple):
@@ -14,6 +16,8 @@ class NotReady(NamedTuple):
 
     reason: str
     final: bool = False
+    # The seconds that this state is declared to take, which add to the time limit of a wait.
+    takes: int = 0
 
 
 _UNOBSERVED = NotReady("its current generation has not been observed yet")
@@ -27,7 +31,7 @@ def is_unschedulable(obj: Obj) -> bool:
 
 def explain(state: Obj) -> str:
     """A condition or a container's state as `Reason: message`."""
-    return ": ".join(part for part in (state.get("reason"), state.get("message")) if part)
+    return ": ".join(str(part) for part in (state.get("reason"), state.get("message")) if part)
 
 
 def is_observed(obj: Obj) -> bool:
@@ -43,6 +47,44 @@ def has_condition(obj: Obj, name: str, status: str) -> bool:
     return condition(obj, name).get("status") == status
 
 
+def general_readiness(obj: Obj) -> NotReady | None:
+    """The rule for a kind that has none of its own, after kstatus. An object that says nothing is ready."""
+    ready, generation = condition(obj, "Ready"), obj["metadata"].get("generation", 0)
+    observed = [get(obj, ("status", "observedGeneration")), ready.get("observedGeneration")]
+    if any(isinstance(number, int) and number < generation for number in observed):
+        return _UNOBSERVED
+    for name, is_final in (("Stalled", True), ("Reconciling", False)):
+        if has_condition(obj, name, "True"):
+            return NotReady(explain(condition(obj, name)) or f"it is {name.lower()}", is_final)
+    if ready and ready.get("status") != "True":
+        return NotReady(explain(ready) or "its controller gives no reason")
+    return None
+
+
+def promises_ready(crd: Obj, api_version: str) -> bool:
+    """Whether the CRD has a column for the Ready condition, so that an object without one has not been seen yet."""
+    versions = (each for each in crd["spec"]["versions"] if api_version.endswith(f"/{each['name']}"))
+    paths = (column["jsonPath"] for version in versions for column in version.get("additionalPrinterColumns", []))
+    return any(_READY_COLUMN.search(path) for path in paths)
+
+
+def crd_readiness(crd: Obj) -> NotReady | None:
+    if has_condition(crd, "NamesAccepted", "False"):
+        return NotReady(explain(condition(crd, "NamesAccepted")), final=True)
+    return None if has_condition(crd, "Established", "True") else NotReady("it is not established")
+
+
+def pod_readiness(pod: Obj) -> NotReady | None:
+    phase = get(pod, ("status", "phase"))
+    if phase == "Succeeded" or has_condition(pod, "Ready", "True"):
+        return None
+    return NotReady("it has failed", final=True) if phase == "Failed" else NotReady("its containers are not all ready")
+
+
+def replica_set_readiness(replica_set: Obj) -> NotReady | None:
+    return _pod_set(replica_set, replica_set["spec"].get("replicas", 1), "replicas", "availableReplicas")
+
+
 def deployment_readiness(deployment: Obj) -> NotReady | None:
     if not is_observed(deployment):
         return _UNOBSERVED
@@ -52,7 +94,8 @@ def deployment_readiness(deployment: Obj) -> NotReady | None:
     if updated >= wanted and available >= wanted and old <= 0:
         return None
     timed_out = condition(deployment, "Progressing").get("reason") == "ProgressDeadlineExceeded"
-    return NotReady(f"{updated} of {wanted} pods are up to date, {available} available, {old} old", timed_out)
+    counts = f"{updated} of {wanted} pods are up to date, {available} available, {old} old"
+    return NotReady(". ".join(filter(None, [counts, explain(condition(deployment, "ReplicaFailure"))])), timed_out)
 
 
 def stateful_set_readiness(stateful_set: Obj) -> NotReady | None:
@@ -77,6 +120,12 @@ def _pod_set(obj: Obj, wanted: int, updated_field: str, available_field: str) ->
     return NotReady(f"{updated} of {wanted} pods are up to date, {available} available")
 
 
+def removes_itself(obj: Obj) -> bool:
+    """Whether it is a Job that runs, and that Kubernetes then deletes after its time to live."""
+    has_time_to_live = get(obj, ("spec", "ttlSecondsAfterFinished")) is not None
+    return ObjectRef.of(obj).type == JOB and has_time_to_live and not get(obj, ("spec", "suspend"))
+
+
 def job_readiness(job: Obj) -> NotReady | None:
     if has_condition(job, "Complete", "True") or job["spec"].get("suspend"):
         return None
@@ -87,12 +136,9 @@ def job_readiness(job: Obj) -> NotReady | None:
 
 def certificate_readiness(certificate: Obj) -> NotReady | None:
     """cert-manager says Ready=False all the while that it is issuing, and Issuing=False when it has given up."""
-    ready, issuing = condition(certificate, "Ready"), condition(certificate, "Issuing")
-    generation = certificate["metadata"].get("generation", 0)
-    if not ready or ready.get("observedGeneration", generation) < generation:
+    if not condition(certificate, "Ready"):
         return NotReady("cert-manager has not looked at it yet")
-    if ready["status"] == "True":
-        return None
-    if issuing.get("status") == "False":
-        return NotReady(explain(issuing), final=True)
-    return NotReady(explain(ready))
+    problem = general_readiness(certificate)
+    if problem not in (None, _UNOBSERVED) and has_condition(certificate, "Issuing", "False"):
+        return NotReady(explain(condition(certificate, "Issuing")), final=True)
+    return problem

@@ -53,6 +53,8 @@ class Entry:
     assumed: Sequence[Path] = ()
     # What the config calls the object.
     target: str = ""
+    # What to do about an unlisted change, where the config has no say in the object.
+    way_on: str = ""
 
 
 @dataclass(frozen=True)
@@ -172,7 +174,9 @@ def _unlisted(ref: ObjectRef, entry: Entry, effects: list[Difference]) -> Stoppe
         lines.append(
             f"    {short_path(path)}   {as_shown(masked(ref, path, before))} → {as_shown(masked(ref, path, after))}"
         )
-    if entry.listed == Listed.NOTHING:
+    if entry.way_on:
+        way_on = entry.way_on
+    elif entry.listed == Listed.NOTHING:
         way_on = "Declare the values that it has, or remove by hand what should go. Then run `up` again."
     else:
         discards = [{"target": entry.target or str(ref), "path": show(effect.path, quote=False)} for effect in effects]

@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from knative_stack.kube.objects import ObjectRef
-from knative_stack.kube.ownership import claimed
+from knative_stack.kube.ownership import with_claims
 from knative_stack.kube.paths import POD_SPEC, Item, get, put
 from knative_stack.referee import Entry, Listed, Referee, StoppedError
 
@@ -130,7 +130,7 @@ def test_what_the_server_fills_in_needs_no_listing_and_what_it_changes_does(job)
 
     name, alias = (*pod, "serviceAccountName"), (*pod, "serviceAccount")
     sent, live = put(job.declared, name, None), job.live()
-    live = put(live, ("metadata", "managedFields"), claimed(live, [alias]))
+    live = with_claims(live, [alias])
     assert "serviceAccount   admin → (none)" in job.verdict(sent, live=live, paths=[name])
     after = job.referee(paths=[name, alias]).permit_write(live, sent, is_update=True)
     assert (get(after, name), get(after, alias)) == (None, None)

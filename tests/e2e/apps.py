@@ -7,6 +7,8 @@ from tests.e2e.observe import nothing_written, one
 
 UP = ("up", "--yes", "--skip-preview")
 CLAIM = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+ANY_FIELDS = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+DEFAULT = {"storageclass.kubernetes.io/is-default-class": "true"}
 
 
 def thing(api_version, kind, name, **body):
@@ -33,6 +35,29 @@ def deployment(name, container=(), spec=(), **pod):
 
 def knative_service(name, container=(), **pod):
     return thing("serving.knative.dev/v1", "Service", name, spec={"template": template(name, container, **pod)})
+
+
+def custom_kind(kind, **version):
+    """A CRD in example.com/v1, with these fields in its one version."""
+    plural = f"{kind.lower()}s"
+    spec = {"group": "example.com", "scope": "Namespaced", "names": {"kind": kind, "plural": plural}}
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{plural}.example.com"},
+        "spec": spec | {"versions": [{"name": "v1", "served": True, "storage": True, **version}]},
+    }
+
+
+def storage_class(name, **annotations):
+    """A claim of this class is ready without a volume, until a pod needs it."""
+    return {
+        "apiVersion": "storage.k8s.io/v1",
+        "kind": "StorageClass",
+        "metadata": {"name": name, "annotations": annotations},
+        "provisioner": "kubernetes.io/no-provisioner",
+        "volumeBindingMode": "WaitForFirstConsumer",
+    }
 
 
 class Apps:

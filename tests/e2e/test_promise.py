@@ -8,34 +8,10 @@ import json
 import pytest
 
 from harness import story
-from tests.e2e.apps import CLAIM, Apps, listed, stopped, thing, uid
+from tests.e2e.apps import ANY_FIELDS, CLAIM, DEFAULT, Apps, custom_kind, listed, stopped, storage_class, thing, uid
 from tests.e2e.observe import items, one, until
 
-CLASS = {
-    "apiVersion": "storage.k8s.io/v1",
-    "kind": "StorageClass",
-    "metadata": {"name": "standard", "annotations": {"storageclass.kubernetes.io/is-default-class": "true"}},
-    "provisioner": "example.com/none",
-    "volumeBindingMode": "WaitForFirstConsumer",
-}
-WIDGETS = {
-    "apiVersion": "apiextensions.k8s.io/v1",
-    "kind": "CustomResourceDefinition",
-    "metadata": {"name": "widgets.example.com"},
-    "spec": {
-        "group": "example.com",
-        "scope": "Namespaced",
-        "names": {"kind": "Widget", "plural": "widgets"},
-        "versions": [
-            {
-                "name": "v1",
-                "served": True,
-                "storage": True,
-                "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}},
-            }
-        ],
-    },
-}
+WIDGETS = custom_kind("Widget", schema=ANY_FIELDS)
 MANIFESTS = {
     "crd": WIDGETS,
     "emoji": thing("v1", "ConfigMap", "emoji", data={"a": "\U0001f600 \\ud83d é"}),
@@ -49,7 +25,7 @@ WEB = {"image": "dev.local/web", "timeoutSeconds": 300}
 
 @pytest.fixture(scope="module")
 def installed(project):
-    project.kubectl("create", "-f", "-", stdin=json.dumps(CLASS))
+    project.kubectl("create", "-f", "-", stdin=json.dumps(storage_class("standard", **DEFAULT)))
     approval = {"required": True, "approvers": {"founder": project.new_key("founder")}}
     declared = Apps(project, story.DECLARED | {"approval": approval, "services": {"default/web": WEB}}, **MANIFESTS)
     declared.apply()

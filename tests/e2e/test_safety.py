@@ -25,6 +25,7 @@ from tests.e2e.apps import (
     listed,
     secret,
     stopped,
+    storage_class,
     thing,
     uid,
     with_prelude,
@@ -55,6 +56,7 @@ BREAK_THE_EXPORT = "import knative_stack.components.entry as e\ne.export_command
 def installed(project):
     disk = {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "disk"}, "spec": VOLUME}
     project.kubectl("create", "-f", "-", stdin=json.dumps(disk))
+    project.kubectl("create", "-f", "-", stdin=json.dumps(storage_class("none")))
     apps = Apps(project, **MANIFESTS)
     apps.apply()
     return apps

@@ -19,7 +19,7 @@ from tests.e2e.observe import name_of as label_of
 WANTED = os.environ.get("WALK_FIELDS", "100")
 PARTS = 3 if WANTED == "all" else 1
 # Nothing has to run. With the controller unscheduled, a Knative Service is only stored.
-WAITS_FOR_NOTHING = "import knative_stack.cluster.waits\nknative_stack.cluster.waits.has_readiness = lambda _: False\n"
+WAITS_FOR_NOTHING = "from knative_stack.cluster import waits\nwaits.has_readiness = lambda _: False\n"
 # What the cluster chooses, or names after the object.
 CHOSEN = re.compile(r"\.clusterIPs?\b|controller-uid|job-name|^metadata\.(?!labels|annotations)|^status\b")
 BOOKKEEPING = re.compile(r'^metadata\.\w+\["(knative-stack/|pulumi\.com/|deployment\.k|deprecated\.d|serving\.kn)')

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from knative_stack.changes.deviations import covers
 from knative_stack.cluster.client import ApiError, root
+from tests.e2e.apps import custom_kind
 
 NAMESPACE = "walk"
 POD = {
@@ -71,17 +72,6 @@ def with_default(kind, default):
 
 
 _PART = {"name": {"type": "string"}, "weight": with_default("integer", 5), "on": with_default("boolean", True)}
-GADGETS = {
-    "apiVersion": "apiextensions.k8s.io/v1",
-    "kind": "CustomResourceDefinition",
-    "metadata": {"name": "gadgets.example.com"},
-    "spec": {
-        "group": "example.com",
-        "scope": "Namespaced",
-        "names": {"kind": "Gadget", "plural": "gadgets"},
-        "versions": [{"name": "v1", "served": True, "storage": True}],
-    },
-}
 _SPEC = {
     "mode": with_default("string", "plain"),
     "size": with_default("integer", 2),
@@ -96,9 +86,8 @@ _SPEC = {
         "items": {"type": "object", "required": ["name"], "properties": _PART},
     },
 }
-GADGETS["spec"]["versions"][0]["schema"] = {
-    "openAPIV3Schema": {"type": "object", "properties": {"spec": {"type": "object", "properties": _SPEC}}}
-}
+_SCHEMA = {"type": "object", "properties": {"spec": {"type": "object", "properties": _SPEC}}}
+GADGETS = custom_kind("Gadget", schema={"openAPIV3Schema": _SCHEMA})
 
 
 class Field(NamedTuple):

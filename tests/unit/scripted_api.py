@@ -11,7 +11,7 @@ from knative_stack.cluster.client import Client, root
 from tests.unit.servers import answering
 
 KINDS = {
-    "v1": ["Pod", "ConfigMap", "Secret"],
+    "v1": ["Pod", "ConfigMap", "Secret", "Event"],
     "apps/v1": ["Deployment", "StatefulSet", "DaemonSet"],
     "batch/v1": ["Job"],
     "serving.knative.dev/v1": ["Service", "Revision"],

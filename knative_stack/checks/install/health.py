@@ -1,15 +1,15 @@
 """Whether what is declared is also ready, and is what runs. The gate warns, and `verify` fails."""
 
 import shlex
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
-from knative_stack.checks.findings import Facts, Finding, note, refuse, some, warn
+from knative_stack.changes.outcomes import Outcome
+from knative_stack.checks.findings import Facts, Finding, refuse, some, warn
 from knative_stack.checks.nodes.capacity import reserve_problem
 from knative_stack.cluster.pods import Pod, pods_of, running_digests
 from knative_stack.forecast.rollouts import requested
-from knative_stack.kinds import not_ready
 from knative_stack.knative.model import Gateway, has_rules
-from knative_stack.kube.objects import CRD, DEPLOYMENT, SERVICE, Obj, ObjectRef, condition
+from knative_stack.kube.objects import DEPLOYMENT, SERVICE, Obj, ObjectRef, condition
 from knative_stack.kube.paths import POD_SPEC, containers, get
 from knative_stack.kube.quantity import show_amount
 from knative_stack.kube.runtime import REPLICAS
@@ -26,23 +26,23 @@ def check_health(facts: Facts) -> Iterator[Finding]:
         yield warn(f"Knative Services that this stack does not declare are not Ready: {some(unready)}.")
 
 
-def health_problems(
-    facts: Facts, causes: Mapping[ObjectRef, Sequence[str]], shown: Callable[[str, Obj], str]
-) -> Iterator[str]:
-    """A line for each thing that fails `verify`. The `causes` of an object that is not ready go below its line.
-
-    `shown` takes the values of Secrets out of what an object's status says.
-    """
-    tls = facts.stack.config.tls
+def health_problems(facts: Facts, unready: Mapping[ObjectRef, str]) -> Iterator[str]:
+    """A text for each thing that fails `verify`. `unready` says why each of those objects is not ready."""
     for ref, wanted in facts.desired.objects.items():
         live = facts.live.objects.get(ref)
         if not live:
             continue  # The report says that it is missing.
-        if problem := _readiness_problem(facts, ref, live, https=bool(tls and tls.cluster_issuer)):
-            yield "\n".join([f"{ref}: {shown(problem, live)}", *causes.get(ref, ())])
+        if problem := unready.get(ref) or _not_in_service(facts, ref, live):
+            yield f"{ref}: {problem}"
         if ref.type == DEPLOYMENT:
             for pod in pods_of(live, facts.live.pods):
-                yield from (f"{ref}: {difference}" for difference in _pod_differences(facts, pod, wanted))
+                yield from (
+                    f"{ref}: {difference}"
+                    for difference in _pod_differences(facts, pod, facts.changes.as_written(wanted, live))
+                )
+    edited = [ref for ref, _, outcome in facts.changes.undeclared if outcome != Outcome.LEFT_OVER]
+    for ref in dict.fromkeys(edited):
+        yield f"{ref}: it has a hand edit"
     for ref in facts.changes.retained:
         yield f"{ref}: it carries the stack's label, and is not declared"
     for ref in stopped_deployments(facts):
@@ -68,15 +68,12 @@ def _unready_services_of_others(facts: Facts) -> list[str]:
     return unready
 
 
-def _readiness_problem(facts: Facts, ref: ObjectRef, live: Obj, *, https: bool) -> str | None:
-    if ref.type == CRD and condition(live, "Established").get("status") != "True":
-        return "it is not established"
+def _not_in_service(facts: Facts, ref: ObjectRef, live: Obj) -> str | None:
     if any(webhook.configuration == ref for webhook in facts.desired.webhooks) and not has_rules(live):
         return "Knative's webhook has not registered its rules"
     if ref.type == SERVICE and _lacks_its_address(live):
         return "its load balancer has no address. If the cluster has no load balancers, use NodePort or ClusterIP"
-    problem = not_ready(live, https=https)
-    return problem.reason if problem else None
+    return None
 
 
 def _lacks_its_address(service: Obj) -> bool:
@@ -136,12 +133,9 @@ def check_stopped(facts: Facts) -> Iterator[Finding]:
 
 
 def check_restarts(facts: Facts) -> Iterator[Finding]:
-    """Names the Deployments whose pods run with other values than the cluster will hold, and how to restart them."""
+    """Name the Deployments that go on with other values than the cluster will hold, and how to restart them."""
     restarting = {ref for ref, change in facts.changes.objects.items() if change.restarts is not None}
-    rolled = {ref: keys for ref, keys in facts.outdated.items() if ref in restarting}
     waiting = {ref: keys for ref, keys in facts.outdated.items() if ref not in restarting}
-    if rolled:
-        yield note(f"This change restarts {_names(rolled)}, to take up what is read only at start: {_keys(rolled)}.")
     if waiting:
         is_new = any(facts.changes.fields(setting.config_map) for setting in facts.desired.startup_settings)
         commands = "\n  ".join(_restart_commands(facts, list(waiting)))

@@ -4,38 +4,40 @@ from collections.abc import Iterator
 
 from knative_stack.changes import Action
 from knative_stack.changes.deviations import Deviation
+from knative_stack.changes.naming import fields_named
 from knative_stack.changes.outcomes import Outcome
 from knative_stack.checks.findings import Facts, Finding, note, refuse, some, warn
-from knative_stack.checks.objects.keeping import HandEdit, config_line, config_that_keeps, other_way_to_keep
+from knative_stack.checks.objects.keeping import config_line, config_that_keeps, way_to_keep
 from knative_stack.config.stack import Discard
-from knative_stack.errors import found
+from knative_stack.errors import found, nearest
 from knative_stack.kube.display import masked, short_path
 from knative_stack.kube.objects import ObjectRef
-from knative_stack.kube.paths import Path, get, show
+from knative_stack.kube.paths import Path, get, leaves, show
+
+_FATES = {
+    Outcome.EDIT_STAYS: ". It stays, but the config does not have it.",
+    Outcome.EDIT_AT_RISK: ". The next update of the object would delete it.",
+    Outcome.EDIT_LOST: ", and this change would delete it.",
+}
 
 
 def check_hand_edits(facts: Facts) -> Iterator[Finding]:
     """Warn of each hand edit, and refuse to lose one that `discard` does not name."""
     discards, names = facts.stack.config.discard, facts.changes.discards
     used: list[Discard] = []
-    keepable: list[HandEdit] = []
-    any_is_lost = False
+    open_edits: dict[ObjectRef, list[tuple[Deviation, Outcome]]] = {}
     for ref, edit, outcome in facts.changes.undeclared:
         if outcome == Outcome.LEFT_OVER:
             continue
         matching = [entry for entry in discards if names(entry, ref, edit.path)]
         used += matching
-        if matching and outcome != Outcome.EDIT_STAYS:
-            when = "now" if outcome == Outcome.EDIT_LOST else "at the next update of the object"
-            yield warn(f"{_describe(ref, edit)}. It is discarded {when}.")
-            continue
-        if config := config_that_keeps(facts, [(ref, edit)]):
-            keepable.append((ref, edit))
-        any_is_lost |= outcome == Outcome.EDIT_LOST
-        yield _finding(facts, ref, edit, outcome, config or other_way_to_keep(facts, ref, edit))
-    if len(keepable) > 1 and (config := config_that_keeps(facts, keepable)):
-        together = f"To keep all {len(keepable)} hand edits, merge this into the stack file:\n  {config}"
-        yield refuse(together) if any_is_lost else warn(together)
+        if matching and outcome == Outcome.EDIT_LOST:
+            yield warn(f"{_describe(ref, edit)}. It is discarded now.")
+        else:
+            open_edits.setdefault(ref, []).append((edit, outcome))
+    for ref, edits in open_edits.items():
+        yield _finding(facts, ref, edits)
+    yield from _keep_them_all(facts, open_edits)
     for ref, change in facts.changes.objects.items():
         used += [entry for entry in discards if any(names(entry, ref, each.path) for each in change.left_to_cluster)]
     for index, entry in enumerate(discards):
@@ -61,15 +63,38 @@ def check_adoption_removes_nothing(facts: Facts) -> Iterator[Finding]:
             yield warn(f"{ref} keeps {fields} from the release that kubectl installed, until the object's next update.")
 
 
-def _finding(facts: Facts, ref: ObjectRef, edit: Deviation, outcome: Outcome, how_to_keep: str) -> Finding:
-    what, keep = _describe(ref, edit), f"\n  To keep it:    {how_to_keep}"
-    if outcome == Outcome.EDIT_STAYS:
-        return warn(f"{what}. It stays, but the config does not have it.{keep}")
-    if outcome == Outcome.EDIT_AT_RISK:
-        return warn(f"{what}. The next update of the object would delete it.{keep}")
-    entry = {"target": facts.changes.target(ref), "path": show(edit.path, quote=False)}
-    discard = config_line(facts, "discard", [entry])
-    return refuse(f"{what}, and this change would delete it.{keep}\n  To give it up: {discard}")
+def check_ignored(facts: Facts) -> Iterator[Finding]:
+    """A misspelt path would let `up` overwrite the field. A real one may be absent for now, so this only warns."""
+    for index, entry in enumerate(facts.stack.config.ignore):
+        for ref, declared in facts.desired.objects.items():
+            live = facts.live.objects.get(ref, declared)
+            if facts.changes.is_named(ref, entry.target) and not fields_named(entry.path, declared, live):
+                similar = nearest(entry.path, map(short_path, leaves(declared)))
+                advice = f'Did you mean "{similar}"?' if similar else "Mend the path, or remove the entry."
+                yield warn(f"ignore[{index}].path: {ref} has no field {found(entry.path)}. {advice}")
+
+
+def _finding(facts: Facts, ref: ObjectRef, edits: list[tuple[Deviation, Outcome]]) -> Finding:
+    """All of one object's hand edits, and the two ways to settle them."""
+    lines = [f"{_describe(ref, edit)}{_FATES[outcome]}" for edit, outcome in edits]
+    keep = way_to_keep(facts, ref, [edit for edit, _ in edits])
+    target = facts.changes.target(ref)
+    entries = [{"target": target, "path": show(edit.path, quote=False)} for edit, _ in edits]
+    message = "\n  ".join(
+        [*lines, f"To keep it:    {keep}", f"To give it up: {config_line(facts, 'discard', entries)}"]
+    )
+    return refuse(message) if any(outcome == Outcome.EDIT_LOST for _, outcome in edits) else warn(message)
+
+
+def _keep_them_all(facts: Facts, edits: dict[ObjectRef, list[tuple[Deviation, Outcome]]]) -> Iterator[Finding]:
+    """One block for the edits of several of Knative's own objects, whose lines would be tedious to merge."""
+    own = {ref: [(ref, edit) for edit, _ in each] for ref, each in edits.items() if ref not in facts.desired.causes}
+    keepable = {ref: each for ref, each in own.items() if config_that_keeps(facts, each)}
+    together = [edit for each in keepable.values() for edit in each]
+    if len(keepable) > 1 and (config := config_that_keeps(facts, together)):
+        message = f"To keep all {len(together)} hand edits, merge this into the stack file:\n  {config}"
+        is_lost = any(outcome == Outcome.EDIT_LOST for each in edits.values() for _, outcome in each)
+        yield refuse(message) if is_lost else warn(message)
 
 
 def _describe(ref: ObjectRef, edit: Deviation) -> str:

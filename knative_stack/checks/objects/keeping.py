@@ -35,8 +35,18 @@ def config_that_keeps(facts: Facts, edits: Sequence[HandEdit]) -> str | None:
     return "\n  ".join(config_line(facts, section, value) for section, value in sections.items())
 
 
-def other_way_to_keep(facts: Facts, ref: ObjectRef, edit: Deviation) -> str:
-    """What to do in words, for an edit that no line can keep."""
+def way_to_keep(facts: Facts, ref: ObjectRef, edits: Sequence[Deviation]) -> str:
+    """How to keep one object's edits: in an app's own file, with lines for the stack file, or else in words."""
+    if file := facts.desired.files.get(ref):
+        return f"declare it in {file}, or name it under knative-stack:ignore if someone else is to manage it"
+    if config := config_that_keeps(facts, [(ref, edit) for edit in edits]):
+        return config
+    ways = [config_that_keeps(facts, [(ref, edit)]) or _in_words(facts, ref, edit) for edit in edits]
+    return "\n  ".join(dict.fromkeys(ways))
+
+
+def _in_words(facts: Facts, ref: ObjectRef, edit: Deviation) -> str:
+    """What to do, for an edit that no line can keep."""
     source = dotted(facts.desired.cause(ref, edit.path))
     if masked(ref, edit.path, edit.live) == MASK:
         return f"add it to the Secret, in {source or 'its manifest'}"

@@ -26,7 +26,7 @@ def check_kinds(facts: Facts) -> Iterator[Finding]:
                 )
         elif ref.namespace and ref.namespace not in namespaces:
             yield refuse(f"{ref}: there is no namespace {ref.namespace}. Create it, or declare it under manifests.")
-        if get(facts.live.objects.get(ref), ("metadata", "deletionTimestamp")):
+        if get(facts.live.objects.get(ref), ("metadata", "deletionTimestamp")) and ref not in facts.changes.finished:
             yield refuse(f"{ref} is being deleted. Wait until it is gone; if it stays, look at its finalizers.")
 
 

@@ -1,44 +1,31 @@
 """Objects that a change refers to, and that are neither on the cluster nor declared."""
 
-import re
 from collections.abc import Iterator
 
 from knative_stack.checks.findings import Facts, Finding, note, refuse, some, warn
 from knative_stack.checks.network import cert_manager
+from knative_stack.checks.objects.removals import removals_line
 from knative_stack.config import Stack
 from knative_stack.desired import Desired
 from knative_stack.kinds import kind_of
-from knative_stack.kinds.references import Reference, references
-from knative_stack.kube.objects import SECRET, Listing, Obj, ObjectRef
+from knative_stack.kinds.references import Reference, keys_of, lack_of, listing_of, references
+from knative_stack.kube.objects import SECRET, Listing, ObjectRef
 from knative_stack.kube.paths import Path, get
-
-_POSSIBLE_NAME = re.compile(r"[a-z0-9][-a-z0-9.]*")
 
 
 def lookups(stack: Stack, desired: Desired) -> Listing:
     """Each object that the stack refers to and does not declare, and those that show whether cert-manager is there."""
-    wanted = cert_manager.lookups(desired)
-    for target, _ in [*_users_by_reference(desired), *_gateway_certificates(desired)]:
-        # The API server answers "bad request", and not "not found", for a name such as a/b.
-        could_exist = all(_POSSIBLE_NAME.fullmatch(name) for name in (target.namespace, target.name) if name)
-        if could_exist and target not in desired.objects:
-            wanted[target] = f"{target.group}/v1".removeprefix("/")
-    return wanted
+    targets = (target for target, _ in [*_users_by_reference(desired), *_gateway_certificates(desired)])
+    return cert_manager.lookups(desired) | listing_of(target for target in targets if target not in desired.objects)
 
 
 def check_references(facts: Facts) -> Iterator[Finding]:
-    """Warns of what a workload will not find, and refuses where the lack would freeze every route."""
+    """Refuse to take away what something needs, or where a lack would freeze every route. Warn of any other lack."""
     yield from cert_manager.check_cert_manager(facts)
-    users_by_lack: dict[str, list[ObjectRef]] = {}
-    for reference, users in (_users_of_deleted(facts) | _users_by_reference(facts.desired)).items():
-        if lack := _lack(facts, reference):
-            users_by_lack.setdefault(lack, []).extend(users)
-    for lack, users in users_by_lack.items():
-        yield warn(f"{lack}. It is needed by {some(dict.fromkeys(users))}. Create or declare it, or mend the name.")
-
+    yield from _check_needs(facts)
     certificates = _gateway_certificates(facts.desired)
     for certificate in certificates:
-        if lack := _lack(facts, certificate):
+        if lack := lack_after(facts, certificate):
             yield refuse(
                 f"{lack}. {facts.desired.release.ingress.title} is told to serve that certificate, and without it "
                 "every route would freeze.\n"
@@ -48,6 +35,31 @@ def check_references(facts: Facts) -> Iterator[Finding]:
     targets = {reference.target for reference in [*_users_by_reference(facts.desired), *certificates]}
     if unread := sorted(targets & facts.live.forbidden):
         yield note(f"Not checked, because you may not read them: {some(unread)}.")
+
+
+def _check_needs(facts: Facts) -> Iterator[Finding]:
+    declared = _users_by_reference(facts.desired)
+    users_by_lack: dict[tuple[str, bool, ObjectRef], list[ObjectRef]] = {}
+    for reference, users in [*declared.items(), *_bystanders_by_reference(facts).items()]:
+        is_on_its_way_out = reference.target in facts.changes.held
+        if lack := f"{reference.target} has left the config" if is_on_its_way_out else lack_after(facts, reference):
+            is_taken_away = lack_of(reference, facts.live.objects.get(reference.target)) is None
+            users_by_lack.setdefault((lack, is_taken_away, reference.target), []).extend(users)
+    for (lack, is_taken_away, target), users in users_by_lack.items():
+        problem = f"{lack}. It is needed by {some(dict.fromkeys(users))}."
+        is_chosen = facts.changes.wish(facts.stack, target) == "delete" and not facts.desired.objects.keys() & set(
+            users
+        )
+        if not is_taken_away:
+            yield warn(f"{problem} Create or declare it, or mend the name.")
+        elif is_chosen:
+            yield warn(f"{problem} Their new pods cannot start, as `removals` allows.")
+        elif target in facts.desired.objects:
+            yield refuse(f"{problem}\n  Declare the key again, until nothing reads it.")
+        else:
+            yield refuse(
+                f"{problem}\n  Declare it again, or leave it to others: {removals_line(facts, target, 'keep')}"
+            )
 
 
 def _users_by_reference(desired: Desired) -> dict[Reference, list[ObjectRef]]:
@@ -64,15 +76,13 @@ def _users_by_reference(desired: Desired) -> dict[Reference, list[ObjectRef]]:
     return users
 
 
-def _users_of_deleted(facts: Facts) -> dict[Reference, list[ObjectRef]]:
-    """What the Knative Services of others need of the stack's objects, which this change may delete or alter."""
+def _bystanders_by_reference(facts: Facts) -> dict[Reference, list[ObjectRef]]:
+    """What is needed of the objects that this change deletes or alters, by what the config does not declare."""
     users: dict[Reference, list[ObjectRef]] = {}
-    for ref, service in facts.live.services.items():
-        if ref in facts.live.objects:
-            continue
-        for reference in references(ref, service):
+    for name, obj in facts.changes.bystanders:
+        for reference in references(ObjectRef.of(obj), obj):
             if reference.target in facts.changes.objects:
-                users.setdefault(reference, []).append(ref)
+                users.setdefault(reference, []).append(name)
     return users
 
 
@@ -93,25 +103,20 @@ def _gateway_certificates(desired: Desired) -> list[Reference]:
     return [Reference(secret) for secret in secrets if secret.namespace and secret.name]
 
 
-def _lack(facts: Facts, reference: Reference) -> str | None:
+def lack_after(facts: Facts, reference: Reference) -> str | None:
     """A sentence that says what will be missing after the change, or None if nothing is known to be."""
     target, key = reference
-    if target in facts.live.forbidden or target in secrets_to_be_made(facts.desired):
-        return None
+    live, change = facts.live.objects.get(target) or facts.live.others.get(target), facts.changes.objects.get(target)
     if target in facts.desired.objects:
-        removed = {field.path[-1] for field in facts.changes.fields(target)}
-        keys = _keys(facts.desired.objects[target]) | (_keys(facts.live.objects.get(target, {})) - removed)
-    elif target in facts.live.objects:
+        keys = keys_of(facts.desired.objects[target]) | (keys_of(live or {}) - (change.data_keys if change else set()))
+        return None if key in (None, *keys) else f"{target} has no key {key}"
+    if live is None and (target in facts.live.forbidden or target.name in kind_of(target).built_in_names):
+        return None
+    if facts.is_deleted(target):
         return f"This change deletes {target}"
-    elif target in facts.live.others:
-        keys = _keys(facts.live.others[target])
-    else:
-        return f"{target} is neither on the cluster nor declared"
-    return None if key is None or key in keys else f"{target} has no key {key}"
-
-
-def _keys(obj: Obj) -> set[str]:
-    return {key for field in ("data", "stringData", "binaryData") for key in obj.get(field) or ()}
+    if lack_of(reference, live) is None or target in secrets_to_be_made(facts.desired):
+        return None
+    return lack_of(reference, live) if live else f"{target} is neither on the cluster nor declared"
 
 
 def secrets_to_be_made(desired: Desired) -> set[ObjectRef]:

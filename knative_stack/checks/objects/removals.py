@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from knative_stack.changes import Action, ObjectChange
+from knative_stack.changes.bystanders import HELD_KINDS, search_around
 from knative_stack.changes.claims import claims_of, owner_uids
 from knative_stack.checks.findings import Facts, Finding, note, refuse, some, warn
 from knative_stack.cluster.pods import Pod
@@ -65,10 +66,26 @@ def check_removals(facts: Facts) -> Iterator[Finding]:
         if change.action == Action.DELETE and ref.is_custom and _EVERY_CLAIM in facts.live.forbidden:
             yield note(f"Whether {ref} owns claims was not checked, because you may not list them.")
     yield from _check_crds(facts)
+    yield from _check_holders(facts)
     for target, wish in facts.stack.config.removals.items():
         if target not in used:
             advice = "Remove it, or it will let a later loss go." if wish == "delete" else "You can remove it."
             yield note(f"removals: {target} is not leaving the stack. {advice}")
+
+
+def _check_holders(facts: Facts) -> Iterator[Finding]:
+    """Say what stays for now. Refuse a deletion where what may need the object cannot be seen."""
+    for ref, holders in facts.changes.held.items():
+        yield note(
+            f"{ref} has left the config, and stays while it is needed by {some(holders)}. A later `up` removes it."
+        )
+    for ref in filter(facts.is_deleted, facts.changes.objects):
+        unread = sorted(each.kind for each in search_around([ref]).keys() & facts.live.forbidden)
+        if unread and ref.type in HELD_KINDS and not facts.changes.wish(facts.stack, ref):
+            yield refuse(
+                f"{ref} is deleted, and you may not list each {some(unread)} that could need it.\n"
+                f"  Grant that, as docs/read-only-role.yaml does, or add: {removals_line(facts, ref, 'delete')}"
+            )
 
 
 def _loss(facts: Facts, change: ObjectChange) -> str | None:

@@ -4,9 +4,11 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from knative_stack.changes import Action
 from knative_stack.checks.findings import Facts, Finding, refuse
 from knative_stack.checks.objects.removals import removals_line
 from knative_stack.knative.serving.names import INVENTORY
+from knative_stack.kube.bookkeeping import RETAINED
 from knative_stack.kube.objects import Listing, ObjectRef
 
 
@@ -22,7 +24,7 @@ class State:
     """The stack as Pulumi's state has it."""
 
     objects: dict[ObjectRef, StateEntry] = field(default_factory=dict)
-    # Those of the objects that `removals` keeps, and that exist.
+    # Those of the objects that are kept, and that exist.
     kept: list[ObjectRef] = field(default_factory=list)
     # By name, whether each of the components that once guarded against `destroy` is protected.
     guards: dict[str, bool] = field(default_factory=dict)
@@ -38,7 +40,9 @@ def undeclared_in_state(facts: Facts, objects: dict[ObjectRef, StateEntry]) -> L
 
 
 def is_kept(facts: Facts, ref: ObjectRef) -> bool:
-    return facts.changes.wish(facts.stack, ref) == "keep"
+    """Whether the object has left the config and stays, for good or while something needs it."""
+    is_kept_by_uninstall = facts.changes.action(ref) == Action.KEEP and ref.type not in RETAINED
+    return facts.changes.wish(facts.stack, ref) == "keep" or is_kept_by_uninstall or ref in facts.changes.held
 
 
 def check_state(

@@ -3,11 +3,15 @@
 from collections.abc import Iterator
 
 from knative_stack.changes.deviations import covers
+from knative_stack.changes.rolls import ON_TEMPLATE
 from knative_stack.checks.findings import Facts, Finding, note, refuse, some, warn
+from knative_stack.checks.objects.references import lack_after
+from knative_stack.cluster.snapshot import Snapshot
 from knative_stack.config import Stack
 from knative_stack.desired import Desired
 from knative_stack.errors import choose_from
 from knative_stack.kinds import normalized
+from knative_stack.kinds.references import listing_of, references
 from knative_stack.knative.serving.names import (
     CONFIGURATION,
     KNATIVE_SERVICE,
@@ -16,7 +20,14 @@ from knative_stack.knative.serving.names import (
     SERVICE_LABEL,
 )
 from knative_stack.knative.serving.service_defaults import keeps_its_revision, without_service_defaults
-from knative_stack.knative.serving.traffic import REVISION_NAME, is_template_redeclared, targets
+from knative_stack.knative.serving.traffic import (
+    REVISION_NAME,
+    is_template_redeclared,
+    named_revisions,
+    shares,
+    tags,
+    targets,
+)
 from knative_stack.kube.display import short_path
 from knative_stack.kube.objects import Listing, Obj, ObjectRef, condition, labels
 from knative_stack.kube.paths import POD_METADATA, POD_SPEC, Path, get, put, within
@@ -33,6 +44,14 @@ def lookups(stack: Stack, desired: Desired) -> Listing:
             if not get(service, REVISION_NAME):
                 wanted[ObjectRef(*CONFIGURATION, ref.namespace, ref.name)] = SERVICE_API_VERSION
     return wanted
+
+
+def lookups_of_revisions(desired: Desired, live: Snapshot) -> Listing:
+    """What the revisions that are sent traffic need, where the stack does not declare it."""
+    services = [obj for ref, obj in desired.objects.items() if ref.type == KNATIVE_SERVICE]
+    revisions = [revision for service in services for revision in named_revisions(service) if revision in live.others]
+    targets = {reference.target for revision in revisions for reference in references(revision, live.others[revision])}
+    return listing_of(targets - desired.objects.keys() - live.objects.keys() - live.others.keys() - live.forbidden)
 
 
 def check_traffic(facts: Facts) -> Iterator[Finding]:
@@ -65,9 +84,11 @@ def _check_revision_name(facts: Facts, ref: ObjectRef, service: Obj) -> Iterator
     remedy = f"Give {'revision' if is_in_services else 'spec.template.metadata.name'} a new name."
     earlier = facts.live.others.get(ObjectRef(*REVISION, ref.namespace, name))
     if keeps_its_revision(facts.live.objects.get(ref, {}), service):
+        read = facts.changes.rolls.reasons.get(ref, [])
+        what = some([*(short_path(path) for path in changes if path != ON_TEMPLATE), *read])
         yield refuse(
             f"{ref}: its template changes, and is still named {name}. Knative never changes a revision.\n"
-            f"  What changes: {some(map(short_path, changes)) or 'how it is written, and no value'}\n  {remedy}"
+            f"  What changes: {what or 'how it is written, and no value'}\n  {remedy}"
         )
     elif earlier and not _was_made_from(earlier, service, facts):
         yield refuse(f"{ref}: the revision {name} exists already, and was made from another template.\n  {remedy}")
@@ -96,13 +117,33 @@ def _check_targets(facts: Facts, ref: ObjectRef, service: Obj) -> Iterator[Findi
                 f"{ref}: its traffic names the revision {name}, which is not on the cluster and is not made by this "
                 f"change. Name one that is.{choose_from(name, sorted(set(own)), 'It will have')}"
             )
-        elif (ready := condition(staying[name], "Ready")).get("status") == "False":
-            # Its message can have a container's last words, and so a Secret's value.
-            describe = ObjectRef(*REVISION, ref.namespace, name).kubectl("describe", facts.live.context)
-            yield warn(
-                f"{ref}: its traffic names {name}, which has failed ({ready.get('reason', 'no reason given')}). "
-                f"No split applies until it is Ready.\n  To see why: {describe}"
-            )
+    for revision in named_revisions(service):
+        if revision.name in staying and (problem := _why_it_cannot_serve(facts, revision, staying[revision.name])):
+            finding = refuse if _gains_traffic(facts, ref, revision.name) else warn
+            yield finding(f"{ref}: its traffic names {revision.name}, which {problem}")
+
+
+def _why_it_cannot_serve(facts: Facts, ref: ObjectRef, revision: Obj) -> str | None:
+    """The end of a sentence about a revision that has failed, or whose next pod will not start."""
+    needs = references(ref, revision)
+    if lacks := [lack for reference in needs if (lack := lack_after(facts, reference))]:
+        return f"can no longer start a pod. {some(lacks)}.\n  Declare that again, or send the traffic elsewhere."
+    ready = condition(revision, "Ready")
+    if ready.get("status") != "False" or any(facts.changes.alters(reference.target) for reference in needs):
+        return None  # This change may mend it.
+    # Its message can have a container's last words, and so a Secret's value.
+    return (
+        f"has failed ({ready.get('reason', 'no reason given')}). No split applies until it is Ready.\n"
+        f"  To see why: {ref.kubectl('describe', facts.live.context)}"
+    )
+
+
+def _gains_traffic(facts: Facts, ref: ObjectRef, revision: str) -> bool:
+    """Whether the change gives the revision a greater share or a new tag than the Service's live spec does."""
+    live, wanted = facts.live.objects.get(ref, {}), facts.desired.objects[ref]
+    live = put(live, REVISION_NAME, get(live, REVISION_NAME) or get(live, ("status", "latestReadyRevisionName")))
+    new_tags = {name for tag, name in tags(wanted).items() if tags(live).get(tag) != name}
+    return shares(wanted).get(revision, 0) > shares(live).get(revision, 0) or revision in new_tags
 
 
 def _revisions_that_stay(facts: Facts, namespace: str) -> dict[str, Obj]:

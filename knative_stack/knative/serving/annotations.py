@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from knative_stack.knative.serving import names
-from knative_stack.knative.settings.forms import INT32, NUMBER, QUANTITY, TEXT, Form
+from knative_stack.knative.settings.forms import DURATION, INT32, NUMBER, QUANTITY, TEXT, Form
 from knative_stack.kube.objects import Obj
 
 _SCALING = "autoscaling.knative.dev"
@@ -31,6 +31,7 @@ class Annotation(NamedTuple):
 
 
 INGRESS_CLASS = Annotation(("networking.knative.dev/ingress.class", "networking.knative.dev/ingress-class"), TEXT)
+ROLLOUT_DURATION = Annotation(("serving.knative.dev/rollout-duration", "serving.knative.dev/rolloutDuration"), DURATION)
 
 MIN_SCALE = Annotation((names.MIN_SCALE, f"{_SCALING}/minScale"), INT32)
 MAX_SCALE = Annotation((names.MAX_SCALE, f"{_SCALING}/maxScale"), INT32)

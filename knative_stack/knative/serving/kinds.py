@@ -1,12 +1,19 @@
 """The rules of Serving's kinds."""
 
 from knative_stack.knative.serving.annotations import Annotation
-from knative_stack.knative.serving.names import DOMAIN_CLAIM, DOMAIN_MAPPING, KNATIVE_SERVICE, SERVING_NAMESPACE
+from knative_stack.knative.serving.names import (
+    DOMAIN_CLAIM,
+    DOMAIN_MAPPING,
+    KNATIVE_SERVICE,
+    SERVICE_API_VERSION,
+    SERVING_NAMESPACE,
+)
 from knative_stack.knative.serving.service_defaults import derived_in_service
+from knative_stack.knative.serving.traffic import tags
 from knative_stack.knative.settings import forms
 from knative_stack.kube.defaults import DefaultsTable, each_of
 from knative_stack.kube.kinds import Kind
-from knative_stack.kube.objects import Obj, ObjectRef, condition
+from knative_stack.kube.objects import SERVICE, Listing, Obj, ObjectRef, condition
 from knative_stack.kube.paths import POD_SPEC, get
 from knative_stack.kube.shapes import BOOLEAN, CONTAINER, METADATA, POD_SHAPE, TEXT, WHOLE, Required
 from knative_stack.kube.status import NotReady, explain, has_condition, is_observed
@@ -63,13 +70,23 @@ def awaits_certificate(obj: Obj) -> bool:
     return url.startswith("http://") and not is_cluster_local
 
 
+def _made_for(service: Obj) -> Listing:
+    """A Route and a Configuration of its name, and a Kubernetes Service for that name and for each tag."""
+    ref = ObjectRef.of(service)
+    names = [ref.name, *(f"{tag}-{ref.name}" for tag in tags(service))]
+    made = {ref._replace(kind=kind): SERVICE_API_VERSION for kind in ("Route", "Configuration")}
+    return made | {ObjectRef(*SERVICE, ref.namespace, name): "v1" for name in names}
+
+
 SERVING_KINDS = {
     KNATIVE_SERVICE: Kind(
         pod=POD_SPEC,
+        rolls=True,
         fields="spec",
         shape={"spec": Required(_SERVICE_SPEC)},
         defaults=_SERVICE_DEFAULTS,
         derived=derived_in_service,
+        makes=_made_for,
         readiness=knative_readiness,
     ),
     DOMAIN_MAPPING: Kind(

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Mapping
 
+from knative_stack.knative.serving.annotations import ROLLOUT_DURATION
 from knative_stack.knative.serving.names import KNATIVE_SERVICE, VISIBILITY_LABEL
 from knative_stack.knative.serving.traffic import tags
 from knative_stack.knative.settings.reading import Settings
-from knative_stack.kube.objects import SECRET, Obj, ObjectRef, Objects, labels
+from knative_stack.kube.objects import SECRET, Obj, ObjectRef, Objects, condition, labels
 from knative_stack.kube.paths import get
 
 
@@ -23,6 +24,17 @@ def mapped_certificate(mapping: Obj) -> ObjectRef | None:
     """The Secret with a DomainMapping's own certificate, or None if it has none."""
     name = get(mapping, ("spec", "tls", "secretName"))
     return ObjectRef(*SECRET, ObjectRef.of(mapping).namespace, str(name)) if name else None
+
+
+def is_rolling_out(obj: Obj) -> bool:
+    """Whether Knative is moving the live object's requests to a new revision, step by step."""
+    return condition(obj, "Ready").get("reason") == "RolloutInProgress"
+
+
+def rollout_seconds(service: Obj, config_maps: Objects) -> int:
+    """How long that is declared to take."""
+    own = ROLLOUT_DURATION.read(service["metadata"])
+    return int(own or Settings.of(config_maps, "config-network")["rollout-duration"] or 0)
 
 
 def public_hosts(service: Obj, config_maps: Objects) -> list[str]:

@@ -1,6 +1,6 @@
 """How a Knative Service splits its traffic among revisions."""
 
-from knative_stack.knative.serving.names import KNATIVE_SERVICE
+from knative_stack.knative.serving.names import KNATIVE_SERVICE, REVISION
 from knative_stack.kube.bookkeeping import TEMPLATE
 from knative_stack.kube.objects import Obj, ObjectRef, annotations, digest
 from knative_stack.kube.paths import POD_METADATA, Path, get
@@ -19,6 +19,19 @@ def targets(service: Obj) -> list[Obj]:
 def revision_of(target: Obj, service: Obj) -> str:
     """The revision that a target points at. The latest goes by its name if the template has one, else by `latest`."""
     return str(target.get("revisionName") or get(service, REVISION_NAME) or LATEST)
+
+
+def routed_revisions(service: Obj) -> list[ObjectRef]:
+    """The revisions that a live Service sends requests to, by a share or a tag."""
+    listed = get(service, ("status", "traffic")) or []
+    names = [target.get("revisionName") for target in listed if target.get("percent") or target.get("tag")]
+    return [ObjectRef(*REVISION, ObjectRef.of(service).namespace, name) for name in dict.fromkeys(names) if name]
+
+
+def named_revisions(service: Obj) -> list[ObjectRef]:
+    """The revisions that a declared Service's targets point at by name, even with no share."""
+    names = dict.fromkeys(revision_of(target, service) for target in targets(service))
+    return [ObjectRef(*REVISION, ObjectRef.of(service).namespace, name) for name in names if name != LATEST]
 
 
 def shares(service: Obj) -> dict[str, int]:

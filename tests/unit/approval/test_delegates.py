@@ -72,6 +72,7 @@ EDITS = {
         lambda team: drift(team, ACTIVATOR, (*container("activator"), "image"), "dev.local/other"),
         lambda team: drift(team, WEB, (*container("user-container"), "image"), "evil.example/web:v1"),
         leave_a_service_behind,
+        lambda team: team.values.update(discard=[{"target": str(config_map("config-gc"))}]),
     ],
     "approver": [
         lambda team: team.web.update(env={"MODE": "b"}),
@@ -84,9 +85,9 @@ EDITS = {
         lambda team: team.values.update(configMaps={"config-autoscaler": {"enable-scale-to-zero": "false"}}),
         lambda team: team.values.update(registry={"mirror": "mirror.example"}),
         lambda team: team.values.update(gateway={"image": "docker.io/envoyproxy/envoy:v2" + DIGEST}),
-        lambda team: team.values.update(discard=[{"target": str(config_map("config-gc")), "path": "data"}]),
+        lambda team: team.values.update(ignore=[{"target": str(config_map("config-gc")), "path": "data"}]),
         lambda team: team.values.update(capacity={"reserve": {"cpu": "1m"}}),
-        lambda team: team.values.update(restartOnChange=True),
+        lambda team: team.values.update(restartOnChange=False),
     ],
     "approval": [
         lambda team: approval(team).update(required=False),

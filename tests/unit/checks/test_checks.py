@@ -11,6 +11,7 @@ from knative_stack.knative.settings.model import version_key
 from knative_stack.kube.objects import CRD, ObjectRef
 from knative_stack.kube.paths import POD_SPEC, Item, put
 from tests.unit.cluster_model import cluster, edited, facts, findings, node, pod
+from tests.unit.scripted_api import knative_service
 
 GC = config_map("config-gc")
 KEY = ("data", "min-non-active-revisions")
@@ -48,7 +49,7 @@ def test_a_hand_edit_is_a_warning_until_it_would_be_lost_and_both_printed_ways_o
 def test_the_printed_patch_keeps_any_other_edit(said, live):
     path = ("spec", "template", "spec", "containers", Item("name", "controller"), "env", Item("name", "A"))
     live.objects[CONTROLLER] = edited(live.objects[CONTROLLER], path, {"name": "A", "value": "it's: {odd}"})
-    assert said(**yaml.safe_load(said().partition("knative-stack:")[2])) == ""
+    assert said(**yaml.safe_load(said().partition("knative-stack:")[2].splitlines()[0])) == ""
 
 
 def test_several_edits_are_kept_by_one_printed_block(said, live):
@@ -64,9 +65,7 @@ def test_a_webhook_at_zero_is_a_warning_and_stops_any_change(said, live, stack_o
     assert said().startswith(f"warning: {WEBHOOK} is scaled to zero")
     assert "kubectl --context test -n knative-serving scale deployment.apps/webhook --replicas=1" in said()
     assert said(configMaps=OTHER_KEY).startswith(f"refused: {WEBHOOK} is scaled to zero")
-    assert f"{WEBHOOK}: it is scaled to zero" in health_problems(
-        facts(stack_of(), release, live), {}, lambda text, _: text
-    )
+    assert f"{WEBHOOK}: it is scaled to zero" in health_problems(facts(stack_of(), release, live), {})
 
 
 def test_a_scale_that_left_no_manager_is_a_hand_edit(said, live):
@@ -152,7 +151,7 @@ def test_a_handler_that_the_nodes_lack_is_refused(said, live):
 def test_anothers_service_that_enforcement_leaves_no_node_is_named(said, live, zone, stranded):
     live.nodes = [node("node-1", labels={"zone": "a"}), node("node-2", labels={"zone": "c"})]
     service = put({}, (*POD_SPEC, "nodeSelector"), {"zone": zone})
-    live.services = {ObjectRef(*KNATIVE_SERVICE, "default", "other"): service}
+    live.services = {ObjectRef(*KNATIVE_SERVICE, "default", "other"): knative_service("other") | service}
     live.pods.append(pod("other", 1, "node-2", {SERVICE_LABEL: "other"}))
     live.namespaced["admissionregistration.k8s.io/v1beta1", "MutatingAdmissionPolicy"] = False
     text = said(placement={"nodeAffinity": "key=zone,operator=notin,values=c", "enforce": "admissionPolicy"})
@@ -165,7 +164,9 @@ def test_the_refusal_to_take_the_routes_names_the_services_that_set_no_class_of_
     network = config_map("config-network")
     live.objects[network] = edited(live.objects[network], ("data", "ingress-class"), "traefik")
     for name, annotations in (("moved", {}), ("own", {"networking.knative.dev/ingress.class": "traefik"})):
-        live.services[ObjectRef(*KNATIVE_SERVICE, "default", name)] = {"metadata": {"annotations": annotations}}
+        live.services[ObjectRef(*KNATIVE_SERVICE, "default", name)] = put(
+            knative_service(name), ("metadata", "annotations"), annotations
+        )
     assert "would move the routes of default/moved to Kourier" in said()
     assert "refused" not in said(ingress="kourier")
     assert error_of(ingress="istio").endswith("Valid choices: kourier")
@@ -218,7 +219,7 @@ def test_pods_that_are_pending_for_lack_of_room_are_named(said, live):
 
 
 def test_a_setting_that_wakes_no_controller_restarts_pods_later(said, live):
-    live.services = {ObjectRef(*KNATIVE_SERVICE, "default", "other"): {}}
+    live.services = {ObjectRef(*KNATIVE_SERVICE, "default", "other"): knative_service("other")}
     logging, sidecar = {"loglevel.queueproxy": "warn"}, {"queue-sidecar-cpu-request": "30m"}
     assert "within ten hours" in said(configMaps={"config-logging": logging})
     both = said(configMaps={"config-logging": logging, "config-deployment": sidecar})

@@ -126,10 +126,12 @@ def test_a_secret_that_a_declared_certificate_makes_counts_as_declared(said, man
     assert said(manifests=manifests(service_with(PASSWORD), certificate)) == ""
 
 
-def test_deleting_what_anothers_service_needs_is_a_warning(stack_of, release, said, manifests):
-    live, service = cluster(stack_of(manifests=manifests(secret(password="eA=="))), release), service_with(PASSWORD)
-    live.services[ObjectRef.of(service)] = service
-    assert "This change deletes Secret/default/db. It is needed by Service/default/sample" in said(live=live)
+def test_deleting_what_a_declared_service_needs_is_refused(stack_of, release, said, manifests):
+    service = service_with(PASSWORD)
+    live = cluster(stack_of(manifests=manifests(secret(password="eA=="), service)), release)
+    text = said(live=live, manifests=manifests(service))
+    assert text.startswith("refused: This change deletes Secret/default/db. It is needed by Service/default/sample")
+    assert said(live=live, manifests=manifests(service), removals={"Secret/default/db": "keep"}) == ""
 
 
 def test_a_preview_does_not_try_a_service_whose_account_is_yet_to_be_created(stack_of, release, manifests):

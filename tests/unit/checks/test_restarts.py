@@ -5,13 +5,13 @@ import dataclasses
 import pytest
 
 from knative_stack.checks.install.health import check_restarts
-from knative_stack.desired import build
+from knative_stack.checks.objects.readers import check_readers
+from knative_stack.enforcement.sending import as_sent
 from knative_stack.forecast.restarts import STARTED_WITH, restart_marks
 from knative_stack.knative.serving.names import config_map
-from knative_stack.kube.objects import DEPLOYMENT
-from knative_stack.kube.paths import POD_METADATA, get, put
+from knative_stack.kube.paths import put
 from knative_stack.releases import Store, load_release
-from tests.unit.cluster_model import cluster, edited, facts
+from tests.unit.cluster_model import cluster, edited, facts, findings
 
 NETWORK = config_map("config-network")
 TLS = {"system-internal-tls": "Enabled"}
@@ -28,7 +28,8 @@ def start(live, time, *names):
 
 @pytest.fixture
 def network(stack_of):
-    return lambda keys, **more: stack_of(configMaps={"config-network": keys}, **more)
+    """A stack that opts out of restarts, unless it is told otherwise."""
+    return lambda keys, **more: stack_of(configMaps={"config-network": keys}, **{"restartOnChange": False} | more)
 
 
 @pytest.fixture
@@ -86,7 +87,7 @@ def test_a_revert_needs_a_restart_only_of_what_restarted_in_between(network, liv
 def test_an_up_with_no_change_leaves_the_mark_as_it_is(network, release, live, up):
     live = start(up(network(TLS), live), TUESDAY)
     mark = live.objects[NETWORK]["metadata"]["annotations"][STARTED_WITH]
-    assert restart_marks(facts(network(TLS), release, live), NETWORK) == {STARTED_WITH: mark}
+    assert as_sent(facts(network(TLS), release, live), NETWORK)["metadata"]["annotations"][STARTED_WITH] == mark
 
 
 def test_a_default_or_another_spelling_is_no_change(network, release, live, said):
@@ -113,26 +114,25 @@ def test_restart_on_change_rolls_the_readers_and_no_others(network, release, sai
     stack = network(TLS, restartOnChange=True)
     rolled = {ref.name for ref, change in facts(stack, release, live).changes.objects.items() if change.restarts}
     assert rolled == {"activator", "controller"}
-    assert said(stack, live).startswith("note: This change restarts Deployment/knative-serving/controller, ")
-    assert "must restart" not in said(stack, live)
+    assert "to take up ConfigMap/knative-serving/config-network's system-internal-tls" in findings(stack, release, live)
+    assert said(stack, live) == ""
     assert facts(network({"rollout-duration": 5}, restartOnChange=True), release, live).changes.objects.keys() == {
         NETWORK
     }
 
 
-def test_only_a_cluster_issuer_rolls_the_controller_unasked(real, network, stack_of, release):
-    def annotated(stack):
-        deployments = {ref: obj for ref, obj in build(stack, release).objects.items() if ref.type == DEPLOYMENT}
-        return [ref.name for ref, obj in deployments.items() if "knative-stack/" in str(get(obj, POD_METADATA))]
+def test_only_a_cluster_issuer_rolls_the_controller_unasked(real, network, release, live):
+    def rolled(stack):
+        return [ref.name for ref in facts(stack, release, live).changes.rolls.reasons]
 
-    assert annotated(network(TLS)) == annotated(stack_of(tls={"secret": "default/wildcard"})) == []
-    assert annotated(stack_of(tls={"clusterIssuer": "acme"})) == ["controller"]
+    assert rolled(network(TLS)) == rolled(network({}, tls={"secret": "default/wildcard"})) == []
+    assert rolled(network({}, tls={"clusterIssuer": "acme"})) == ["controller"]
 
 
-@pytest.mark.parametrize(("asked", "message"), [(False, "gateway must restart"), (True, "This change restarts")])
+@pytest.mark.parametrize(("asked", "message"), [(False, "gateway must restart"), (True, "replaces the pods of")])
 def test_the_new_bootstrap_of_v1_23_needs_the_gateway_restarted(real, stack_of, release, tmp_path, asked, message):
     live = start(cluster(stack_of(restartOnChange=asked), release), MONDAY)
-    newer = load_release("v1.23.0", Store(tmp_path))
-    [finding] = check_restarts(facts(stack_of(version="v1.23.0", restartOnChange=asked), newer, live))
+    known = facts(stack_of(version="v1.23.0", restartOnChange=asked), load_release("v1.23.0", Store(tmp_path)), live)
+    [finding] = [*check_restarts(known), *check_readers(known)]
     assert message in finding.message
     assert "kourier-bootstrap's envoy-bootstrap.yaml" in finding.message

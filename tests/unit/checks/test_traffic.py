@@ -39,7 +39,12 @@ def said(stack_of, release, as_object):
                 "name": entry["revision"] or f"web-{number:05d}",
                 "labels": {"serving.knative.dev/service": "web"},
             }
-            revision = {"metadata": metadata, "spec": get(as_object(entry), POD_SPEC)}
+            spec = get(as_object(entry), POD_SPEC)
+            revision = as_object(entry) | {
+                "kind": "Revision",
+                "metadata": metadata | {"namespace": "default"},
+                "spec": spec,
+            }
             live.others[ObjectRef(*REVISION, "default", metadata["name"])] = revision
             live.others[ObjectRef(*CONFIGURATION, "default", "web")] = {"metadata": {"generation": number}}
         if history:
@@ -100,11 +105,12 @@ def test_what_knative_would_refuse_or_never_finish_is_refused(said, entries, mes
     assert message in said(*entries)
 
 
-def test_traffic_to_a_failed_revision_is_warned_of(said):
+def test_more_traffic_to_a_failed_revision_is_refused_and_less_is_warned_of(said):
     def fail(live):
         ready = {"type": "Ready", "status": "False", "reason": "ExitCode1", "message": "Container failed with: pw"}
         live.others[ObjectRef(*REVISION, "default", "web-v1")]["status"] = {"conditions": [ready]}
 
+    assert said(V1, CANARY, web(2, "web-v2", web_v1=100), adjust=fail).startswith("refused: ")
     text = said(V1, CANARY, adjust=fail)
     assert text.startswith("warning: Service/default/web: its traffic names web-v1, which has failed (ExitCode1).")
     assert "Container failed" not in text, "A container's words may have a Secret's value, and records get committed."

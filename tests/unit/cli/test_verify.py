@@ -66,6 +66,7 @@ def gate(live, folder, stack_of, release, monkeypatch):
     state.probe = ProbeResult(["web.example.com"], [])
     monkeypatch.setattr(verification, "review", review)
     monkeypatch.setattr(verification, "send_probe", lambda *_: state.probe)
+    monkeypatch.setattr(verification, "unready", lambda *_, **__: {})
     monkeypatch.setattr(verification, "_PAUSE", 0)
     return state
 
@@ -75,9 +76,9 @@ def warnings(stack, release, live):
 
 
 def test_a_load_balancer_with_no_address_is_not_verified(live, stack_of, release):
-    assert list(health_problems(facts(stack_of(), release, live), {}, lambda text, _: text)) == []
+    assert list(health_problems(facts(stack_of(), release, live), {})) == []
     live.objects[GATEWAY_SERVICE] = put(live.objects[GATEWAY_SERVICE], ADDRESS, [])
-    (problem,) = health_problems(facts(stack_of(), release, live), {}, lambda text, _: text)
+    (problem,) = health_problems(facts(stack_of(), release, live), {})
     assert problem.startswith(f"{GATEWAY_SERVICE}: its load balancer has no address")
 
 
@@ -93,15 +94,14 @@ def test_anothers_service_that_is_not_ready_is_only_a_warning(live, gate, cli):
     services = [knative_service("fine"), knative_service("broken", "False RevisionFailed")]
     live.services = {ObjectRef.of(service): service for service in services}
     assert "does not declare are not Ready: default/broken (RevisionFailed)." in cli("verify")
-    cli("verify", "--strict", expect=1)
+    assert "Not verified: there is a warning" in cli("verify", "--strict", expect=1)
 
 
-def test_strict_fails_on_a_key_added_by_hand(live, gate, cli):
+def test_a_key_added_by_hand_fails_it(live, gate, cli):
     assert "Verified" in cli("verify", "--strict")
     ref = config_map("config-gc")
     live.objects[ref] = edited(live.objects[ref], ("data", "min-non-active-revisions"), "3")
-    assert "Verified" in cli("verify")
-    assert "Not verified: there is a warning" in cli("verify", "--strict", expect=1)
+    assert f"Not as declared: {ref}: it has a hand edit" in cli("verify", expect=1)
 
 
 def test_strict_fails_on_a_version_whose_support_has_ended(gate, cli):

@@ -35,6 +35,10 @@ def certificate(*listed):
     return live("cert-manager.io/v1", "Certificate", "web", conditions=list(listed))
 
 
+def lamp(**state):
+    return live("example.com/v1", "Lamp", "desk", **state)
+
+
 def crashing_pod(**state):
     ended = {"terminated": {"exitCode": 1, "reason": "Error", "message": "from the termination message"}}
     container = {"name": "app", "state": {"waiting": {"reason": "CrashLoopBackOff"}}, "lastState": ended} | state
@@ -103,15 +107,31 @@ class Clock:
         (certificate(*conditions(Ready="False DoesNotExist", Issuing="True")), WAITING),
         (certificate(*conditions(Ready="False DoesNotExist", Issuing="False Failed")), FAILED),
         (live("v1", "ConfigMap", "web"), READY),
+        (live("v1", "Pod", "web", phase="Succeeded", conditions=conditions(Ready="False")), READY),
+        (live("v1", "Pod", "web", phase="Failed"), FAILED),
+        (lamp(), READY),
+        (lamp(conditions=conditions(Ready="True")), READY),
+        (lamp(conditions=conditions(Ready="True"), observedGeneration=1), WAITING),
+        (lamp(conditions=conditions(Ready="False")), WAITING),
+        (lamp(conditions=conditions(Ready="Unknown")), WAITING),
+        (lamp(conditions=conditions(Ready="True", Reconciling="True")), WAITING),
+        (lamp(conditions=conditions(Stalled="True")), FAILED),
+        (put(lamp(), ("metadata", "deletionTimestamp"), "2026-01-01T00:00:00Z"), FAILED),
+        (lamp(conditions={"odd": 1}, observedGeneration="odd"), READY),
+        (lamp() | {"status": "odd"}, READY),
     ],
 )
 def test_each_kind_is_judged_by_its_own_status(obj, expected):
     assert verdict(not_ready(obj)) == expected
 
 
-def test_of_the_release_only_the_deployments_are_waited_for(release):
+def test_the_releases_certificate_is_not_waited_for(release):
     """Its Certificate is never issued unless internal TLS is on."""
-    assert {ref.kind for ref in release.objects if has_readiness(ref)} == {"Deployment"}
+    assert {ref.kind for ref in release.objects if has_readiness(ref)} == {
+        "CustomResourceDefinition",
+        "Deployment",
+        "Image",
+    }
 
 
 def test_with_an_issuer_a_public_host_waits_for_its_certificate():
@@ -130,13 +150,13 @@ def test_five_hundred_services_take_one_list_and_the_message_stays_short(api):
     seen = {}
     reason = look(api, *api.objects, seen=seen).reason
     assert len(seen) == 500
-    assert len(api.paths) < 10
+    assert len(api.paths) < 12
     assert reason.splitlines()[5:] == ["The same goes for 245 more."]
 
 
 def test_a_failure_is_named_before_what_is_only_slow(api):
     api.objects = [knative_service("slow", "Unknown"), knative_service("bad", "False RevisionFailed")]
-    assert look(api, *api.objects) == ("Service/default/bad is not Ready: RevisionFailed", True)
+    assert look(api, *api.objects) == NotReady("Service/default/bad is not Ready: RevisionFailed", True)
 
 
 @pytest.mark.parametrize(("reason", "expected"), [("Unschedulable", WAITING), ("ProgressDeadlineExceeded", FAILED)])
@@ -163,7 +183,7 @@ def test_a_domain_has_not_failed_while_a_service_is_starting(api, service, expec
 
 
 def test_an_object_that_is_gone_has_failed_but_a_job_was_cleaned_up(api):
-    assert look(api, workload("Deployment")) == ("Deployment/default/web is not Ready: it is gone", True)
+    assert look(api, workload("Deployment")) == NotReady("Deployment/default/web is not Ready: it is gone", True)
     assert look(api, workload("Job")) is None
 
 
@@ -173,6 +193,37 @@ def test_a_failed_job_stays_failed_after_it_is_cleaned_up(api):
     look(api, job, seen=seen)
     api.objects = []
     assert "BackoffLimitExceeded" in look(api, job, seen=seen).reason
+
+
+def event(kind, reason, **more):
+    return live("v1", "Event", "web.1") | {"type": kind, "reason": reason, **more}
+
+
+@pytest.mark.parametrize(("last", "expected"), [(("Normal", "Completed"), READY), (("Warning", "Deadline"), FAILED)])
+def test_a_job_that_went_before_it_was_seen_is_judged_by_its_last_event(api, last, expected):
+    api.objects = [event(*last)]
+    assert verdict(look(api, workload("Job"))) == expected
+
+
+def test_a_routed_revision_whose_pod_cannot_start_is_named_with_the_pods_event(api):
+    service = put(knative_service("web"), ("status", "traffic"), [{"revisionName": "web-v1", "percent": 90}])
+    api.objects = [service, live("v1", "Pod", "web-v1-a", labels={"serving.knative.dev/revision": "web-v1"})]
+    api.objects.append(event("Warning", "Unhealthy", count=1))
+    assert look(api, service) is None, "A cold start is no failure."
+    api.objects[-1] = event("Warning", "FailedMount", message="no such volume")
+    assert look(api, service).reason.endswith(
+        "web-v1 has traffic, and no pod that is ready\n  FailedMount: no such volume"
+    )
+
+
+@pytest.mark.parametrize(("own", "setting", "lasts"), [("900s", "0", 900), (None, "300", 300), ("2m", "300", 120)])
+def test_a_gradual_rollout_adds_to_the_wait_unless_something_else_is_late(api, own, setting, lasts):
+    service = knative_service("web", "Unknown RolloutInProgress")
+    service = put(service, ("metadata", "annotations", "serving.knative.dev/rollout-duration"), own)
+    api.objects = [service, knative_service("late", "Unknown")]
+    network = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "config-network"}}
+    api.scripts.append(lambda path, *_: "config-n" in path and (200, network | {"data": {"rollout-duration": setting}}))
+    assert (look(api, service).takes, look(api, *api.objects).takes) == (lasts, 0)
 
 
 def test_a_crashing_containers_last_log_line_is_in_the_reason(api):

@@ -125,7 +125,7 @@ def test_folders_and_globs_give_each_file_once_in_the_order_of_their_names(tmp_p
     for file, name in (files | ignored).items():
         write(tmp_path, file, config_map(name))
     write(tmp_path, "apps/off.yaml", "# Nothing for now.\n")
-    assert [obj["metadata"]["name"] for _, obj in read_manifests(named(*entries), tmp_path)] == names
+    assert [obj["metadata"]["name"] for _, obj, _ in read_manifests(named(*entries), tmp_path)] == names
 
 
 @pytest.mark.parametrize("entry", ["empty", "ap*/*.yaml", "", "a**b/*.yaml", "a\0", "x" * 5000])

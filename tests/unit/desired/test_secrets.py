@@ -5,10 +5,11 @@ import json
 
 import pytest
 
-from knative_stack.checks.objects.secrets import check_secrets
-from knative_stack.components.part import marks_of_a_write
+from knative_stack.checks.objects.readers import check_readers
+from knative_stack.checks.objects.references import check_references
 from knative_stack.config import read_stack
 from knative_stack.desired.secrets import as_comparable, marks_for
+from knative_stack.enforcement.sending import as_sent
 from knative_stack.knative.serving.names import KNATIVE_SERVICE, SERVICE_API_VERSION
 from knative_stack.kube.bookkeeping import FIELD_MANAGER, TAKEN_BACK_AT, stamp
 from knative_stack.kube.display import MASK, masked
@@ -152,11 +153,11 @@ def test_the_keys_that_are_added_removed_or_set_again_are_the_change(changed_key
 
 @pytest.mark.parametrize("value", ["b3RoZXI=", ENCODED])
 def test_a_key_that_someone_else_set_is_listed_and_pulumi_is_made_to_write_it(stack_of, release, live, value):
-    assert TAKEN_BACK_AT not in marks_of_a_write(facts(stack_of(**FIRST), release, live), DB)
+    assert TAKEN_BACK_AT not in annotations(as_sent(facts(stack_of(**FIRST), release, live), DB))
     live.objects[DB] = edited(live.objects[DB], ("data", "password"), value)
     known = facts(stack_of(**FIRST), release, live)
     assert [field.path for field in known.changes.fields(DB)] == [("data", "password")]
-    assert marks_of_a_write(known, DB)[TAKEN_BACK_AT] == "7"
+    assert annotations(as_sent(known, DB))[TAKEN_BACK_AT] == "7"
 
 
 def test_a_secret_that_someone_else_made_has_no_key_that_is_known(live, objects_of):
@@ -207,11 +208,13 @@ def test_the_services_that_use_a_changed_key_are_named(stack_of, release, live):
         )
 
     def said(values):
-        return [finding.message for finding in check_secrets(facts(stack_of(**values), release, live))]
+        known = facts(stack_of(**values), release, live)
+        return [f"{each.level}: {each.message}" for each in [*check_references(known), *check_readers(known)]]
 
-    assert said(FIRST) == []
-    environment, files = said(encrypted(user="v1:a", password="v1:c"))
-    assert "environment of default/by-key, default/whole. Running pods keep the old value" in environment
-    assert "mounted by default/mounted, default/projected." in files
-    assert "loses user, and new pods of default/other-key cannot start" in said(encrypted(password="v1:b"))[0]
-    assert "is deleted, and new pods of default/by-key, default/mounted," in said({})[0]
+    assert said(FIRST) == said({}) == []
+    (kept,) = said(encrypted(user="v1:a", password="v1:c"))
+    readers = ", ".join(f"Service/default/{name}" for name in ("by-key", "mounted", "projected", "whole"))
+    assert f"the running pods of {readers} keep the old value" in kept
+    lost = "refused: Secret/default/db has no key user. It is needed by Service/default/other-key."
+    assert said(encrypted(password="v1:b"))[0].startswith(lost)
+    assert len(facts(stack_of(), release, live).changes.held[DB]) == 6

@@ -1,6 +1,7 @@
 """The report's first lines, which must tell a reader who does not know Kubernetes whether users may notice."""
 
 import copy
+import json
 
 import pytest
 
@@ -13,11 +14,13 @@ from knative_stack.cluster.snapshot import api_versions
 from knative_stack.knative.ingress.kourier import GATEWAY_SERVICE
 from knative_stack.knative.serving.names import SERVICE_LABEL, config_map
 from knative_stack.kube.objects import DEPLOYMENT, ObjectRef
-from knative_stack.kube.paths import container
+from knative_stack.kube.paths import container, put
 from knative_stack.releases import Store, load_release
 from knative_stack.report import as_markdown, as_text, report_of, report_of_record
+from tests.e2e.apps import config_map as data
+from tests.e2e.apps import deployment, thing
 from tests.manual import blocks
-from tests.unit.cluster_model import edited, facts, pod
+from tests.unit.cluster_model import cluster, edited, facts, pod
 from tests.unit.team_model import WEB as WEB_REF
 from tests.unit.team_model import Team, make_keys, running_cluster
 
@@ -43,6 +46,10 @@ def report_on(real, stack_of, release, folder):
         return report_of(known, run_checks(known), decide(known.stack, known.desired, live, known.changes, earlier))
 
     return report
+
+
+def revision_named(name):
+    return put(thing("serving.knative.dev/v1", "Revision", name), ("metadata", "labels"), {SERVICE_LABEL: "web"})
 
 
 def impact(report):
@@ -110,22 +117,63 @@ def test_a_change_with_none_of_these_says_so_and_leaves_out_a_generated_objects_
     assert "metadata.labels" in as_text(report, full=True)
 
 
-def test_what_cannot_be_judged_is_not_called_harmless_and_a_new_object_is_shown_whole(report_on, folder):
+def test_a_new_restriction_is_not_called_harmless_and_a_new_object_is_shown_whole(report_on, folder):
     (folder / "deny.yaml").write_text(
         "apiVersion: networking.k8s.io/v1\nkind: NetworkPolicy\nmetadata: {name: deny, namespace: default}\n"
         "spec: {podSelector: {}, policyTypes: [Ingress]}"
     )
     report = report_on(manifests=["deny.yaml"])
-    assert report.impact.notice == "unknown"
+    assert report.impact.notice == "possible"
     assert '    spec.podSelector   {}\n    spec.policyTypes   ["Ingress"]' in as_text(report)
 
 
 def test_a_setting_is_not_called_harmless(report_on):
     assert impact(report_on(configMaps=RUNNING["configMaps"] | {"config-autoscaler": {"max-scale": "1"}}))[:2] == [
-        "This report cannot tell whether users will notice this change.",
-        "- Changes settings whose effect on users this report cannot judge: "
-        "ConfigMap/knative-serving/config-autoscaler.",
+        MAY_NOTICE,
+        "- Changes how many copies of each app run, by ConfigMap/knative-serving/config-autoscaler.",
     ]
+
+
+ACCOUNT = thing("v1", "ServiceAccount", "robot")
+ROBOT = deployment("worker", serviceAccountName="robot")
+READER = deployment("worker", {"envFrom": [{"configMapRef": {"name": "settings"}}]}, {"replicas": 3})
+SETTINGS = data("settings", a="1")
+GATEWAY = "3scale-kourier-gateway"
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "notice", "words"),
+    [
+        ([ACCOUNT, ROBOT], [ROBOT], "possible", "without which Deployment/default/worker cannot start"),
+        ([ACCOUNT], [], "unlikely", "which nothing that runs needs"),
+        ([], [ACCOUNT, ROBOT], "unlikely", "Nothing that runs depends on that yet"),
+        ([SETTINGS, READER], [data("settings", a="2"), READER], "possible", "Restarts programs of your own"),
+        ([SETTINGS], [data("settings", a="2")], "unlikely", "Nothing restarts for that"),
+        ([SETTINGS, READER], [SETTINGS, put(READER, ("spec", "replicas"), 1)], "possible", "Lowers the number"),
+        ([SETTINGS, READER], [SETTINGS, put(READER, ("spec", "replicas"), 4)], "unlikely", "Nothing restarts"),
+        ([thing("a.b/v1", "Lamp", "a", spec={"on": 1})], [], "unknown", "knows nothing of the effect of Lamp/"),
+    ],
+)
+def test_only_a_kind_that_we_do_not_know_gets_no_plain_answer(report_on, folder, before, after, notice, words):
+    for name, objects in (("before.yaml", before), ("after.yaml", after)):
+        (folder / name).write_text("\n---\n".join(map(json.dumps, [data("other"), *objects])))
+    told = report_on(before={"manifests": ["before.yaml"]}, manifests=["after.yaml"]).impact
+    assert (told.notice, words in " ".join(told.lines)) == (notice, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "notice"), [(GATEWAY, "possible"), ("activator", "possible"), ("webhook", "unlikely")]
+)
+def test_fewer_copies_may_be_noticed_where_requests_pass(report_on, name, notice):
+    assert report_on(workloads={name: {"maxReplicas": 1}}).impact.notice == notice
+
+
+def test_a_first_install_is_not_noticed_whatever_it_has(stack_of, release, folder):
+    policy = thing("networking.k8s.io/v1", "NetworkPolicy", "deny", spec={"podSelector": {}})
+    (folder / "all.yaml").write_text("\n---\n".join(map(json.dumps, [ACCOUNT, ROBOT, policy])))
+    stack = stack_of(**RUNNING, manifests=["all.yaml"])
+    known = facts(stack, release, cluster(stack, release, by=None))
+    assert report_of(known, [], decide(stack, known.desired, known.live, known.changes)).impact.notice == "unlikely"
 
 
 @pytest.mark.parametrize(
@@ -185,7 +233,7 @@ def test_the_manuals_annotated_report_is_a_real_one(real, folder, stack_of, rele
     team.values["services"] = {"default/web": {"image": "dev.local/web:v2", "revision": "web-v2", "traffic": split}}
     revision = ObjectRef("serving.knative.dev", "Revision", "default", "web-v1")
     ready = {"conditions": [{"type": "Ready", "status": "True"}]}
-    team.live.others[revision] = {"metadata": {"labels": {SERVICE_LABEL: "web"}}, "status": ready}
+    team.live.others[revision] = put(revision_named(revision.name), ("status",), ready)
     plan = team.review()
     text = as_text(report_of(plan.facts, run_checks(plan.facts), plan.decision))
     without_margin = "\n".join(line[4:] for line in blocks("report", "text")[0].splitlines())
@@ -259,7 +307,7 @@ def test_a_canary_of_revisions_that_knative_names(stack_of, release, new):
 
 def test_a_revision_that_exists_is_not_called_new(stack_of, release):
     live = running_cluster(stack_of(services={"default/web": {"image": "dev.local/web:v2"}}), release)
-    live.others[WEB_REF._replace(kind="Revision", name="web-v1")] = {}
+    live.others[WEB_REF._replace(kind="Revision", name="web-v1")] = revision_named("web-v1")
     known = facts(stack_of(services={"default/web": WEB}), release, live)
     assert impact(report_of(known, [], decide(known.stack, known.desired, live, known.changes))) == [
         MAY_NOTICE,

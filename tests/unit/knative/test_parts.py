@@ -71,13 +71,10 @@ def test_a_bare_name_still_means_servings_object(desired_with):
 
 
 def test_servings_rules_are_not_for_its_config_map_of_the_same_name(desired_with):
-    templates = [
-        desired_with(restartOnChange=True, configMaps={"lantern/config-gc": data}).objects[CONTROLLER]["spec"][
-            "template"
-        ]
-        for data in ({"colour": "red"}, {"colour": "blue", "min-non-active-revisions": "many"})
-    ]
-    assert templates[0] != templates[1]
+    data = {"colour": "blue", "min-non-active-revisions": "many"}
+    desired = desired_with(configMaps={"lantern/config-gc": data})
+    assert desired.objects[SETTINGS]["data"] == data
+    assert [each.deployments for each in desired.startup_settings if each.config_map == SETTINGS] == [(CONTROLLER,)]
 
 
 def test_it_is_captured(store, stack_of, folder):
@@ -85,7 +82,6 @@ def test_it_is_captured(store, stack_of, folder):
         "addons": ["lantern"],
         "workloads": {"lantern/controller": {"requests": {"cpu": "32m"}}},
         "configMaps": {"lantern/config-gc": {"colour": "red"}},
-        "restartOnChange": True,
         "registry": {"mirror": "mirror.example"},
     }
     stack = stack_of(**values)

@@ -6,7 +6,7 @@ from knative_stack.knative.serving.names import SERVING_NAMESPACE, config_map
 from knative_stack.knative.serving.product import controller_settings
 from knative_stack.kube.objects import CONFIG_MAP, DEPLOYMENT, SERVICE, ObjectRef
 from knative_stack.kube.objects import Obj as Obj
-from knative_stack.kube.paths import Item, Path, container
+from knative_stack.kube.paths import Item, Location, Path, container
 from knative_stack.kube.paths import get as get
 
 INGRESS_CLASS = "kourier.ingress.networking.knative.dev"
@@ -47,7 +47,11 @@ KOURIER = Ingress(
     class_name=INGRESS_CLASS,
     part=_PART,
     gateway=Gateway("Envoy", GATEWAY, GATEWAY_CONTAINER, GATEWAY_SERVICE),
-    entrances=Entrances(GATEWAY_SERVICE, GATEWAY_SERVICE._replace(name="kourier-internal")),
+    entrances=Entrances(
+        GATEWAY_SERVICE,
+        GATEWAY_SERVICE._replace(name="kourier-internal"),
+        Location(INGRESS_SETTINGS, ("data", "enable-proxy-protocol")),
+    ),
     certificate_fields=(_IN_SETTINGS, _IN_ENVIRONMENT),
     config_map=INGRESS_SETTINGS,
     local_certificate_key="cluster-cert-secret",

@@ -1,14 +1,12 @@
 """Carry out a plan under the referee. The program calls this before each of Pulumi's writes, and before the receipt."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from http import HTTPStatus
-from typing import Any
 
 from knative_stack.changes import Action
-from knative_stack.changes.confirmation import altered_fields, stored_forms, surprises
-from knative_stack.checks.findings import Finding, refuse
+from knative_stack.changes.confirmation import altered_fields
 from knative_stack.checks.objects.removals import kind_defined_by
 from knative_stack.cluster import removal
 from knative_stack.cluster.client import ApiError
@@ -16,14 +14,11 @@ from knative_stack.cluster.ledger import Ledger
 from knative_stack.cluster.snapshot import api_versions, read_objects
 from knative_stack.cluster.waits import Obstacle
 from knative_stack.desired.secrets import as_comparable
-from knative_stack.errors import StackError
 from knative_stack.gate import Plan
 from knative_stack.knative.serving.names import INVENTORY, RECEIPT
-from knative_stack.kube.bookkeeping import stamp
 from knative_stack.kube.objects import CRD, Listing, Obj, ObjectRef
-from knative_stack.kube.ownership import claimed
-from knative_stack.kube.paths import get, put, put_all
-from knative_stack.planner import dry_run_would_mislead
+from knative_stack.kube.ownership import with_claims
+from knative_stack.planner import has_no_dry_run
 from knative_stack.referee import Entry, Listed, Referee, StoppedError, trial
 from knative_stack.referee.rules import unlisted_deletion
 
@@ -76,10 +71,7 @@ class Enforcer:
         ref = ObjectRef.of(sent)
         live = self._client.get(sent["apiVersion"], ref)
         self._refuse_unlisted_replacement(ref, live, is_update=is_update)
-        change = self._facts.changes.objects.get(ref)
-        # These are given to the provider with an unknown input.
-        has_no_dry_run = dry_run_would_mislead(self._facts, ref) or (change is not None and bool(change.claimed))
-        if has_no_dry_run or not self._client.resource(sent["apiVersion"], ref.kind):
+        if has_no_dry_run(self._facts, ref) or not self._client.resource(sent["apiVersion"], ref.kind):
             return []
         try:
             after = self._referee.permit_write(live, sent, is_update=is_update)
@@ -87,9 +79,11 @@ class Enforcer:
                 after = trial.apply(self._client, sent)
         except ApiError:
             return []  # The provider's own dry run tells of that, if it is not for what an earlier step mends.
-        wanted = self._facts.desired.objects.get(ref)
+        if not after or ref not in self._facts.desired.objects:
+            return []
+        wanted = self._facts.changes.as_written(self._facts.desired.objects[ref], after)
         # A Secret's encrypted values are known by their marks, which only the real write settles.
-        return list(altered_fields(wanted, as_comparable(after, wanted))) if after and wanted else []
+        return list(altered_fields(wanted, as_comparable(after, wanted)))
 
     def before_ledger_write(self, sent: Obj, *, is_update: bool) -> None:
         """The ledger may change only from what the gate read, and only in its own keys."""
@@ -101,12 +95,9 @@ class Enforcer:
                 "  If another `up` is running, let it end. Then run `up` again."
             )
         if live := self._client.get("v1", ref):
-            entry = Entry(Listed.WRITE, live, paths=[("data", key) for key in sent["data"]])
-            try:
-                Referee(self._client, {ref: entry}).permit_write(live, sent, is_update=is_update)
-            except StoppedError as error:
-                lines = str(error).splitlines()[:-1]
-                raise StoppedError("\n".join([*lines, "  Remove that with kubectl, then run `up` again."])) from None
+            way_on = "Remove that with kubectl, then run `up` again."
+            entry = Entry(Listed.WRITE, live, paths=[("data", key) for key in sent["data"]], way_on=way_on)
+            Referee(self._client, {ref: entry}).permit_write(live, sent, is_update=is_update)
 
     def before_deletion(self, ref: ObjectRef, api_version: str) -> None:
         """Judge one of Pulumi's own deletions. As a rule, the object is gone by then."""
@@ -141,14 +132,12 @@ class Enforcer:
 
     def _is_declared(self, ref: ObjectRef) -> bool:
         is_ledger = (ref == RECEIPT and self._plan.writes_receipt) or (ref == INVENTORY and bool(self._plan.inventory))
-        return is_ledger or ref in self._facts.desired.objects
+        return is_ledger or (ref in self._facts.desired.objects and ref not in self._facts.changes.finished)
 
     def _prepare(self, sent: Obj, *, is_update: bool) -> None:
         ref = ObjectRef.of(sent)
+        self._client.forget_kinds_lacking(sent["apiVersion"], ref.kind)
         change, live = self._facts.changes.objects.get(ref), self._client.get(sent["apiVersion"], ref)
-        if live is None and not is_update:
-            self._client.forget_kinds_lacking(sent["apiVersion"], ref.kind)
-            live = self._client.get(sent["apiVersion"], ref)
         self._refuse_unlisted_replacement(ref, live, is_update=is_update)
         if live and change and change.action == Action.REPLACE:
             self._delete([ref])  # Pulumi would have, if its state had the object.
@@ -156,9 +145,9 @@ class Enforcer:
         if not (live and change and change.claimed):
             self._referee.permit_write(live, sent, is_update=is_update)
             return
-        managers = {"managedFields": claimed(live, change.claimed)}
-        self._referee.permit_write(live | {"metadata": live["metadata"] | managers}, sent, is_update=is_update)
-        removal.set_metadata(self._client, live, managers)
+        ours = with_claims(live, change.claimed)
+        self._referee.permit_write(ours, sent, is_update=is_update)
+        removal.set_metadata(self._client, live, {"managedFields": ours["metadata"]["managedFields"]})
 
     def _refuse_unlisted_replacement(self, ref: ObjectRef, live: Obj | None, *, is_update: bool) -> None:
         """`--replace` begins with a create. So does an adoption, but the state does not have that object."""
@@ -178,52 +167,6 @@ class Enforcer:
     def _unmark(self, ref: ObjectRef) -> None:
         if live := self._client.get(self._facts.live.objects[ref]["apiVersion"], ref):
             removal.unmark(self._client, live)
-
-
-def rehearse(plan: Plan) -> Iterator[Finding]:
-    """Refuse each change of a manifest or a patch that the API server would not make in place."""
-    facts = plan.facts
-    for ref in facts.desired.free_form:
-        if facts.changes.action(ref) not in (Action.CHANGE, Action.ADOPT) or dry_run_would_mislead(facts, ref):
-            continue
-        live, stamped = facts.live.objects[ref], stamp(facts.desired.objects[ref], facts.stack.label)
-        sent = put_all(stamped, {path: get(live, path) for path in facts.changes.pinned[ref]})
-        sent = _without_empty_keys(sent) if ref.is_built_in else sent
-        live = put(live, ("metadata", "managedFields"), claimed(live, facts.changes.objects[ref].claimed))
-        try:
-            trial.result_of_write(plan.client, live, sent, is_update=ref in plan.state.objects)
-        except ApiError as error:
-            if error.status == HTTPStatus.UNPROCESSABLE_ENTITY:
-                yield refuse(
-                    f"{ref} cannot be changed like this. {error}\n"
-                    "  Mend the value. If it needs a new object, take this one out of the config for one `up`."
-                )
-
-
-def _without_empty_keys(value: Any, *, is_item: bool = False) -> Any:
-    """Without the empty texts in a list's items, which the provider drops. As an item's key, one would name another."""
-    if isinstance(value, list):
-        return [_without_empty_keys(item, is_item=True) for item in value]
-    if isinstance(value, dict):
-        return {key: _without_empty_keys(inner) for key, inner in value.items() if not (is_item and inner == "")}
-    return value
-
-
-def confirm(plan: Plan) -> dict[str, list[str]]:
-    """Read back what was written, and raise unless it is as reported. Return the receipt's `stored_forms`."""
-    facts = plan.facts
-    written = {ref: obj for ref, obj in facts.desired.objects.items() if ref in facts.changes.objects}
-    plan.client.forget_kinds()
-    after = read_objects(plan.client, api_versions(written))
-    problems: list[str] = []
-    for ref, wanted in written.items():
-        # Kubernetes deletes a finished Job after its time to live.
-        if ref in after or get(wanted, ("spec", "ttlSecondsAfterFinished")) is None:
-            problems += surprises(facts.changes.objects[ref], wanted, facts.live.objects.get(ref), after.get(ref))
-    if problems:
-        raise StackError("\n".join(f"Not as reported: {sentence}" for sentence in problems))
-    forms = {facts.changes.target(ref): stored_forms(written[ref], obj) for ref, obj in after.items()}
-    return {name: fingerprints for name, fingerprints in (plan.receipt.stored_forms | forms).items() if fingerprints}
 
 
 def _again_on_conflict(action: Callable[[], None]) -> None:

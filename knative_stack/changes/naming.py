@@ -1,0 +1,17 @@
+"""Which fields an entry of `discard` or `ignore` names."""
+
+from knative_stack.kube.display import short_path
+from knative_stack.kube.objects import Obj
+from knative_stack.kube.paths import Path, leaves, show
+
+
+def named_part(text: str | None, path: Path) -> Path | None:
+    """The field, or the one around it, that the text names in any of the ways that the gate writes a path."""
+    outer_paths = (path[:end] for end in range(1, len(path) + 1))
+    return next((each for each in outer_paths if text in (show(each), show(each, quote=False), short_path(each))), None)
+
+
+def fields_named(text: str, *objects: Obj) -> list[Path]:
+    """The fields of these objects that the text names."""
+    found = (named_part(text, path) for obj in objects for path in leaves(obj))
+    return [path for path in dict.fromkeys(found) if path]

@@ -1,0 +1,125 @@
+"""What the rest of a change means for users: the objects and fields that no other sentence of the impact is about.
+
+Each kind has a bearing on users or has none. Only of a kind that neither Kubernetes nor Knative defines is it unknown.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from knative_stack.changes import Action
+from knative_stack.changes.bystanders import HELD_KINDS
+from knative_stack.changes.deviations import Deviation
+from knative_stack.changes.summary import Notice
+from knative_stack.errors import some
+from knative_stack.forecast.facts import Facts
+from knative_stack.kinds import kind_of
+from knative_stack.kube.objects import CONFIG_MAP, DEPLOYMENT, HPA, ObjectRef
+from knative_stack.kube.paths import get, within
+from knative_stack.kube.runtime import REPLICAS
+from knative_stack.transforms.scale import MAX_REPLICAS, MIN_REPLICAS
+
+# Beyond this many, things are counted and not named.
+FEW = 3
+
+
+class Effect(NamedTuple):
+    notice: Notice
+    sentence: str
+
+
+class Bearing(NamedTuple):
+    # It ends "Changes …".
+    subject: str
+    # Whether even a new object can stop what runs already.
+    restricts: bool = False
+
+
+_ROUTING = Bearing("how requests reach their programs")
+_RIGHTS = Bearing("what programs are allowed to do")
+_QUOTAS = Bearing("which programs may start", restricts=True)
+# By group and kind, or by the group alone.
+_OF_KINDS = {
+    ("", "Service"): _ROUTING,
+    ("", "Endpoints"): _ROUTING,
+    ("", "LimitRange"): _QUOTAS,
+    ("", "ResourceQuota"): _QUOTAS,
+    ("", "ServiceAccount"): _RIGHTS,
+    ("networking.k8s.io", "NetworkPolicy"): Bearing("which connections are allowed", restricts=True),
+    ("networking.k8s.io", ""): _ROUTING,
+    ("discovery.k8s.io", ""): _ROUTING,
+    ("serving.knative.dev", ""): _ROUTING,
+    ("admissionregistration.k8s.io", ""): Bearing("the rules that new programs must pass", restricts=True),
+    ("rbac.authorization.k8s.io", ""): _RIGHTS,
+}
+# Knative's other settings are about its own logs and upkeep, or take effect with an app's next version.
+_OF_SETTINGS = {
+    "config-autoscaler": Bearing("how many copies of each app run"),
+    "config-network": _ROUTING,
+}
+_ADDS = "Adds {}. Nothing that runs depends on that yet."
+_UNKNOWN = "This report knows nothing of the effect of {}."
+
+
+def effects_of(facts: Facts, rest: dict[ObjectRef, Sequence[Deviation]]) -> Iterator[Effect]:
+    """Yield a sentence for each group of alike objects. `rest` has each with the fields that are left to judge."""
+    alike: dict[tuple[Notice, str], list[ObjectRef]] = {}
+    for ref, fields in rest.items():
+        notice, sentence = _judge(facts, ref, fields)
+        # What is harmless, and is of Knative's own workings, would mean nothing to the reader.
+        is_the_users = facts.desired.causes.get(ref, ("",))[0] in ("manifests", "secrets")
+        if notice != Notice.UNLIKELY or is_the_users or facts.is_deleted(ref):
+            alike.setdefault((notice, sentence), []).append(ref)
+    for (notice, sentence), refs in alike.items():
+        yield Effect(notice, sentence.format(some(refs, FEW)))
+
+
+def _judge(facts: Facts, ref: ObjectRef, fields: Sequence[Deviation]) -> tuple[Notice, str]:
+    """Return how noticeable the object's change is, and a sentence with {} for the object."""
+    action, bearing = facts.changes.action(ref), _bearing_of(facts, ref)
+    is_settings = ref in facts.desired.release.objects and ref.type != HPA and not kind_of(ref).pod
+    if not _has_users(facts) and (action == Action.CREATE or is_settings):
+        return Notice.UNLIKELY, "Sets up {}. There is no app yet."
+    if ref.is_custom:
+        return Notice.UNKNOWN, _UNKNOWN
+    if action == Action.CREATE and not (bearing and bearing.restricts):
+        return Notice.UNLIKELY, _ADDS
+    if action == Action.DELETE and (users := facts.needed_by.get(ref)):
+        return Notice.POSSIBLE, f"Deletes {{}}, without which {some(users, FEW)} cannot start."
+    if action == Action.DELETE and ref.type == HPA and _serves_users(facts, ref):
+        return Notice.POSSIBLE, "Stops the scaling by {}."
+    if action == Action.DELETE and (ref.type in HELD_KINDS or not bearing):
+        return Notice.UNLIKELY, "Deletes {}, which nothing that runs needs."
+    if any(map(_is_fewer_copies, fields)) and _serves_users(facts, ref):
+        return Notice.POSSIBLE, "Lowers the number of copies, by {}. Under load, requests may be slower or fail."
+    if readers := facts.left_behind.get(ref):
+        return Notice.POSSIBLE, f"Changes {{}}, which {some(readers, FEW)} will read at some later time."
+    only_relabels = action != Action.DELETE and fields and all(within(f.path, ("metadata", "labels")) for f in fields)
+    if bearing and not only_relabels:
+        return Notice.POSSIBLE, f"Changes {bearing.subject}, by {{}}."
+    return Notice.UNLIKELY, "Changes {}. Nothing restarts for that."
+
+
+def _bearing_of(facts: Facts, ref: ObjectRef) -> Bearing | None:
+    if ref.type == CONFIG_MAP and ref in facts.desired.release.objects:
+        is_the_ingresses = facts.desired.owner(ref) is facts.desired.release.ingress.part
+        return _ROUTING if is_the_ingresses else _OF_SETTINGS.get(ref.name)
+    return _OF_KINDS.get(ref.type) or _OF_KINDS.get((ref.group, ""))
+
+
+def _has_users(facts: Facts) -> bool:
+    """Return whether anything runs that someone could be using: a Knative Service, or a declared program."""
+    own = (ref for ref in facts.live.objects if kind_of(ref).pod and ref not in facts.desired.release.objects)
+    return bool(facts.live.services) or any(own)
+
+
+def _is_fewer_copies(field: Deviation) -> bool:
+    """A count that is left out is 1."""
+    old, new = (1 if number is None else number for number in (field.live, field.wanted))
+    return field.path in (REPLICAS, MIN_REPLICAS, MAX_REPLICAS) and new < old
+
+
+def _serves_users(facts: Facts, ref: ObjectRef) -> bool:
+    """Return whether the workload, or the one that this HPA scales, is the user's or is on the requests' path."""
+    scaled = get(facts.live.objects.get(ref), ("spec", "scaleTargetRef", "name"))
+    workload = ObjectRef(*DEPLOYMENT, ref.namespace, scaled) if scaled else ref
+    return workload not in facts.desired.release.objects or facts.carries_requests(workload)

@@ -1,0 +1,27 @@
+"""Whose running pods go on with a value that the change alters or deletes."""
+
+from knative_stack.changes import Action
+from knative_stack.forecast.outlook import Outlook
+from knative_stack.kinds import kind_of
+from knative_stack.kinds.references import keys_of, uses_of
+from knative_stack.kube.objects import CONFIG_MAP, SECRET, ObjectRef
+from knative_stack.kube.paths import changes_template
+
+
+def left_behind(facts: Outlook) -> dict[ObjectRef, list[ObjectRef]]:
+    """For each of the config's own ConfigMaps and Secrets, the readers that this change does not restart."""
+    changes, live = facts.changes, facts.live.objects
+    keys = {
+        ref: keys_of(live[ref]) if change.action == Action.DELETE else change.data_keys
+        for ref, change in changes.objects.items()
+        if ref.type in (CONFIG_MAP, SECRET) and ref in live and ref not in facts.desired.release.objects
+    }
+    declared = [(ref, obj) for ref, obj in facts.desired.objects.items() if kind_of(ref).rolls and ref in live]
+    readers: dict[ObjectRef, set[ObjectRef]] = {}
+    for name, obj in [*declared, *changes.bystanders] if keys else ():
+        if name in changes.rolls.reasons or changes_template(field.path for field in changes.fields(name)):
+            continue
+        for use in uses_of(obj):
+            if any(map(use.covers, keys.get(use.reference.target, ()))):
+                readers.setdefault(use.reference.target, set()).add(name)
+    return {source: sorted(names) for source, names in readers.items()}

@@ -1,0 +1,50 @@
+"""Whether a PersistentVolumeClaim has its volume, or can ever get one."""
+
+from collections.abc import Mapping
+
+from knative_stack.kube.objects import VOLUME, Listing, Obj, ObjectRef, annotations
+from knative_stack.kube.paths import get
+from knative_stack.kube.status import NotReady
+
+STORAGE_CLASS = ("storage.k8s.io", "StorageClass")
+# The look-ups of all that can give a claim a volume.
+SUPPLY: Listing = {ObjectRef(*STORAGE_CLASS, "", ""): "storage.k8s.io/v1", ObjectRef(*VOLUME, "", ""): "v1"}
+
+_CLASS_NAME = ("spec", "storageClassName")
+_DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
+_SELECTED_NODE = "volume.kubernetes.io/selected-node"
+
+
+def is_bound(claim: Obj) -> bool:
+    return bool(get(claim, ("status", "phase")) == "Bound")
+
+
+def claim_readiness(claim: Obj, supply: Mapping[ObjectRef, Obj]) -> NotReady | None:
+    """Why an unbound claim is not ready. It is ready if its class binds only once a pod needs it, and none does yet."""
+    if get(claim, ("status", "phase")) == "Lost":
+        return NotReady("its volume is gone", final=True)
+    if reason := why_never_bound(claim, supply):
+        return NotReady(reason, final=True)
+    waits_for_a_pod = get(_class_of(claim, supply), ("volumeBindingMode",)) == "WaitForFirstConsumer"
+    return None if waits_for_a_pod and _SELECTED_NODE not in annotations(claim) else NotReady("it has no volume yet")
+
+
+def why_never_bound(claim: Obj, supply: Mapping[ObjectRef, Obj]) -> str | None:
+    """The reason, if no StorageClass can make the claim a volume and no volume is of its class."""
+    name = get(claim, _CLASS_NAME) or ""
+    volumes = (obj for ref, obj in supply.items() if ref.type == VOLUME)
+    if _class_of(claim, supply) or any((get(volume, _CLASS_NAME) or "") == name for volume in volumes):
+        return None
+    if name:
+        return f"there is no StorageClass {name}, and no PersistentVolume of that class"
+    return "it has no StorageClass, and there is no PersistentVolume without one"
+
+
+def _class_of(claim: Obj, supply: Mapping[ObjectRef, Obj]) -> Obj | None:
+    """The class that it names or, if it leaves that out, the cluster's default."""
+    name = get(claim, _CLASS_NAME)
+    for ref, obj in supply.items():
+        is_chosen = annotations(obj).get(_DEFAULT_CLASS) == "true" if name is None else ref.name == name
+        if ref.type == STORAGE_CLASS and is_chosen:
+            return obj
+    return None
