@@ -1,0 +1,55 @@
+"""Hand routes to another ingress.
+
+Knative changes only the class on each route's Ingress object. That still has the old ingress's verdict and addresses, so
+the route stays Ready whether or not the new one serves it, and Traefik never replaces them. It also has the old one's
+finalizer, which nothing would ever remove.
+"""
+
+from collections.abc import Collection, Mapping
+
+from knative_stack.cluster.client import Client
+from knative_stack.cluster.removal import set_metadata
+from knative_stack.cluster.snapshot import read_many
+from knative_stack.knative.serving.annotations import INGRESS_CLASS
+from knative_stack.knative.serving.kinds import knative_readiness
+from knative_stack.knative.serving.names import INGRESS_API_VERSION
+from knative_stack.kube.objects import ObjectRef, Objects, service_at
+from knative_stack.kube.status import NotReady
+
+_FINALIZER = "ingresses.networking.internal.knative.dev"
+
+
+def class_obstacle(client: Client, moving: Mapping[ObjectRef, str]) -> NotReady | None:
+    """A route that Knative has not given its new class yet."""
+    for ref, live in _read(client, moving).items():
+        if INGRESS_CLASS.read(live["metadata"]) != moving[ref]:
+            return NotReady(f"Knative has not moved the route {ref.key} to {moving[ref]}. It does so once that is Ready.")
+    return None
+
+
+def ask_again(client: Client, ref: ObjectRef) -> None:
+    """Withdraw the old ingress's finalizer and verdict. The route is served as before until the new one gives its own."""
+    if not (live := client.get(INGRESS_API_VERSION, ref)):
+        return
+    if _FINALIZER in (finalizers := live["metadata"].get("finalizers", [])):
+        set_metadata(client, live, {"finalizers": [name for name in finalizers if name != _FINALIZER]})
+    client.request("PATCH", f"{client.path(INGRESS_API_VERSION, ref)}/status", {"status": {"observedGeneration": None}})
+
+
+def handover_obstacle(client: Client, moving: Mapping[ObjectRef, str], going: Collection[ObjectRef]) -> NotReady | None:
+    """A route that its new ingress has not made ready, or whose name in the cluster leads to a Service that is `going`."""
+    for ref, live in _read(client, moving).items():
+        if knative_readiness(live):
+            return NotReady(f"{moving[ref]} has not made the route {ref.key} ready. Does its controller run?")
+    for service in client.each("v1", "Service", fieldSelector="spec.type=ExternalName"):
+        target = service_at(service["spec"]["externalName"])
+        if target in going and service["metadata"].get("ownerReferences"):
+            return NotReady(
+                f"{ObjectRef.of(service)} still leads to {target}, which this change deletes. "
+                "Has the new ingress a Service for cluster-local hosts?"
+            )
+    return None
+
+
+def _read(client: Client, moving: Mapping[ObjectRef, str]) -> Objects:
+    return read_many(client, dict.fromkeys(moving, INGRESS_API_VERSION))

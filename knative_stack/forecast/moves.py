@@ -1,0 +1,86 @@
+"""Which routes a change hands to another ingress."""
+
+from dataclasses import dataclass, field
+
+from knative_stack.cluster.snapshot import Snapshot
+from knative_stack.desired import Desired
+from knative_stack.forecast.outlook import Outlook
+from knative_stack.knative.ingress import INGRESSES
+from knative_stack.knative.serving.annotations import INGRESS_CLASS
+from knative_stack.knative.serving.names import (
+    DOMAIN_MAPPING,
+    DOMAIN_MAPPING_API_VERSION,
+    INGRESS,
+    INGRESS_API_VERSION,
+    KNATIVE_SERVICE,
+    NETWORK,
+    ROUTE,
+    SERVICE_API_VERSION,
+)
+from knative_stack.knative.settings.reading import Settings
+from knative_stack.kube.objects import Listing, Obj, ObjectRef, controller_of
+from knative_stack.kube.paths import get
+
+LOOKUPS: Listing = {
+    ObjectRef(*INGRESS, "", ""): INGRESS_API_VERSION,
+    ObjectRef(*ROUTE, "", ""): SERVICE_API_VERSION,
+    ObjectRef(*DOMAIN_MAPPING, "", ""): DOMAIN_MAPPING_API_VERSION,
+}
+
+
+@dataclass
+class Moves:
+    # Each of Knative's own Ingress objects that is handed over, with its new class. It is named as its app or domain.
+    moving: dict[ObjectRef, str] = field(default_factory=dict)
+    # Those that stay where they are, because they set a class of their own, with that class.
+    staying: dict[ObjectRef, str] = field(default_factory=dict)
+
+
+def changes_the_ingress(desired: Desired, live: Snapshot) -> bool:
+    """Whether the cluster, or the last completed change, has another ingress. An `up` may have stopped in between."""
+    ingress = desired.release.ingress
+    if NETWORK not in desired.objects or NETWORK not in live.objects:
+        return False
+    has_another_part = any(each.part is not ingress.part and each.part and each.part.landmark in live.objects for each in INGRESSES)
+    classes = {Settings.of(live.objects, NETWORK.name)["ingress-class"], live.receipt and live.receipt.ingress_class}
+    return has_another_part or bool(classes - {None, "", ingress.class_name})
+
+
+def lookups(desired: Desired, live: Snapshot) -> Listing:
+    apps = (ref for ref in desired.objects if ref.type in (KNATIVE_SERVICE, DOMAIN_MAPPING) and ref in live.objects)
+    changes_one = any(_own_class(desired.objects[ref]) != _own_class(live.objects[ref]) for ref in apps)
+    return LOOKUPS if changes_one or changes_the_ingress(desired, live) else {}
+
+
+def moves_of(facts: Outlook) -> Moves:
+    moves, default = Moves(), facts.desired.release.ingress.class_name
+    is_switch = changes_the_ingress(facts.desired, facts.live)
+    for ref, obj in facts.live.others.items():
+        owner = controller_of(obj) if ref.type == INGRESS else None
+        app = owner and _app_of(facts, owner)
+        if not app or facts.is_deleted(app):
+            continue
+        own = _own_class_after(facts, app)
+        if (own or default) != _own_class(obj) or (is_switch and own in (None, default)):
+            moves.moving[ref] = own or default
+        elif own and is_switch:
+            moves.staying[ref] = own
+    return moves
+
+
+def _app_of(facts: Outlook, owner: ObjectRef) -> ObjectRef | None:
+    """The Service, bare Route or domain behind an Ingress object. An ingress may also make such objects for itself."""
+    if owner.type not in (ROUTE, DOMAIN_MAPPING) or owner not in facts.live.others:
+        return None
+    service = controller_of(facts.live.others[owner])
+    return service if service and service.type == KNATIVE_SERVICE else owner
+
+
+def _own_class_after(facts: Outlook, app: ObjectRef) -> str | None:
+    live = facts.live.services.get(app) or facts.live.others.get(app)
+    names_the_class = [each for each in facts.changes.fields(app) if each.path[-1] in INGRESS_CLASS.spellings]
+    return _own_class(facts.desired.objects[app] if names_the_class else live)
+
+
+def _own_class(obj: Obj | None) -> str | None:
+    return INGRESS_CLASS.read(get(obj, ("metadata",))) or None
