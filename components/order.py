@@ -7,6 +7,8 @@ from typing import Any
 
 import pulumi
 
+from knative_stack.cluster import handover
+from knative_stack.cluster.removal import again_on_conflict
 from knative_stack.cluster.revisions import restart, restart_obstacle
 from knative_stack.cluster.snapshot import api_versions
 from knative_stack.cluster.waits import Obstacle, Wait, patience, probe_obstacle, ready_obstacle, webhook_obstacle
@@ -51,7 +53,9 @@ class Order:
             self.before |= dict.fromkeys(refs, self._before(stage, refs, previous, done))
             done, previous = done + refs, refs
         # Every object, once all are written, ready and confirmed.
-        self.everything = self._after_confirmation(self._after_ready(self._of(done), api_versions(self._objects)))
+        self.everything = self._after_confirmation(
+            self._after_ready(self._after_handover(self._of(done)), api_versions(self._objects))
+        )
 
     def _after_webhooks(self, dependencies: Dependencies, probes: Sequence[Obj]) -> Dependencies:
         """The same resources, once the release's webhooks answer and accept the `probes`."""
@@ -100,6 +104,20 @@ class Order:
                 await asyncio.to_thread(restart, client, facts.live.others[ref], mark)
 
         return _after_wait(_after(dependencies, restart_all), partial(restart_obstacle, client, marks))
+
+    def _after_handover(self, dependencies: Dependencies) -> Dependencies:
+        """The same resources, once each route that moves is ready on its new ingress. The old one is deleted later."""
+        client, facts = self._plan.client, self._plan.facts
+        if not (moving := facts.moves.moving):
+            return dependencies
+
+        async def ask_all() -> None:
+            for ref in moving:
+                await asyncio.to_thread(again_on_conflict, partial(handover.ask_again, client, ref))
+
+        asked = _after(_after_wait(dependencies, partial(handover.class_obstacle, client, moving)), ask_all)
+        going = set(filter(facts.is_deleted, facts.changes.objects))
+        return _after_wait(asked, partial(handover.handover_obstacle, client, moving, going))
 
     def _after_confirmation(self, dependencies: Dependencies) -> Dependencies:
         async def read_back() -> None:

@@ -18,11 +18,15 @@ rules:
       - batch
       - caching.internal.knative.dev
       - cert-manager.io
+      - gateway.networking.k8s.io
       - networking.internal.knative.dev
+      - networking.istio.io
       - node.k8s.io
       - policy
+      - projectcontour.io
       - rbac.authorization.k8s.io
       - scheduling.k8s.io
+      - security.istio.io
       - serving.knative.dev
       - storage.k8s.io
     resources: ["*"]

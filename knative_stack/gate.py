@@ -14,6 +14,7 @@ from knative_stack.cluster.ledger import Receipt
 from knative_stack.cluster.snapshot import Snapshot, api_versions, look_up, read_objects, read_snapshot
 from knative_stack.config import Stack
 from knative_stack.desired import Desired, load_desired
+from knative_stack.knative.ingress import INGRESSES
 from knative_stack.knative.model import version_of
 from knative_stack.knative.serving.names import RECEIPT
 from knative_stack.knative.serving.product import SERVING
@@ -139,6 +140,7 @@ def _next_inventory(facts: Facts) -> Listing:
 def _next_receipt(facts: Facts, decision: Decision) -> Receipt:
     """The receipt that this `up` writes. With nothing to change it equals the last one."""
     change, config = decision.change, facts.stack.config.written()
+    ingress = facts.desired.release.ingress
     return Receipt(
         stack=change.stack,
         change=decision.completed_id,
@@ -149,6 +151,7 @@ def _next_receipt(facts: Facts, decision: Decision) -> Receipt:
         config={section: config[section] for section in _SECTIONS_IN_RECEIPT if section in config},
         delegation=decision.delegation,
         stored_forms=_known_stored_forms(facts),
+        ingress_class="" if ingress.name == INGRESSES[0].name else ingress.class_name,
         finished_jobs={
             ref.qualified: declaration_digest(obj) for ref, obj in facts.desired.objects.items() if removes_itself(obj)
         },

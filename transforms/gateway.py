@@ -22,8 +22,6 @@ _DRAIN_COMMAND: Path = ("lifecycle", "preStop", "exec", "command")
 
 def configure_gateway(config: GatewayConfig, ingress: Ingress, upstream: Objects) -> Declared:
     """Apply the settings to the ingress's gateway. It is a mistake to give one that the ingress has no use for."""
-    if config.probe and not ingress.entrances:
-        yield Problem(("gateway", "probe"), f"cannot reach {ingress.title}. Remove it.")
     if ingress.gateway:
         yield from _shape_service(config, ingress.gateway.service)
         yield from _pin_image(config.image, ingress.title, ingress.gateway, upstream)
@@ -31,6 +29,17 @@ def configure_gateway(config: GatewayConfig, ingress: Ingress, upstream: Objects
         yield Problem(
             ("gateway",), f"the stack installs no gateway for {ingress.title}. Set that where it is installed."
         )
+
+
+def probe_problems(config: GatewayConfig, ingress: Ingress) -> Iterator[Problem]:
+    if config.probe and not ingress.entrances:
+        yield Problem(("gateway", "probe"), f"cannot reach {ingress.title}. {how_to_reach(ingress)}")
+
+
+def how_to_reach(ingress: Ingress) -> str:
+    """The end of a message about a probe that has nowhere to go."""
+    place = ingress.config_map.name if ingress.config_map else "ingress.service"
+    return f"Name its Services in {place}, or do without the probe."
 
 
 def _shape_service(gateway: GatewayConfig, service: ObjectRef) -> Declared:

@@ -28,7 +28,12 @@ def serve_https(config: StackConfig, ingress: Ingress, objects: Objects) -> Decl
         yield from _one_certificate(shared_certificate(config.tls.secret), ingress, objects, config.version)
     if config.tls.cluster_issuer:
         yield from _issued_certificates(config.tls.cluster_issuer, config, objects)
-    if config.tls.redirect:
+    if config.tls.redirect and not ingress.part:
+        message = (
+            f"not every ingress redirects when Knative asks, and Traefik does not. Set that in {ingress.title} itself."
+        )
+        yield Problem(("tls", "redirect"), message)
+    elif config.tls.redirect:
         yield Transform(("tls", "redirect"), NETWORK, {HTTP_PROTOCOL: "Redirected"})
 
 
@@ -46,7 +51,8 @@ def issuer_setting(name: str) -> str:
 def _one_certificate(secret: ObjectRef, ingress: Ingress, objects: Objects, version: str) -> Declared:
     cause: Key = ("tls", "secret")
     if not (fields := next(iter(ingress.certificate_fields_in(version)), None)):
-        yield Problem(cause, f"{ingress.title} takes no certificate from the stack. Use tls.clusterIssuer.")
+        advice = "Use tls.clusterIssuer, or give the proxy its certificate where that is installed."
+        yield Problem(cause, f"{ingress.title} takes no certificate from the stack. {advice}")
         return
     yield Transform(cause, fields.holder, {fields.namespace: secret.namespace, fields.name: secret.name})
     yield Transform(cause, NETWORK, {SCHEME: "https"})

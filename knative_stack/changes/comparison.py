@@ -264,8 +264,13 @@ class Comparison:
         after = derived_defaults(put_all(self._wanted, staying))
         for each in stored:
             is_outdated = each.live == before.get(each.path) and each.live != after.get(each.path)
-            if is_outdated and self.is_written and _is_no_controllers(each):
-                self.left_to_cluster.append(replace(each, wanted=after.get(each.path)))
+            if not (is_outdated and self.is_written and _is_no_controllers(each)):
+                continue
+            outdated = replace(each, wanted=after.get(each.path))
+            if is_fixed(self._live, self._wanted, each.path):
+                self.fields.append(Field(outdated, Origin.CONFIG, Removal.NOW))  # Only a new object works it out anew.
+            else:
+                self.left_to_cluster.append(outdated)
 
     def _add_underived(self, deviation: Deviation) -> None:
         """Add a derived field that has a value of its own. If nobody owns that, an earlier declaration left it."""

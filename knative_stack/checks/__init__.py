@@ -12,6 +12,7 @@ from knative_stack.cluster.snapshot import Snapshot
 from knative_stack.config import Stack
 from knative_stack.desired import Desired
 from knative_stack.desired.settings import Note
+from knative_stack.forecast import moves
 from knative_stack.forecast.facts import Facts
 from knative_stack.kube.objects import Listing
 
@@ -24,11 +25,12 @@ def _repeat_advice(facts: Facts) -> Iterator[Finding]:
 
 
 # Checks by the name that their findings carry. A round that refuses is the last: on the wrong cluster, over someone
-# else's objects, or of malformed objects, nothing else is worth saying.
+# else's objects, without the ingress, or of malformed objects, nothing else is worth saying.
 _Round = dict[str, tuple[Check, ...]]
 _ROUNDS: tuple[_Round, ...] = (
     {"cluster": (owners.check_cluster,)},
     {"owners": (owners.check_owners,)},
+    {"ingress": (ingress.check_needs,)},
     {"objects": (kinds.check_fields,)},
     {
         "config": (_repeat_advice,),
@@ -43,7 +45,7 @@ _ROUNDS: tuple[_Round, ...] = (
         "hand-edits": (hand_edits.check_hand_edits, hand_edits.check_adoption_removes_nothing, health.check_stopped),
         "ignore": (hand_edits.check_ignored,),
         "health": (health.check_health,),
-        "ingress": (ingress.check_ingress, ingress.check_needs),
+        "ingress": (ingress.check_ingress, ingress.check_moves),
         "gateway": (ingress.check_gateway,),
         "restarts": (health.check_restarts,),
         "services": (flags.check_flags, limits.check_limits, settings.note_restarts, settings.note_domain),
@@ -64,7 +66,7 @@ _LOOKUPS = (addons.lookups, references.lookups, traffic.lookups, tls.lookups, do
 def lookups(stack: Stack, desired: Desired, live: Snapshot) -> Listing:
     """The objects of others that the checks need to see. An empty name stands for every object of the kind."""
     wanted = removals.lookups(stack, desired, live) | desired.release.ingress.needs
-    wanted |= names.lookups(desired, live) | storage.lookups(desired, live)
+    wanted |= names.lookups(desired, live) | storage.lookups(desired, live) | moves.lookups(desired, live)
     for lookup in () if stack.config.uninstall else _LOOKUPS:
         wanted |= lookup(stack, desired)
     return wanted

@@ -36,6 +36,7 @@ from knative_stack.kube.objects import Obj, ObjectRef
 from knative_stack.kube.ownership import last_writer
 from knative_stack.releases import Store
 from knative_stack.report import Report, as_text
+from knative_stack.transforms.gateway import how_to_reach
 
 VERIFIED, NOT_VERIFIED = 0, 1
 
@@ -125,7 +126,7 @@ def _verify_once(stack: Stack, store: Store, *, probe: bool = False, strict: boo
     sends_probe = (probe or stack.config.gateway.probe) and not plan.report.having(Level.REFUSE)
     ingress = facts.desired.release.ingress
     if probe and not ingress.entrances:
-        raise StackError(f"The probe cannot reach {ingress.title}. Leave out --probe.")
+        raise StackError(f"The probe cannot reach {ingress.title}. {how_to_reach(ingress)}")
     entrances = ingress.entrances if sends_probe else None
     result = send_probe(plan.client, facts.desired.objects, entrances) if entrances else None
     return Verification(plan.report, len(facts.desired.objects), problems, result, strict)

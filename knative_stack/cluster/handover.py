@@ -23,7 +23,9 @@ def class_obstacle(client: Client, moving: Mapping[ObjectRef, str]) -> NotReady 
     """A route that Knative has not given its new class yet."""
     for ref, live in _read(client, moving).items():
         if INGRESS_CLASS.read(live["metadata"]) != moving[ref]:
-            return NotReady(f"Knative has not moved the route {ref.key} to {moving[ref]}. It does so once that is Ready.")
+            return NotReady(
+                f"Knative has not moved the route {ref.key} to {moving[ref]}. It does so once that is Ready."
+            )
     return None
 
 

@@ -1,7 +1,8 @@
 """Take objects out of the stack: delete them in an order in which no finalizer hangs, or let go of them."""
 
 import itertools
-from collections.abc import Collection, Iterable, Iterator
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator
 from http import HTTPStatus
 
 from knative_stack.cluster.client import ApiError, Client
@@ -11,6 +12,9 @@ from knative_stack.kinds import kind_of
 from knative_stack.kube.bookkeeping import FIELD_MANAGER, PREFIXES, RETAINED
 from knative_stack.kube.objects import CLAIM, HPA, VOLUME, WEBHOOK_KINDS, Listing, Obj, ObjectRef, Objects
 from knative_stack.kube.status import NotReady
+
+_ATTEMPTS = 8
+_PAUSE = 0.2
 
 
 def in_deletion_order(objects: dict[ObjectRef, Obj], of_release: Collection[ObjectRef]) -> Iterator[list[ObjectRef]]:
@@ -60,6 +64,18 @@ def set_metadata(client: Client, live: Obj, patch: Obj) -> None:
     """Patch the metadata, unless the object has changed since it was read. That raises an ApiError for a conflict."""
     unchanged = {"resourceVersion": live["metadata"]["resourceVersion"]}
     client.request("PATCH", client.path(live["apiVersion"], ObjectRef.of(live)), {"metadata": patch | unchanged})
+
+
+def again_on_conflict(action: Callable[[], None]) -> None:
+    """A controller may write an object's status between our reading it and our request."""
+    for attempt in range(1, _ATTEMPTS + 1):
+        try:
+            return action()
+        except ApiError as error:
+            if error.status != HTTPStatus.CONFLICT or attempt == _ATTEMPTS:
+                raise
+        time.sleep(_PAUSE * attempt)
+    return None
 
 
 def deletion_obstacle(client: Client, deleted: Objects) -> NotReady | None:

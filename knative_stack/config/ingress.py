@@ -29,7 +29,11 @@ IngressName = Annotated[Literal["kourier", "istio", "contour", "gatewayApi"], An
 
 def _name_or_class(value: Any) -> Any:
     """A union would word each mistake twice, once for each of its members."""
-    return IngressClass.model_validate(value) if isinstance(value, dict) else TypeAdapter(IngressName).validate_python(value)
+    return (
+        IngressClass.model_validate(value)
+        if isinstance(value, dict)
+        else TypeAdapter(IngressName).validate_python(value)
+    )
 
 
 IngressChoice = Annotated[IngressName | IngressClass, BeforeValidator(_name_or_class)]

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, mod
 
 from knative_stack.config.approval import ApprovalConfig
 from knative_stack.config.containers import Quantities
+from knative_stack.config.ingress import IngressChoice, ingress_of
 from knative_stack.config.manifests import Manifests
 from knative_stack.config.placement import ClusterPlacement
 from knative_stack.config.routing import Domains, TlsConfig
@@ -31,7 +32,6 @@ from knative_stack.config.values import (
 from knative_stack.config.workloads import WorkloadConfig
 from knative_stack.errors import choose_from
 from knative_stack.knative.catalog import PRODUCTS, addon_names
-from knative_stack.knative.ingress import ingress_among
 from knative_stack.knative.model import Product
 
 
@@ -178,8 +178,8 @@ class StackConfig(Model):
     """Further parts of the release: `hpa`, the HPA autoscaler, and `storageMigration`, a Job for each version."""
     kubernetes_min_version: Version | None = None
     """Run on a Kubernetes older than the release supports, down to this version."""
-    ingress: Annotated[Literal["kourier"], AnyCase] | None = None
-    """The ingress. Unset, it is Kourier too, but the gate then refuses to take the routes from another."""
+    ingress: IngressChoice | None = None
+    """The ingress, by name or as `{class: NAME}`. Unset, it is Kourier, but the gate then takes no routes from another."""
     gateway: GatewayConfig = Field(default_factory=GatewayConfig.model_construct)
     """Kourier's Envoy and its Service."""
     workloads: Workloads = {}
@@ -220,7 +220,7 @@ class StackConfig(Model):
     @property
     def options(self) -> list[str]:
         """The names that select Serving's parts."""
-        return [*self.addons, ingress_among([self.ingress]).name]
+        return [*self.addons, ingress_of(self.ingress).name]
 
     @property
     def products(self) -> dict[Product, ProductConfig]:

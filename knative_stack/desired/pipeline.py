@@ -5,7 +5,9 @@ config declares, and those that follow from the result, such as the feature flag
 """
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
+from knative_stack.config.ingress import ingress_of
 from knative_stack.config.load import Stack
 from knative_stack.config.stack import ProductConfig, StackConfig
 from knative_stack.config.workloads import WorkloadConfig
@@ -73,7 +75,9 @@ def release_of(stack: Stack, store: Store) -> Release:
 
 def build(stack: Stack, release: Release, scope_of: ScopeOf = without_cluster) -> Desired:
     """The desired objects, from a release that has the stack's add-ons. Raises one ConfigError with every mistake."""
-    config, desired = stack.config, Desired(release, dict(release.objects))
+    config = stack.config
+    release = replace(release, ingress=ingress_of(config.ingress))
+    desired = Desired(release, dict(release.objects))
     problems = [*stack.problems, *_add(desired, _additions(stack, release, scope_of))]
     desired.objects = {ref: desired.sources[ref] for ref in sorted(desired.sources, key=desired.stage)}
 
@@ -91,6 +95,10 @@ def build(stack: Stack, release: Release, scope_of: ScopeOf = without_cluster) -
     mistakes = [problem for problem in problems if not isinstance(problem, Advice)]
     if mistakes:
         raise ConfigError(stack.locate(mistakes))
+    # What the ingress needs, and where it is reached, follow from settings that are now known to be sound.
+    desired.release = replace(release, ingress=release.ingress.configured_by(desired.objects))
+    if unreachable := list(gateway.probe_problems(config.gateway, desired.release.ingress)):
+        raise ConfigError(stack.locate(unreachable))
     desired.advice = list(dict.fromkeys(problems))
     return desired
 

@@ -1,9 +1,7 @@
 """Carry out a plan under the referee. The program calls this before each of Pulumi's writes, and before the receipt."""
 
-import time
 from collections.abc import Callable
 from functools import partial
-from http import HTTPStatus
 
 from knative_stack.changes import Action
 from knative_stack.changes.confirmation import altered_fields
@@ -32,8 +30,6 @@ _LISTED = {
     Action.REPLACE: Listed.REPLACEMENT,
     Action.DELETE: Listed.DELETION,
 }
-_ATTEMPTS = 8
-_PAUSE = 0.2
 
 
 def entries_of(plan: Plan) -> dict[ObjectRef, Entry]:
@@ -64,7 +60,7 @@ class Enforcer:
 
     def before_write(self, sent: Obj, *, is_update: bool) -> None:
         """Judge the write that `up` is about to make, and prepare the object for it."""
-        _again_on_conflict(partial(self._prepare, sent, is_update=is_update))
+        removal.again_on_conflict(partial(self._prepare, sent, is_update=is_update))
 
     def preview_write(self, sent: Obj, *, is_update: bool) -> list[str]:
         """Judge the write as far as a preview can. Return a sentence for each declared value that would not land."""
@@ -116,7 +112,7 @@ class Enforcer:
         """Let go of what is kept, and make each listed deletion, whatever Pulumi's state has."""
         changes, release = self._facts.changes.objects, self._facts.desired.release
         for ref in [ref for ref, change in changes.items() if change.action == Action.KEEP]:
-            _again_on_conflict(partial(self._unmark, ref))
+            removal.again_on_conflict(partial(self._unmark, ref))
         deleted = [ref for ref, change in changes.items() if change.action == Action.DELETE]
         kinds: Listing = {}
         for ref in deleted:
@@ -167,15 +163,3 @@ class Enforcer:
     def _unmark(self, ref: ObjectRef) -> None:
         if live := self._client.get(self._facts.live.objects[ref]["apiVersion"], ref):
             removal.unmark(self._client, live)
-
-
-def _again_on_conflict(action: Callable[[], None]) -> None:
-    """A controller may write an object's status between our reading it and our request."""
-    for attempt in range(1, _ATTEMPTS + 1):
-        try:
-            return action()
-        except ApiError as error:
-            if error.status != HTTPStatus.CONFLICT or attempt == _ATTEMPTS:
-                raise
-        time.sleep(_PAUSE * attempt)
-    return None

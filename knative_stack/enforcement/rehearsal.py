@@ -1,5 +1,6 @@
 """Try the free-form changes on the API server before any write, so that none fails half-way."""
 
+import contextlib
 from collections.abc import Iterator
 from http import HTTPStatus
 from typing import Any
@@ -9,6 +10,8 @@ from knative_stack.checks.findings import Finding, refuse
 from knative_stack.cluster.client import ApiError
 from knative_stack.enforcement.sending import as_sent
 from knative_stack.gate import Plan
+from knative_stack.kube.display import as_shown, masked, short_path
+from knative_stack.kube.objects import Obj, ObjectRef
 from knative_stack.kube.ownership import with_claims
 from knative_stack.kube.paths import get, put_all
 from knative_stack.planner import dry_run_would_mislead
@@ -26,13 +29,29 @@ def rehearse(plan: Plan) -> Iterator[Finding]:
         sent = _without_empty_keys(sent) if ref.is_built_in else sent
         live = with_claims(live, facts.changes.objects[ref].claimed)
         try:
-            trial.result_of_write(plan.client, live, sent, is_update=ref in plan.state.objects)
+            after = trial.result_of_write(plan.client, live, sent, is_update=ref in plan.state.objects)
+            yield from _check_sticking(plan, ref, after)
         except ApiError as error:
             if error.status == HTTPStatus.UNPROCESSABLE_ENTITY:
                 yield refuse(
                     f"{ref} cannot be changed like this. {error}\n"
                     "  Mend the value. If it needs a new object, take this one out of the config for one `up`."
                 )
+
+
+def _check_sticking(plan: Plan, ref: ObjectRef, after: Obj) -> Iterator[Finding]:
+    """Refuse to drop a field whose value the API server would keep, though a new object would not have it."""
+    change, new = plan.facts.changes.objects[ref], None
+    dropped = [each for each in change.fields if each.wanted is None and get(after, each.path) == each.live]
+    with contextlib.suppress(ApiError):  # A second such object may be impossible, as with a fixed node port.
+        new = trial.as_new(plan.client, plan.facts.desired.objects[ref]) if dropped else None
+    for each in dropped if new else ():
+        if (default := get(new, each.path)) != each.live:
+            old, fresh = (as_shown(masked(ref, each.path, value)) for value in (each.live, default))
+            yield refuse(
+                f"{ref}: the cluster keeps {short_path(each.path)} at {old} when it is left out. A new object has {fresh}.\n"
+                "  Declare the value that it should have."
+            )
 
 
 def _without_empty_keys(value: Any, *, is_item: bool = False) -> Any:

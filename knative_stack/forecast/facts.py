@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from knative_stack.changes.bystanders import Bystander, holders_of
+from knative_stack.forecast.moves import Moves, moves_of
 from knative_stack.forecast.outlook import Outlook
 from knative_stack.forecast.readers import left_behind
 from knative_stack.forecast.restarts import (
@@ -49,6 +50,10 @@ class Facts(Outlook):
         return holders_of(
             [*(Bystander(ref, obj) for ref, obj in self.desired.objects.items()), *self.changes.bystanders]
         )
+
+    @cached_property
+    def moves(self) -> Moves:
+        return moves_of(self)
 
     def carries_requests(self, deployment: ObjectRef) -> bool:
         """Whether it is the activator, or the ingress's gateway."""

@@ -217,6 +217,9 @@ def _restarts_in_place(change: ObjectChange) -> bool:
 
 
 def _addresses(facts: Facts) -> Iterator[Effect]:
+    if moving := [ref.key for ref in facts.moves.moving]:
+        sentence = f"Moves {some(moving, FEW)} to another way into the cluster, which has another address."
+        yield Effect(Notice.POSSIBLE, sentence)
     for change in _with_action(facts, Action.CHANGE, Action.ADOPT):
         ref = change.ref
         fields = [field for field in change.fields if _is_address(ref, field)]

@@ -41,7 +41,9 @@ def changes_the_ingress(desired: Desired, live: Snapshot) -> bool:
     ingress = desired.release.ingress
     if NETWORK not in desired.objects or NETWORK not in live.objects:
         return False
-    has_another_part = any(each.part is not ingress.part and each.part and each.part.landmark in live.objects for each in INGRESSES)
+    has_another_part = any(
+        each.part is not ingress.part and each.part and each.part.landmark in live.objects for each in INGRESSES
+    )
     classes = {Settings.of(live.objects, NETWORK.name)["ingress-class"], live.receipt and live.receipt.ingress_class}
     return has_another_part or bool(classes - {None, "", ingress.class_name})
 

@@ -1,13 +1,13 @@
 """What a part, a product and an ingress state about themselves."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from knative_stack.knative.settings.model import Minor, Table, Versioned, minor_of
-from knative_stack.kube.objects import CONFIG_MAP, Listing, Obj, ObjectRef, Objects
+from knative_stack.kube.objects import CONFIG_MAP, CRD, CRD_API_VERSION, Listing, Obj, ObjectRef, Objects
 from knative_stack.kube.paths import Item, Location, Path, container, get
 
 VERSION_LABEL = "app.kubernetes.io/version"
@@ -140,6 +140,10 @@ def has_rules(configuration: Obj) -> bool:
     return all(hook.get("rules") and hook["clientConfig"].get("caBundle") for hook in configuration["webhooks"])
 
 
+def crds_named(group: str, *plurals: str) -> Listing:
+    return {ObjectRef(*CRD, "", f"{plural}.{group}"): CRD_API_VERSION for plural in plurals}
+
+
 class Gateway(NamedTuple):
     """A proxy that the ingress's own file installs, and that the settings under `gateway` are for."""
 
@@ -188,10 +192,17 @@ class Ingress:
     entrances: Entrances | None = None
     # Where it looks for the certificate, the preferred place first.
     certificate_fields: tuple[CertificateFields, ...] = ()
-    # At any change of this ConfigMap, it reads the certificate again.
+    # Its own settings. At any change of them, it reads the certificate again.
     config_map: ObjectRef | None = None
     # The key there that names the Secret for cluster-local hosts, in the same namespace.
     local_certificate_key: str = ""
+    # Gives the ingress with the needs and the entrances that follow from the data of its ConfigMap.
+    configure: Callable[["Ingress", Obj], "Ingress"] = lambda ingress, _: ingress
+
+    def configured_by(self, objects: Objects) -> "Ingress":
+        """The ingress as its ConfigMap among these objects has it. Raises ValueError for a malformed setting."""
+        data = get(objects.get(self.config_map), ("data",)) if self.config_map else None
+        return self.configure(self, data or {})
 
     def certificate_fields_in(self, version: str) -> list[CertificateFields]:
         """The places that this version reads."""

@@ -47,6 +47,15 @@ def derived_in_workload(obj: Obj, field: str, rolling: Obj) -> Defaults:
     return derived_in_pod(obj) | own
 
 
+def pod_replacement_policy(spec: Obj) -> str:
+    """That of a Job that declares none."""
+    return "TerminatingOrFailed" if spec.get("podFailurePolicy") is None else "Failed"
+
+
+def derived_in_job(job: Obj) -> Defaults:
+    return derived_in_pod(job) | {("spec", "podReplacementPolicy"): pod_replacement_policy(job.get("spec") or {})}
+
+
 def policy_types(spec: Obj) -> list[str]:
     """Those of a NetworkPolicy that declares none."""
     return ["Ingress", "Egress"] if spec.get("egress") else ["Ingress"]

@@ -9,8 +9,10 @@ from knative_stack.kube.defaults import DefaultsTable, each_of
 from knative_stack.kube.derived import (
     Defaults,
     derived_in_core_service,
+    derived_in_job,
     derived_in_pod,
     derived_in_workload,
+    pod_replacement_policy,
     policy_types,
 )
 from knative_stack.kube.objects import (
@@ -83,7 +85,7 @@ _JOB_DEFAULTS = each_of(
     completions=1,
     manualSelector=False,
     parallelism=1,
-    podReplacementPolicy=lambda spec: "Failed" if spec.get("podFailurePolicy") else "TerminatingOrFailed",
+    podReplacementPolicy=pod_replacement_policy,
     suspend=False,
 )
 _SCALE_DOWN = [{"type": "Percent", "value": 100, "periodSeconds": 15}]
@@ -198,10 +200,10 @@ KUBERNETES_KINDS: dict[tuple[str, str], Kind] = {
         pod=POD_SPEC,
         shape={"spec": Required(WORKLOAD)},
         defaults=_JOB_DEFAULTS,
-        derived=derived_in_pod,
+        derived=derived_in_job,
         fixed=_spec(
             "backoffLimitPerIndex completionMode completions managedBy manualSelector parallelism podFailurePolicy "
-            "selector successPolicy template"
+            "podReplacementPolicy selector successPolicy template"
         ),
         readiness=status.job_readiness,
     ),

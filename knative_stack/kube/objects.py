@@ -102,6 +102,12 @@ def targets_of(refs: Iterable[ObjectRef]) -> dict[ObjectRef, str]:
     return {ref: text if uses[text] == 1 else ref.qualified for ref, text in short.items()}
 
 
+def service_at(host: str) -> ObjectRef | None:
+    """The Service that a host such as `web.shop.svc.cluster.local` names, or None for a host outside the cluster."""
+    match = re.match(r"([^.]+)\.([^.]+)\.svc(\.|$)", host)
+    return ObjectRef(*SERVICE, match[2], match[1]) if match else None
+
+
 def labels(obj: Obj) -> dict[str, str]:
     return obj["metadata"].get("labels") or {}
 

@@ -1,12 +1,17 @@
 """Whether the ingress has what it needs, and what changing it or its gateway means for those outside the cluster."""
 
+import contextlib
 from collections.abc import Iterator
 
-from knative_stack.checks.findings import Facts, Finding, refuse, some, warn
+from knative_stack.checks.findings import Facts, Finding, note, refuse, some, warn
 from knative_stack.errors import found
+from knative_stack.forecast import moves
+from knative_stack.knative.ingress import INGRESSES
+from knative_stack.knative.model import Ingress
 from knative_stack.knative.serving.annotations import INGRESS_CLASS
 from knative_stack.knative.serving.names import config_map
 from knative_stack.knative.settings.reading import Settings
+from knative_stack.kube.objects import Obj, to_yaml
 from knative_stack.kube.paths import get
 from knative_stack.transforms.gateway import SERVICE_TYPE
 
@@ -30,15 +35,84 @@ def check_ingress(facts: Facts) -> Iterator[Finding]:
         f"The cluster's ingress class is {found(live[_CLASS])}{default}. "
         f"This change would move {those} to {ours.title}, which has other addresses.\n"
         f"  If that is meant, say so: knative-stack:ingress: {ours.name}\n"
-        f"  If not, do not run this stack on this cluster: it installs {ours.title}, and no other ingress."
+        f"  To stay with the one that it has: knative-stack:ingress: {_choice_of(live[_CLASS])}"
     )
+
+
+def _choice_of(class_name: str) -> str:
+    """The value of `ingress` for this class."""
+    names = (each.name for each in INGRESSES if each.class_name == class_name)
+    return next(names, to_yaml({"class": class_name}, inline=True).strip())
 
 
 def check_needs(facts: Facts) -> Iterator[Finding]:
     """Refuse an ingress that needs what is neither on the cluster nor declared."""
     ingress = facts.desired.release.ingress
-    if missing := [ref for ref in ingress.needs if not facts.will_exist(ref) and not facts.is_forbidden(ref)]:
-        yield refuse(f"{ingress.title} needs {some(missing)}, which the cluster does not have. Install that first.")
+    if unread := [ref for ref in ingress.needs if facts.is_forbidden(ref)]:
+        yield note(f"Not checked, because you may not read them: {some(unread)}.")
+    if missing := [ref for ref in ingress.needs if not facts.will_exist(ref) and ref not in unread]:
+        place = f"configMaps.{ingress.config_map.name}" if ingress.config_map else "ingress"
+        other_name = f" If it goes by another name, give that under {place}." if missing[-1].namespace else ""
+        yield refuse(
+            f"The cluster lacks what Knative needs of {ingress.title}: {some(missing)}.\n"
+            f"  The stack does not install the proxy or mesh. Install that first.{other_name}"
+        )
+
+
+def check_moves(facts: Facts) -> Iterator[Finding]:
+    """Say where the routes that move are reached, and when. Refuse to take away the ingress of one that stays."""
+    moving, staying = facts.moves.moving, facts.moves.staying
+    if unread := sorted(moves.LOOKUPS.keys() & facts.live.forbidden):
+        yield refuse(f"You may not list each {some(ref.kind for ref in unread)}, so which routes move is not known.")
+    going = [each for each in INGRESSES if each.part and facts.is_deleted(each.part.landmark)]
+    for old in going:
+        if stranded := [ref.key for ref, own in (staying | moving).items() if own == old.class_name]:
+            yield refuse(
+                f"This change deletes {old.title}, and these name it as their own class: {some(stranded)}.\n"
+                f"  Remove their annotation {INGRESS_CLASS.spellings[-1]}, or give it another class."
+            )
+    by_way: dict[tuple[str, str], list[str]] = {}
+    for ref, new in moving.items():
+        by_way.setdefault((INGRESS_CLASS.read(facts.live.others[ref]["metadata"]), new), []).append(ref.key)
+    for (old_class, new_class), routes in by_way.items():
+        yield warn(_describe_move(facts, old_class, new_class, routes, going))
+    if staying:
+        yield note(f"These keep a class of their own: {some(f'{ref.key} ({own})' for ref, own in staying.items())}.")
+
+
+def _describe_move(facts: Facts, old_class: str, new_class: str, routes: list[str], going: list[Ingress]) -> str:
+    lines = [f"These routes move to {new_class}: {some(routes)}. Their host names stay."]
+    if old_class != new_class:
+        lines.append(f"Until they are ready there, send requests to {_entrance(facts, old_class)}.")
+    lines.append(f"From then on, send them to {_entrance(facts, new_class)}. Point DNS, or what is in front, at that.")
+    lines += [f"{old.title} is deleted once they are, and its addresses end with it." for old in going]
+    return "\n  ".join(lines)
+
+
+def _entrance(facts: Facts, class_name: str) -> str:
+    """The Service through which a class's routes are reached from outside, with its addresses, as far as is known."""
+    ingress = next(
+        (each for each in (facts.desired.release.ingress, *INGRESSES) if each.class_name == class_name), None
+    )
+    with contextlib.suppress(ValueError):
+        if ingress and ingress is not facts.desired.release.ingress:
+            ingress = ingress.configured_by(facts.live.objects)
+    if not ingress or not ingress.entrances:
+        return f"the address of {class_name}"
+    ref = ingress.entrances.public
+    service = facts.live.objects.get(ref) or facts.live.others.get(ref)
+    addresses = [*_load_balancer(service), *(get(service, ("spec", "externalIPs")) or [])]
+    addresses += [
+        f"node port {port['nodePort']}" for port in get(service, ("spec", "ports")) or [] if "nodePort" in port
+    ]
+    where = ", ".join(addresses) or get(service, ("spec", "clusterIP"))
+    return f"{ref} ({where})" if where else str(ref)
+
+
+def _load_balancer(service: Obj | None) -> list[str]:
+    """Its addresses. A Service of the type LoadBalancer has no load balancer until one has given it an address."""
+    entries = get(service, ("status", "loadBalancer", "ingress")) or []
+    return [str(entry.get("ip") or entry.get("hostname")) for entry in entries]
 
 
 def check_gateway(facts: Facts) -> Iterator[Finding]:
@@ -50,10 +124,7 @@ def check_gateway(facts: Facts) -> Iterator[Finding]:
     if old_type == new_type:
         return
     lost = []
-    # A Service of the type LoadBalancer has no load balancer until one has given it an address.
-    entries = get(live, ("status", "loadBalancer", "ingress")) or []
-    if entries:
-        addresses = [str(entry.get("ip") or entry.get("hostname")) for entry in entries]
+    if addresses := _load_balancer(live):
         lost.append(f"its load balancer at {' and '.join(addresses)}")
     if new_type not in ("NodePort", "LoadBalancer"):
         lost += [f"node port {port['nodePort']}" for port in get(live, ("spec", "ports")) if "nodePort" in port]

@@ -2,11 +2,16 @@
 
 from collections.abc import Collection
 
+from knative_stack.knative.ingress.contour import CONTOUR
+from knative_stack.knative.ingress.gateway_api import GATEWAY_API
+from knative_stack.knative.ingress.istio import ISTIO
 from knative_stack.knative.ingress.kourier import KOURIER
 from knative_stack.knative.model import Ingress
 
+# One that needs no file. The config gives its class, and its Services if it has any.
+BARE_CLASS = Ingress("class", "the ingress", "")
 # The first is the default.
-INGRESSES = [KOURIER]
+INGRESSES = [KOURIER, ISTIO, CONTOUR, GATEWAY_API, BARE_CLASS]
 
 
 def ingress_among(options: Collection[str | None]) -> Ingress:

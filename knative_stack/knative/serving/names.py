@@ -12,6 +12,10 @@ DOMAIN_CLAIM = ("networking.internal.knative.dev", "ClusterDomainClaim")
 DOMAIN_CLAIM_API_VERSION = "networking.internal.knative.dev/v1alpha1"
 REVISION = ("serving.knative.dev", "Revision")
 CONFIGURATION = ("serving.knative.dev", "Configuration")
+ROUTE = ("serving.knative.dev", "Route")
+# What Knative hands an ingress, for each route and each domain.
+INGRESS = ("networking.internal.knative.dev", "Ingress")
+INGRESS_API_VERSION = DOMAIN_CLAIM_API_VERSION
 SERVICE_LABEL = "serving.knative.dev/service"
 REVISION_LABEL = "serving.knative.dev/revision"
 VISIBILITY_LABEL = "networking.knative.dev/visibility"

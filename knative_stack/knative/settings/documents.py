@@ -20,7 +20,7 @@ _LONGEST_DNS_NAME = 253
 _LONGEST_DNS_LABEL = 63
 
 
-def _document(text: str, shape: Any) -> Any:
+def document(text: str, shape: Any) -> Any:
     try:
         first = next(yaml.compose_all(text, yaml.CSafeLoader), None)
     except yaml.YAMLError:
@@ -56,6 +56,10 @@ def is_host_name(text: str) -> bool:
     return _is_dns_name(name) and all(len(label) <= _LONGEST_DNS_LABEL for label in name.split("."))
 
 
+def is_namespaced_name(text: str | None) -> bool:
+    return re.fullmatch(f"{DNS_NAME}/{DNS_NAME}", text or "") is not None
+
+
 def _is_label(key: str, value: str | None) -> bool:
     prefix, slash, name = key.rpartition("/")
     if slash and not _is_dns_name(prefix):
@@ -73,19 +77,20 @@ def _names_and_labels_are_valid(classes: dict[str, Any] | None) -> bool:
 
 DOMAIN = Form(
     'nothing, as "", or a selector such as "selector: {app: shop}". The key is the domain, and no address goes here',
-    lambda text: _document(text, {"selector": _LABELS, "type": str}),
+    lambda text: document(text, {"selector": _LABELS, "type": str}),
 )
 ISSUER = Form(
     'an issuer such as "{kind: ClusterIssuer, name: letsencrypt}"',
-    lambda text: _document(text, {"name": str, "kind": str, "group": str}),
+    lambda text: document(text, {"name": str, "kind": str, "group": str}),
 )
 LABEL_SELECTOR = Form(
     'a label selector such as "matchLabels: {team: shop}"',
-    lambda text: _document(text, {"matchLabels": _LABELS, "matchExpressions": [_EXPRESSION]}),
+    lambda text: document(text, {"matchLabels": _LABELS, "matchExpressions": [_EXPRESSION]}),
 )
 RUNTIME_CLASSES = Form(
     'names of RuntimeClasses, each with its selector, such as "gvisor: {selector: {app: shop}}" or "gvisor: {}"',
-    lambda text: _document(text.strip(), {_ANY_KEY: {"selector": _LABELS}}),
+    lambda text: document(text.strip(), {_ANY_KEY: {"selector": _LABELS}}),
     _names_and_labels_are_valid,
 )
 JSON_OBJECT = Form("a JSON object", json.loads, lambda value: isinstance(value, dict)).or_empty()
+NAMESPACED_NAME = Form("namespace/name", str, is_namespaced_name)

@@ -37,8 +37,12 @@ _GATEWAYS = Form(
 def _configured(ingress: Ingress, data: Obj) -> Ingress:
     entries = [next(iter(_GATEWAYS.read(data.get(key, ""))), default) for key, default in _DEFAULTS.items()]
     gateways = {ObjectRef(_GROUP, "Gateway", *each["gateway"].split("/")): f"{_GROUP}/v1" for each in entries}
-    public, local = (ObjectRef(*SERVICE, *each["service"].split("/")) if each.get("service") else None for each in entries)
-    return replace(ingress, needs=ingress.needs | gateways, entrances=Entrances(public, local) if public and local else None)
+    public, local = (
+        ObjectRef(*SERVICE, *each["service"].split("/")) if each.get("service") else None for each in entries
+    )
+    return replace(
+        ingress, needs=ingress.needs | gateways, entrances=Entrances(public, local) if public and local else None
+    )
 
 
 _PART = Part(
