@@ -65,7 +65,7 @@ def _forms(field: Obj) -> list[Obj]:
 
 def _section(key: str, field: Obj) -> tuple[str, Obj]:
     """The model of the value itself, of its entries or of its items, and how to write the way to it."""
-    form = _forms(field)[0]
+    form = next((each for each in _forms(field) if "properties" in each), _forms(field)[0])
     if isinstance(entries := form.get("additionalProperties"), dict):
         return f"{key}.NAME", _forms(entries)[0]
     return (f"{key}[]", _forms(form["items"])[0]) if "items" in form else (key, form)

@@ -4,7 +4,7 @@
 config:
   knative-stack:cluster:
     context: vault
-  knative-stack:version: v1.22.0
+  knative-stack:version: v1.23.0
   knative-stack:gateway:
     serviceType: ClusterIP
     image: docker.io/envoyproxy/envoy:v1.37-latest@sha256:d9b4a70739d92b3e28cd407f106b0e90d55df453d7d87773efd22b4429777fe8

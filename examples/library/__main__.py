@@ -11,7 +11,7 @@ config = pulumi.Config()
 plan = gate(
     {
         "cluster": {"context": config.require("context"), "uid": config.get("uid")},
-        "version": "v1.22.0",
+        "version": "v1.23.0",
         "gateway": {"serviceType": "ClusterIP"},
         "services": {
             "default/checkout": {

@@ -2,7 +2,7 @@
 config:
   knative-stack:cluster:
     context: edge
-  knative-stack:version: v1.22.0
+  knative-stack:version: v1.23.0
   knative-stack:gateway:
     serviceType: NodePort
     nodePorts: {http: 30080, https: 30443}

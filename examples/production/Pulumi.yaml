@@ -12,7 +12,7 @@ options:
 # What both stacks share. Here Pulumi wants each setting under `value`.
 config:
   knative-stack:version:
-    value: v1.22.0
+    value: v1.23.0
   knative-stack:workloads:
     value:
       default:

@@ -10,4 +10,4 @@ options:
   refresh: always
 
 config:
-  knative-stack:version: v1.22.0
+  knative-stack:version: v1.23.0

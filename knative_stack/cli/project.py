@@ -24,21 +24,21 @@ _MAY_EXIST = (".gitignore", "requirements.txt")
 
 
 @click.command()
-@click.option("-s", "--stack", "name", metavar="STACK", help="Write Pulumi.STACK.yaml. This needs --version.")
-@click.option("--version", metavar="VERSION", help="The stack's exact release of Knative.")
+@click.option("-s", "--stack", "name", metavar="STACK", help="Write Pulumi.STACK.yaml.")
+@click.option("--version", metavar="VERSION", help="The stack's exact release of Knative. Default: the newest locked.")
 @click.option("--context", metavar="NAME", help="The stack's kubeconfig context. Default: the stack's name.")
 def init(name: str | None, version: str | None, context: str | None) -> None:
     """Write a Pulumi project in this folder or, with -s, add a stack to the one that is here. It overwrites nothing."""
-    if bool(name) != bool(version) or (context and not name):
-        raise click.UsageError("A stack needs both -s and --version. `knative-stack releases list` has the versions.")
+    if (version or context) and not name:
+        raise click.UsageError("--version and --context are for a stack. Name it with -s.")
     project = Project.read(Path.cwd())
     if project.file and not name:
         raise StackError(
             f"This folder has {project.file.name} already. Nothing was written.\n"
-            "  To add a stack to the project: knative-stack init -s STACK --version VERSION"
+            "  To add a stack to the project: knative-stack init -s STACK"
         )
     files = {} if project.file else _project_files()
-    if name and version:
+    if name:
         files |= _stack_file(project, project.stack_name(name), version, context)
     _write_new(files)
     if name:
@@ -104,12 +104,12 @@ def _provider_requirement() -> str:
     return f"pulumi-kubernetes=={version('pulumi-kubernetes')}\n"
 
 
-def _stack_file(project: Project, name: str, version: str, context: str | None) -> dict[str, str]:
+def _stack_file(project: Project, name: str, version: str | None, context: str | None) -> dict[str, str]:
     """Return the new stack's file, as its text by its path."""
     if not re.fullmatch(LABEL_VALUE, name, re.ASCII):
         raise StackError(f"A stack's name has at most 63 letters, digits, -, _ and ., and {json.dumps(name)} does not.")
-    path = project.stack_path(name)
-    values = {"cluster": {"context": context or name}, "version": open_store().lock.files(version)[0].version}
+    path, lock = project.stack_path(name), open_store().lock
+    values = {"cluster": {"context": context or name}, "version": lock.files(version or lock.versions[-1])[0].version}
     if path.suffix == ".json":
         text = json.dumps({"config": {f"{NAMESPACE}:{key}": value for key, value in values.items()}}, indent=2) + "\n"
     else:

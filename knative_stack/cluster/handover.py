@@ -1,8 +1,8 @@
 """Hand routes to another ingress.
 
-Knative changes only the class on each route's Ingress object. That still has the old ingress's verdict and addresses, so
-the route stays Ready whether or not the new one serves it, and Traefik never replaces them. It also has the old one's
-finalizer, which nothing would ever remove.
+Knative changes only the class on each route's Ingress object. That still has the old ingress's verdict and addresses,
+so the route stays Ready whether or not the new one serves it, and Traefik never replaces them. It also has the old
+one's finalizer, which nothing would ever remove.
 """
 
 from collections.abc import Collection, Mapping
@@ -30,7 +30,7 @@ def class_obstacle(client: Client, moving: Mapping[ObjectRef, str]) -> NotReady 
 
 
 def ask_again(client: Client, ref: ObjectRef) -> None:
-    """Withdraw the old ingress's finalizer and verdict. The route is served as before until the new one gives its own."""
+    """Withdraw the old ingress's finalizer and verdict. The route is served as before in the meantime."""
     if not (live := client.get(INGRESS_API_VERSION, ref)):
         return
     if _FINALIZER in (finalizers := live["metadata"].get("finalizers", [])):
@@ -39,7 +39,7 @@ def ask_again(client: Client, ref: ObjectRef) -> None:
 
 
 def handover_obstacle(client: Client, moving: Mapping[ObjectRef, str], going: Collection[ObjectRef]) -> NotReady | None:
-    """A route that its new ingress has not made ready, or whose name in the cluster leads to a Service that is `going`."""
+    """A route that its new ingress has not made ready, or whose local name leads to a Service that is `going`."""
     for ref, live in _read(client, moving).items():
         if knative_readiness(live):
             return NotReady(f"{moving[ref]} has not made the route {ref.key} ready. Does its controller run?")

@@ -179,7 +179,7 @@ class StackConfig(Model):
     kubernetes_min_version: Version | None = None
     """Run on a Kubernetes older than the release supports, down to this version."""
     ingress: IngressChoice | None = None
-    """The ingress, by name or as `{class: NAME}`. Unset, it is Kourier, but the gate then takes no routes from another."""
+    """By name, or as `{class: NAME}`. Unset, it is Kourier, but the gate then takes no routes from another."""
     gateway: GatewayConfig = Field(default_factory=GatewayConfig.model_construct)
     """Kourier's Envoy and its Service."""
     workloads: Workloads = {}

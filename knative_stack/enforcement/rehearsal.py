@@ -49,8 +49,8 @@ def _check_sticking(plan: Plan, ref: ObjectRef, after: Obj) -> Iterator[Finding]
         if (default := get(new, each.path)) != each.live:
             old, fresh = (as_shown(masked(ref, each.path, value)) for value in (each.live, default))
             yield refuse(
-                f"{ref}: the cluster keeps {short_path(each.path)} at {old} when it is left out. A new object has {fresh}.\n"
-                "  Declare the value that it should have."
+                f"{ref}: the cluster keeps {short_path(each.path)} at {old} when it is left out.\n"
+                f"  Declare the value that it should have. A new object would have {fresh}."
             )
 
 

@@ -25,7 +25,7 @@ def use_example(project, name):
 def test_from_a_git_url_init_writes_a_project_that_checks_and_previews(user, from_git):
     project = user(from_git)
     project.sandbox.up()
-    project.cli("init", "-s", "sandbox", "--version", "v1.22.0")
+    project.cli("init", "-s", "sandbox")
     assert (project.folder / "requirements.txt").read_text().startswith(f"knative-stack @ git+file://{ROOT}@")
     assert "1 difference from upstream" in project.cli("check")
     assert "72 created" in project.pulumi("preview")
