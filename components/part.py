@@ -3,6 +3,7 @@
 import pulumi
 
 from knative_stack.changes import Action
+from knative_stack.changes.handover import leaving_alone
 from knative_stack.checks import Facts
 from knative_stack.components.manifest import Resources, load, without_dry_run
 from knative_stack.components.order import Order
@@ -10,6 +11,7 @@ from knative_stack.components.secrets import with_values
 from knative_stack.components.state import IN_A_PART
 from knative_stack.forecast.restarts import restart_marks
 from knative_stack.gate import Plan
+from knative_stack.knative.catalog import handed_over
 from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.knative.serving.service_defaults import SERVICE_LINKS
 from knative_stack.knative.serving.traffic import template_mark
@@ -18,6 +20,7 @@ from knative_stack.kube.objects import CRD, SECRET, Obj, ObjectRef, annotations
 from knative_stack.kube.ownership import versions_written
 from knative_stack.kube.paths import get, put_all, show
 from knative_stack.kube.runtime import REPLICAS, runtime_fields
+from knative_stack.plain import without_nulls
 from knative_stack.planner import dry_run_would_mislead
 from knative_stack.transforms.transform import run
 
@@ -46,8 +49,9 @@ class PartComponent(pulumi.ComponentResource):
     def _shape(self, source: Obj, opts: pulumi.ResourceOptions) -> Obj | None:
         """The object as Pulumi is given it: transformed, stamped, and with its secret values."""
         ref, facts = ObjectRef.of(source), self._plan.facts
-        obj = run(source, facts.desired.transforms.get(ref, []))
-        if obj != facts.desired.objects.get(ref):
+        loaded, obj = run(source, facts.desired.transforms.get(ref, [])), facts.desired.objects.get(ref)
+        # ConfigFile drops a null, which some of upstream's objects have.
+        if loaded != obj and loaded != without_nulls(obj):
             raise pulumi.RunError(f"{ref} came out of ConfigFile changed, so it is not what the gate compared.")
         if obj is None:
             return None
@@ -66,6 +70,7 @@ class PartComponent(pulumi.ComponentResource):
         stamped["metadata"]["annotations"] |= restart_marks(facts, ref) | marks_of_a_write(facts, ref)
         # Even an empty list of rules would take the place of those that the cluster has gathered.
         stamped = put_all(stamped, {path: None for path in runtime_fields(obj) if get(obj, path) == []})
+        stamped = leaving_alone(handed_over(ref), stamped, live)
         # `ignore_changes` holds for an update only. Creating over the object must keep these values too.
         pinned = [path for path in facts.changes.pinned.get(ref, []) if ref.type == KNATIVE_SERVICE or path == REPLICAS]
         # Knative fills this default in only when it creates a Service.

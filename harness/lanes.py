@@ -14,6 +14,7 @@ import tempfile
 from pathlib import Path
 
 from harness.source import find_source
+from knative_stack.knative.catalog import PRODUCTS
 from knative_stack.releases import Store
 from knative_stack.sandbox.tools import Tools
 
@@ -33,9 +34,9 @@ def fetch_everything() -> None:
     tools.module_of("controller")
     with tempfile.TemporaryDirectory() as scratch:
         if find_source(Path(scratch)).is_real:
-            store = Store(Path(scratch))
-            for version in store.lock.versions:
-                store.pull(version, options=store.lock.options(version))
+            for store in map(Store(Path(scratch)).of, PRODUCTS):
+                for version in store.lock.versions:
+                    store.pull(version, options=store.lock.options(version))
 
 
 def can_have_own_network() -> bool:

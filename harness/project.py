@@ -107,11 +107,11 @@ class Project:
 
 
 @contextlib.contextmanager
-def fresh_project(folder: Path, source: Source) -> Iterator[Project]:
+def fresh_project(folder: Path, source: Source, *, eventing: bool = False) -> Iterator[Project]:
     """On a sandbox of its own, with Knative's webhook and controller if the release is real."""
     sandbox = Sandbox(folder / "sandbox", lambda text: print(text, file=sys.stderr))
     sandbox.tools.install_provider()
-    sandbox.up(knative=source.is_real)
+    sandbox.up(knative=source.is_real, eventing=eventing)
     try:
         yield Project(folder / "project", sandbox, source)
     finally:

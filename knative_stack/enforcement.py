@@ -8,6 +8,7 @@ from typing import Any
 
 from knative_stack.changes import Action
 from knative_stack.changes.confirmation import altered_fields, stored_forms, surprises
+from knative_stack.changes.handover import leaving_alone
 from knative_stack.checks.findings import Finding, refuse
 from knative_stack.checks.objects.removals import kind_defined_by
 from knative_stack.cluster import removal
@@ -18,6 +19,7 @@ from knative_stack.cluster.waits import Obstacle
 from knative_stack.desired.secrets import as_comparable
 from knative_stack.errors import StackError
 from knative_stack.gate import Plan
+from knative_stack.knative.catalog import handed_over
 from knative_stack.knative.serving.names import INVENTORY, RECEIPT
 from knative_stack.kube.bookkeeping import stamp
 from knative_stack.kube.objects import CRD, Listing, Obj, ObjectRef
@@ -188,6 +190,7 @@ def rehearse(plan: Plan) -> Iterator[Finding]:
             continue
         live, stamped = facts.live.objects[ref], stamp(facts.desired.objects[ref], facts.stack.label)
         sent = put_all(stamped, {path: get(live, path) for path in facts.changes.pinned[ref]})
+        sent = leaving_alone(handed_over(ref), sent, live)
         sent = _without_empty_keys(sent) if ref.is_built_in else sent
         live = put(live, ("metadata", "managedFields"), claimed(live, facts.changes.objects[ref].claimed))
         try:

@@ -1,6 +1,6 @@
 """Compare a stack with its cluster, run every check, and look for the approval. It writes nothing."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Self
@@ -14,6 +14,7 @@ from knative_stack.cluster.ledger import Receipt
 from knative_stack.cluster.snapshot import Snapshot, api_versions, look_up, read_objects, read_snapshot
 from knative_stack.config import Stack
 from knative_stack.desired import Desired, load_desired
+from knative_stack.knative.catalog import PRODUCTS
 from knative_stack.knative.model import version_of
 from knative_stack.knative.serving.names import RECEIPT
 from knative_stack.knative.serving.product import SERVING
@@ -75,7 +76,7 @@ def review(stack: Stack, store: Store) -> Plan:
     if stack.config.uninstall:
         desired = _without_declarations(desired, live, stack.label)
     live.others, live.forbidden = look_up(client, lookups(stack, desired, live) | changeset.lookups(desired, live))
-    earlier = _earlier_releases(desired, live, store)
+    earlier = [*_earlier_releases(desired, live, store), *_departing_releases(desired, live, store)]
     changes = compare(desired, live, stack, earlier)
     facts = Facts(stack, desired, live, changes, _leftovers(client, desired, live, earlier))
     decision = decide(stack, desired, live, changes, earlier)
@@ -110,6 +111,17 @@ def _earlier_releases(desired: Desired, live: Snapshot, store: Store) -> list[Re
         locked = [version for version in own.lock.versions if version in versions - {release.version}]
         earlier += [load_release(version, own, installed_options(version, own, live.objects)) for version in locked]
     return earlier
+
+
+def _departing_releases(desired: Desired, live: Snapshot, store: Store) -> Iterator[Release]:
+    """The installed release of each product of which the stack has a part that the config no longer selects."""
+    for product in PRODUCTS:
+        dropped = [part.landmark for part in product.parts if part not in desired.release.parts]
+        if any(ref in live.objects and ref not in desired.objects for ref in dropped):
+            # The CRDs go last, so they still tell the version after a removal that was interrupted.
+            own, version = store.of(product), version_of(live.objects.get(product.crds.landmark))
+            if version in own.lock.versions:
+                yield load_release(version, own, installed_options(version, own, live.objects))
 
 
 def _leftovers(client: Client, desired: Desired, live: Snapshot, earlier: list[Release]) -> list[ObjectRef]:

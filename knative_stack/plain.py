@@ -39,3 +39,10 @@ def mapped(value: Any, function: Callable[[Any], Any]) -> Any:
     if isinstance(value, dict):
         return {key: mapped(item, function) for key, item in value.items()}
     return [mapped(item, function) for item in value] if isinstance(value, list) else function(value)
+
+
+def without_nulls(value: Any) -> Any:
+    """Return a copy without the keys whose value is None."""
+    if isinstance(value, dict):
+        return {key: without_nulls(item) for key, item in value.items() if item is not None}
+    return [without_nulls(item) for item in value] if isinstance(value, list) else value

@@ -4,6 +4,7 @@ from knative_stack.changes import Action
 from knative_stack.checks import Facts
 from knative_stack.checks.services.flags import users_losing_flags
 from knative_stack.desired.stages import Stage
+from knative_stack.kinds import kind_of
 from knative_stack.knative.model import Webhook
 from knative_stack.knative.serving.names import INVENTORY, KNATIVE_SERVICE, config_map
 from knative_stack.kube.objects import (
@@ -41,6 +42,8 @@ def dry_run_would_mislead(facts: Facts, ref: ObjectRef) -> bool:
         return True
     if facts.desired.stage(ref) == Stage.SERVICES and any(map(changes.alters, _SERVICE_SETTINGS)):
         return True
+    if any(changes.alters(settings) for webhook in _webhooks_for(facts, ref) for settings in webhook.settings):
+        return True
     if ref.type == KNATIVE_SERVICE and _pod_needs_new_object(facts, ref):
         return True
     return ref.is_custom and any(
@@ -65,9 +68,17 @@ def _step_of(facts: Facts, ref: ObjectRef) -> Stage:
         return Stage.FLAGS_AFTER_SERVICES
     if stage in (Stage.FOUNDATION, Stage.SETTINGS) and _webhooks_for(facts, ref):
         return Stage.SETTINGS_AFTER_REPAIR if _awaits_repair(facts, ref) else Stage.SETTINGS
+    if kind_of(ref).rewrites_apps and ref in facts.changes.objects and _changes_a_service_beside(facts, ref):
+        return Stage.BINDINGS_AFTER_SERVICES
     if stage == Stage.EXTRAS and _webhooks_for(facts, ref):
         return Stage.JUDGED_EXTRAS
     return stage
+
+
+def _changes_a_service_beside(facts: Facts, ref: ObjectRef) -> bool:
+    """Whether `up` writes to a live Knative Service in the object's namespace."""
+    written = (other for other in facts.changes.objects if other.type == KNATIVE_SERVICE)
+    return any(other.namespace == ref.namespace and other in facts.live.objects for other in written)
 
 
 def _webhooks_for(facts: Facts, ref: ObjectRef) -> list[Webhook]:

@@ -6,7 +6,7 @@ from typing import Any
 from knative_stack.config.stack import Patch
 from knative_stack.errors import Key, Problem, choose_from, dotted, found
 from knative_stack.kinds import top_level_fields
-from knative_stack.knative.catalog import addon_remedy, runtime_fields
+from knative_stack.knative.catalog import addon_remedy, handed_over, runtime_fields
 from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.kube.bookkeeping import PREFIXES
 from knative_stack.kube.objects import Obj, ObjectRef, Objects, targets_of, whole_numbers
@@ -74,7 +74,7 @@ def _check_claim(obj: Obj, path: Path, old: Any, value: Any, origin: Key) -> Non
     is_bookkeeping = str(path[-1]).startswith(PREFIXES)
     if is_bookkeeping or any(overlap(path, fixed) for fixed in _IDENTITY):
         raise _PatchError(f"{show(path)} cannot be patched. Remove it from the patch.")
-    if any(overlap(path, written) for written in runtime_fields(obj)):
+    if any(overlap(path, written) for written in [*runtime_fields(obj), *handed_over(ObjectRef.of(obj))]):
         raise _PatchError(f"{show(path)} is written at run time. Remove it from the patch.")
     if value is None and old is None:
         raise _PatchError(f"there is no {show(path)} to remove. Remove it from the patch.")

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from knative_stack.config.stack import RegistryConfig
 from knative_stack.errors import Problem, choose_from
-from knative_stack.knative.catalog import addon_remedy
+from knative_stack.knative.catalog import addon_remedy, all_parts
 from knative_stack.knative.serving.names import CONTROLLER, QUEUE_IMAGE, QUEUE_IMAGE_KEY, config_map
-from knative_stack.kube.objects import JOB, Objects
-from knative_stack.kube.paths import POD_SPEC, Item, Location, containers, get
+from knative_stack.kube.objects import JOB, Obj, Objects
+from knative_stack.kube.paths import POD_SPEC, Item, Location, Path, containers, get
 from knative_stack.transforms.transform import Declared, Transform
 from knative_stack.transforms.workloads import deployments, first_container, pod_owners
 
@@ -27,9 +27,19 @@ def image_mentions(objects: Objects) -> Iterator[Location]:
     mentions = []
     for ref, obj in objects.items():
         mentions += [Location(ref, (*path, "image")) for path in containers(obj)]
+    for ref in (holder for part in all_parts() for holder in part.image_holders if holder in objects):
+        mentions += [Location(ref, path) for path in _held_images(objects[ref])]
     for mention in [*mentions, *QUEUE_MENTIONS]:
         if isinstance(get(objects.get(mention.ref), mention.path), str):
             yield mention
+
+
+def _held_images(holder: Obj) -> Iterator[Path]:
+    """A ConfigMap's keys, or a workload's `*_IMAGE` variables."""
+    yield from (("data", key) for key in holder.get("data") or () if not key.startswith("_"))
+    for path, container in containers(holder).items():
+        names = [variable["name"] for variable in container.get("env") or ()]
+        yield from ((*path, "env", Item("name", name), "value") for name in names if name.endswith("_IMAGE"))
 
 
 def override_targets(objects: Objects) -> dict[str, list[Location]]:
@@ -41,7 +51,8 @@ def override_targets(objects: Objects) -> dict[str, list[Location]]:
         if ref.type == JOB:
             # A Job's name changes with the version, so it goes by its container's.
             main = first_container(obj)
-            targets.setdefault(get(obj, (*main, "name")), [Location(ref, (*main, "image"))])
+            name = get(obj, (*main, "name"))
+            targets[f"{ref.namespace}/{name}" if name in targets else name] = [Location(ref, (*main, "image"))]
     return targets | {QUEUE_IMAGE.name: QUEUE_MENTIONS}
 
 

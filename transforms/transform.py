@@ -89,13 +89,13 @@ def run(obj: Obj, transforms: Iterable[Transform]) -> Obj | None:
     return result
 
 
-def config_names(refs: Iterable[ObjectRef], kind: tuple[str, str]) -> dict[str, ObjectRef]:
-    """The objects of one kind, each under its name, or under `namespace/name` if an earlier one has that name.
+def config_names(refs: Iterable[ObjectRef], *kinds: tuple[str, str]) -> dict[str, ObjectRef]:
+    """The objects of these kinds, each under its name, or under `namespace/name` if an earlier one has that name.
 
     So a part that is added later never changes what a key of the config means.
     """
     names: dict[str, ObjectRef] = {}
     for ref in refs:
-        if ref.type == kind:
+        if ref.type in kinds:
             names[ref.key if ref.name in names else ref.name] = ref
     return names

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from knative_stack.config.containers import ContainerConfig
 from knative_stack.config.workloads import Spread, WorkloadConfig
 from knative_stack.errors import Key, Problem, choose_from
-from knative_stack.knative.catalog import addon_remedy
+from knative_stack.knative.catalog import addon_remedy, handed_over
 from knative_stack.knative.serving.names import MIN_VERSION_VARIABLE
-from knative_stack.kube.objects import DEPLOYMENT, JOB, Obj, ObjectRef, Objects
+from knative_stack.kube.objects import JOB, REPLICATED, Obj, ObjectRef, Objects
 from knative_stack.kube.paths import POD_METADATA, POD_SPEC, Item, Path, container, containers, get
 from knative_stack.transforms.placement import place_workload
 from knative_stack.transforms.scale import set_budget, set_scale
@@ -18,13 +18,13 @@ DEFAULT = "default"
 
 
 def deployments(objects: Objects) -> dict[str, ObjectRef]:
-    """The Deployments among the objects, each under its key in `workloads`."""
-    return config_names(objects, DEPLOYMENT)
+    """The Deployments and StatefulSets among the objects, each under its key in `workloads`."""
+    return config_names(objects, *REPLICATED)
 
 
 def pod_owners(objects: Objects) -> list[ObjectRef]:
-    """The Deployments and the Jobs among the objects."""
-    return [ref for ref in objects if ref.type in (DEPLOYMENT, JOB)]
+    """The Deployments, StatefulSets and Jobs among the objects."""
+    return [ref for ref in objects if ref.type in (*REPLICATED, JOB)]
 
 
 def first_container(workload: Obj) -> Path:
@@ -38,8 +38,12 @@ def configure_workloads(workloads: dict[str, WorkloadConfig], objects: Objects, 
     default = workloads.get(DEFAULT)
     for name, ref in deployments(objects).items():
         own = list(_configure(name, workloads[name], ref, objects)) if name in workloads else []
+        not_ours = Transform((), ref, dict.fromkeys(handed_over(ref)))
+        for item in own:
+            if _is_overridden(item, Claims([not_ours])) and isinstance(item, Transform):
+                yield Problem(item.cause, f"is set by Knative's controller at run time, for {name}. Remove it.")
         if default:
-            taken = Claims(item for item in own if isinstance(item, Transform))
+            taken = Claims(item for item in [*own, not_ours] if isinstance(item, Transform))
             yield from (item for item in _configure(DEFAULT, default, ref, objects) if not _is_overridden(item, taken))
         yield from own
     for ref, obj in objects.items():
@@ -100,7 +104,7 @@ def _set_scheduling(cause: Key, ref: ObjectRef, obj: Obj, workload: WorkloadConf
     if workload.priority_class_name:
         field = "priorityClassName"
         yield Transform((*cause, field), ref, {(*POD_SPEC, field): workload.priority_class_name})
-    if workload.topology_spread_constraints and ref.type == DEPLOYMENT:
+    if workload.topology_spread_constraints and ref.type in REPLICATED:
         field = "topologySpreadConstraints"
         constraints = [_spread_constraint(spread, obj) for spread in workload.topology_spread_constraints]
         yield Transform((*cause, field), ref, {(*POD_SPEC, field): constraints})

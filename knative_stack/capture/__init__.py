@@ -22,7 +22,6 @@ from knative_stack.knative.catalog import PRODUCTS, addon_names, option_of, part
 from knative_stack.knative.ingress import INGRESSES
 from knative_stack.knative.model import version_of
 from knative_stack.knative.serving.names import CONTROLLER
-from knative_stack.knative.serving.product import SERVING
 from knative_stack.kube.bookkeeping import PREFIXES, STACK_LABEL
 from knative_stack.kube.display import masked, short_path
 from knative_stack.kube.objects import SECRET, Listing, Obj, Objects, labels, without_empty
@@ -131,8 +130,15 @@ def _unexpressed(draft: Draft) -> Iterator[str]:
 
 
 def _remarks(draft: Draft) -> Iterator[str]:
-    live, release = draft.live, draft.desired.release
-    for part in parts_of(SERVING):
+    for release in draft.desired.release.by_product:
+        yield from _remarks_on_parts(draft, release)
+    if others := draft.live.services.keys() - draft.live.objects.keys():
+        yield f"Not captured, and left alone by the stack: {count(len(others), 'Knative Service')} of others."
+
+
+def _remarks_on_parts(draft: Draft, release: Release) -> Iterator[str]:
+    live, lock = draft.live, draft.store.of(release.product).lock
+    for part in parts_of(release.product):
         landmark = part.landmark_in(release.version)
         running, locked = version_of(live.objects.get(landmark)), version_of(release.objects.get(landmark))
         if part in release.parts and running and running != locked:
@@ -142,7 +148,5 @@ def _remarks(draft: Draft) -> Iterator[str]:
         elif part.addon and part not in release.parts and landmark in live.others:
             yield (
                 f"Not captured: {landmark} is the add-on {part.addon}, which the lock lacks. "
-                f"Run `knative-stack releases lock {release.version}`, and capture again."
+                f"Run `{lock.command('lock', release.version)}`, and capture again."
             )
-    if others := live.services.keys() - live.objects.keys():
-        yield f"Not captured, and left alone by the stack: {count(len(others), 'Knative Service')} of others."

@@ -1,18 +1,27 @@
 """Guess the typed settings that would close the gaps."""
 
 from collections import Counter
+from itertools import filterfalse
 from typing import NamedTuple
 
 from knative_stack.capture.gaps import Gaps, values_below, without_defaults
 from knative_stack.capture.gateway import guess_gateway
 from knative_stack.config.containers import env_as_written
+from knative_stack.knative.catalog import handed_over
 from knative_stack.knative.model import Gateway
 from knative_stack.knative.serving.names import CONTROLLER, MIN_VERSION_VARIABLE
 from knative_stack.kube.objects import CONFIG_MAP, Obj, ObjectRef, Objects, without_empty
 from knative_stack.kube.paths import POD_METADATA, POD_SPEC, Item, Location, containers, get, overlap, within
 from knative_stack.kube.runtime import REPLICAS, autoscalers
 from knative_stack.releases import Release
-from knative_stack.transforms.registry import CA_VARIABLE, CA_VOLUME, QUEUE_MENTIONS, mirrored, override_targets
+from knative_stack.transforms.registry import (
+    CA_VARIABLE,
+    CA_VOLUME,
+    QUEUE_MENTIONS,
+    image_mentions,
+    mirrored,
+    override_targets,
+)
 from knative_stack.transforms.scale import BOUNDS, MAX_REPLICAS, METRICS, MIN_REPLICAS, budget_of, cpu_target
 from knative_stack.transforms.transform import config_names
 from knative_stack.transforms.workloads import deployments, first_container
@@ -31,6 +40,7 @@ def capture_settings(gaps: Gaps, release: Release, live: Objects, config: Obj) -
     upstream, gateway = release.objects, release.ingress.gateway
     refs = [ref for ref in deployments(upstream).values() if ref in live]
     registry = _images(upstream, live, gateway) | _credentials(gaps, refs, live)
+    gaps = _without_mirrored(gaps, upstream, registry.get("mirror"))
     minimum = _minimum_kubernetes(gaps, refs, upstream)
     # Other sections set these variables, after the workload's own.
     set_later = []
@@ -50,10 +60,18 @@ def capture_settings(gaps: Gaps, release: Release, live: Objects, config: Obj) -
     return without_empty(sections)
 
 
+def _without_mirrored(gaps: Gaps, upstream: Objects, mirror: str | None) -> Gaps:
+    """The gaps that remain once the mirror has reached each image, in a variable or a ConfigMap too."""
+    if not mirror:
+        return gaps
+    closed = {at: mirrored(get(upstream[at.ref], at.path), mirror) for at in image_mentions(upstream)}
+    return {gap: value for gap, value in gaps.items() if gap not in closed or closed[gap] != value}
+
+
 def _minimum_kubernetes(gaps: Gaps, refs: list[ObjectRef], upstream: Objects) -> str | None:
     """The minimum version that every container is given, or None if they do not all have the same."""
     values = set()
-    for ref in refs:
+    for ref in filterfalse(handed_over, refs):
         for path in containers(upstream[ref]):
             variable = gaps.get(Location(ref, (*path, "env", Item("name", MIN_VERSION_VARIABLE))))
             values.add(get(variable, ("value",)))

@@ -19,7 +19,7 @@ from knative_stack.kinds import normalized
 from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.kube.bookkeeping import RETAINED, STACK_LABEL
 from knative_stack.kube.display import short_path
-from knative_stack.kube.objects import CRD, DEPLOYMENT, HPA, Listing, Obj, ObjectRef, Objects, labels, targets_of
+from knative_stack.kube.objects import CRD, HPA, Listing, Obj, ObjectRef, Objects, labels, targets_of
 from knative_stack.kube.ownership import ownership
 from knative_stack.kube.paths import Path, changes_template, get, show, within
 from knative_stack.kube.runtime import REPLICAS
@@ -77,6 +77,8 @@ class ChangeSet:
     pinned: dict[ObjectRef, list[Path]] = field(default_factory=dict)
     # The objects that are as declared, and in which Pulumi would see a difference all the same.
     settled: set[ObjectRef] = field(default_factory=set)
+    # Upstream's objects of each part that this change takes off the cluster.
+    withdrawn: Objects = field(default_factory=dict)
     # What the report and the config call each declared or live object.
     targets: dict[ObjectRef, str] = field(default_factory=dict)
 
@@ -107,14 +109,16 @@ class ChangeSet:
 
 def compare(desired: Desired, live: Snapshot, stack: Stack, earlier: Sequence[Release] = ()) -> ChangeSet:
     """What `up` will do. `earlier` are the other releases that live objects come from."""
-    changes = ChangeSet(targets=targets_of(desired.objects | live.objects))
+    changes = ChangeSet(
+        targets=targets_of(desired.objects | live.objects), withdrawn=_withdrawn(desired, stack, earlier)
+    )
     surroundings = _surroundings(changes, desired, live, stack, earlier)
     for ref in sorted(live.objects.keys() - desired.objects.keys()):
-        _add_dropped_object(changes, live.objects[ref], stack, desired.release, live.others)
+        _add_dropped_object(changes, live.objects[ref], stack, live.others)
     for ref, wanted in desired.objects.items():
         if ref in live.objects:
             comparison = compare_object(live.objects[ref], wanted, surroundings)
-            _add_existing_object(changes, comparison, wanted, live, stack.label)
+            _add_existing_object(changes, comparison, desired, live, stack.label)
         else:
             changes.objects[ref] = _creation(ref, wanted, desired.release.objects.get(ref))
     return changes
@@ -129,6 +133,16 @@ def lookups(desired: Desired, live: Snapshot) -> Listing:
         if current and is_left_out and ownership(current, REPLICAS).removable:
             wanted[ObjectRef(*HPA, ref.namespace, "")] = "autoscaling/v2"
     return wanted
+
+
+def _withdrawn(desired: Desired, stack: Stack, earlier: Sequence[Release]) -> Objects:
+    staying = [] if stack.config.uninstall else desired.release.parts
+    return {
+        ref: obj
+        for release in (*earlier, desired.release)
+        for ref, obj in release.objects.items()
+        if ref not in desired.sources and release.origins[ref] not in staying
+    }
 
 
 def _surroundings(
@@ -146,13 +160,13 @@ def _surroundings(
     )
 
 
-def _add_dropped_object(changes: ChangeSet, live: Obj, stack: Stack, release: Release, others: Objects) -> None:
+def _add_dropped_object(changes: ChangeSet, live: Obj, stack: Stack, others: Objects) -> None:
     """An object that was the stack's is deleted, unless it is kept, is of a retained kind or has another owner now."""
     ref, is_labelled = ObjectRef.of(live), STACK_LABEL in labels(live)
     wish = changes.wish(stack, ref)
-    if wish is None and stack.config.uninstall and ref.type in RETAINED:
+    if wish is None and (stack.config.uninstall or ref in changes.withdrawn) and ref.type in RETAINED:
         # A namespace, or a CRD of the user's, may hold what the stack knows nothing of.
-        wish = "delete" if ref.type == CRD and ref in release.objects else "keep"
+        wish = "delete" if ref.type == CRD and ref in changes.withdrawn else "keep"
     if wish == "keep":
         changes.objects[ref] = ObjectChange(ref, Action.KEEP)
     elif ref.type in RETAINED and wish is None:
@@ -163,8 +177,10 @@ def _add_dropped_object(changes: ChangeSet, live: Obj, stack: Stack, release: Re
         changes.objects[ref] = ObjectChange(ref, Action.DELETE, loses_data=loses_data)
 
 
-def _add_existing_object(changes: ChangeSet, comparison: Comparison, wanted: Obj, live: Snapshot, stack: str) -> None:
-    ref, current = comparison.ref, live.objects[comparison.ref]
+def _add_existing_object(
+    changes: ChangeSet, comparison: Comparison, desired: Desired, live: Snapshot, stack: str
+) -> None:
+    ref, current, wanted = comparison.ref, live.objects[comparison.ref], desired.objects[comparison.ref]
     fixed = replacing_fields(current, wanted, comparison.changes)
     is_replaced = bool(fixed) and comparison.is_presumed_in_state
     pinned: list[Path] = []
@@ -184,7 +200,7 @@ def _add_existing_object(changes: ChangeSet, comparison: Comparison, wanted: Obj
         if comparison.misleads_provider:
             changes.settled.add(ref)
         return
-    rolls = ref.type == DEPLOYMENT and (is_replaced or changes_template(f.path for f in fields))
+    rolls = desired.counts_pods_of(ref) and (is_replaced or changes_template(f.path for f in fields))
     left = [each for each in comparison.left_to_cluster if not _is_within(each.path, pinned)]
     changes.objects[ref] = ObjectChange(
         ref,

@@ -14,6 +14,7 @@ from knative_stack.changes.outcomes import OUTCOMES, Origin, Outcome, Removal
 from knative_stack.changes.replacement import is_fixed, stays_when_undeclared
 from knative_stack.desired.secrets import as_comparable
 from knative_stack.kinds import derived_defaults
+from knative_stack.knative.catalog import handed_over
 from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.knative.serving.service_defaults import (
     SERVICE_LINKS,
@@ -99,7 +100,7 @@ class Comparison:
         if self.is_written:
             self._find_defaults_that_go()
         # Whether Pulumi would see a difference where there is none, as in a zero value that the cluster drops.
-        self.misleads_provider = not self.is_written and not covers(live, wanted)
+        self.misleads_provider = not self.is_written and (bool(handed_over(self.ref)) or not covers(live, wanted))
 
     @property
     def changes(self) -> list[Deviation]:

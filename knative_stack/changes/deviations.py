@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from knative_stack.kinds import normalized
-from knative_stack.knative.catalog import runtime_fields
+from knative_stack.knative.catalog import handed_over, runtime_fields
+from knative_stack.knative.eventing.bindings import bound_fields
 from knative_stack.kube.bookkeeping import PREFIXES
 from knative_stack.kube.objects import Obj, ObjectRef, digest
 from knative_stack.kube.ownership import Ownership, ownership
@@ -40,10 +41,13 @@ class Deviation:
 
 def deviations(live: Obj, wanted: Obj, skipped: Collection[Path] = ()) -> Iterator[Deviation]:
     """Every field in which the two differ, outside the `skipped` paths."""
-    written_at_run_time = [*runtime_fields(wanted), *injected_fields(live)]
+    written_at_run_time = [*runtime_fields(wanted), *injected_fields(live), *bound_fields(live)]
     undeclared = [path for path in written_at_run_time if not _is_declared(path, live, wanted)]
     # An object reads the same in each of its API versions.
-    hidden = {("apiVersion",): wanted["apiVersion"], **dict.fromkeys([*undeclared, *_marks(live)])}
+    hidden = {
+        ("apiVersion",): wanted["apiVersion"],
+        **dict.fromkeys([*undeclared, *handed_over(ObjectRef.of(wanted)), *_marks(live)]),
+    }
     have, want = (put_all(obj, hidden) for obj in (live, wanted))
     found = [each for each in differences(have, want) if not any(within(each[0], path) for path in skipped)]
     if not found:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from knative_stack.checks.events import brokers, links
 from knative_stack.checks.findings import Check, Finding, Level, note, warn
 from knative_stack.checks.install import addons, health, upgrade
 from knative_stack.checks.network import domains, ingress, tls
@@ -38,6 +39,7 @@ _ROUNDS: tuple[_Round, ...] = (
         "objects": (kinds.check_kinds, kinds.check_replacements),
         "removals": (removals.check_removals,),
         "references": (references.check_references,),
+        "events": (links.check_links, brokers.check_brokers),
         "hand-edits": (hand_edits.check_hand_edits, hand_edits.check_adoption_removes_nothing, health.check_stopped),
         "health": (health.check_health,),
         "ingress": (ingress.check_ingress, ingress.check_needs),
@@ -55,7 +57,15 @@ _ROUNDS: tuple[_Round, ...] = (
 )
 # With nothing declared, there is no more to check than what goes.
 _ROUNDS_OF_UNINSTALL: tuple[_Round, ...] = (*_ROUNDS[:2], {"removals": (removals.check_removals,)})
-_LOOKUPS = (addons.lookups, references.lookups, traffic.lookups, tls.lookups, domains.lookups)
+_LOOKUPS = (
+    addons.lookups,
+    references.lookups,
+    traffic.lookups,
+    tls.lookups,
+    domains.lookups,
+    links.lookups,
+    brokers.lookups,
+)
 
 
 def lookups(stack: Stack, desired: Desired, live: Snapshot) -> Listing:

@@ -1,12 +1,14 @@
 """`knative-stack releases outdated`."""
 
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 import click
 
 from knative_stack.cli.shared import Failure, for_every_stack, open_stack, open_store, say
 from knative_stack.errors import StackError
+from knative_stack.knative.catalog import PRODUCTS, named_release
+from knative_stack.releases.lock import Lock
 from knative_stack.releases.outdated import Newer, newer_than, published_versions
 
 
@@ -17,29 +19,33 @@ def outdated(offline: bool) -> None:
 
     It looks in the lock, and on GitHub or KNATIVE_STACK_MIRROR. GITHUB_TOKEN raises GitHub's rate limit.
     """
-    locked = open_store().lock.versions
     stacks = for_every_stack(None, open_stack)
-    versions = {stack.name: stack.config.version for stack in stacks if not isinstance(stack, Failure)}
     errors = [stack.shown("not read") for stack in stacks if isinstance(stack, Failure)]
-    known = set(locked)
-    if versions and not offline:
-        try:
-            known |= published_versions(versions.values())
-        except StackError as error:
-            errors.append(f"{error}\n  The list above is from the lock alone.")
-    newer = {name: newer_than(version, known) for name, version in versions.items()}
-    for name, version in versions.items():
-        say("\n".join(_lines(name, version, newer[name], locked)))
+    configs = {stack.name: stack.config for stack in stacks if not isinstance(stack, Failure)}
+    is_outdated = False
+    for product in PRODUCTS:
+        lock = open_store().of(product).lock
+        versions = {name: config.versions[product] for name, config in configs.items() if product in config.versions}
+        known = set(lock.versions)
+        if versions and not offline:
+            try:
+                known |= published_versions(versions.values(), product)
+            except StackError as error:
+                errors.append(f"{error}\n  The list above is from the lock alone.")
+        for name, version in versions.items():
+            newer = newer_than(version, known)
+            is_outdated |= bool(newer.patch or newer.steps)
+            say("\n".join(_lines(name, version, newer, lock)))
     if errors:
         raise StackError("\n".join(errors))
-    sys.exit(1 if any(each.patch or each.steps for each in newer.values()) else 0)
+    sys.exit(1 if is_outdated else 0)
 
 
-def _lines(name: str, version: str, newer: Newer, locked: Collection[str]) -> Iterator[str]:
+def _lines(name: str, version: str, newer: Newer, lock: Lock) -> Iterator[str]:
     if not newer.patch and not newer.steps:
-        yield f"{name} · {version} · no newer release was found"
+        yield f"{name} · {named_release(lock.product, version)} · no newer release was found"
         return
-    yield f"{name} · {version}"
+    yield f"{name} · {named_release(lock.product, version)}"
     if newer.patch:
         yield f"  Newer patch: {newer.patch}"
     if newer.steps:
@@ -49,5 +55,5 @@ def _lines(name: str, version: str, newer: Newer, locked: Collection[str]) -> It
     for each in filter(None, [newer.patch, *newer.steps]):
         if each.endswith(".x"):
             yield f"  No release of {each} was found, and it cannot be skipped."
-        elif each not in locked:
-            yield f"  Not locked yet: knative-stack releases lock {each}"
+        elif each not in lock.versions:
+            yield f"  Not locked yet: {lock.command('lock', each)}"

@@ -10,17 +10,21 @@ from knative_stack.cli.shared import open_stack, open_store, progress, say, stac
 from knative_stack.config.pulumi_files import Project
 from knative_stack.config.stack import with_v
 from knative_stack.errors import StackError, choose_from
-from knative_stack.knative.catalog import addon_names, parts_of
+from knative_stack.knative.catalog import PRODUCTS, addon_names, named_release, parts_of
+from knative_stack.knative.model import Product
 from knative_stack.knative.serving.product import SERVING
 from knative_stack.releases import release_paths
 from knative_stack.releases.add import lock_release
 
 
-def _known_addons(context: click.Context, option: click.Parameter, names: tuple[str, ...]) -> tuple[str, ...]:
+def _product_named(context: click.Context, option: click.Parameter, name: str) -> Product:
+    return next(product for product in PRODUCTS if product.name == name)
+
+
+def _check_addons(product: Product, names: tuple[str, ...]) -> None:
     for name in names:
-        if name not in addon_names():
-            raise click.BadParameter(f"there is no add-on {name}.{choose_from(name, addon_names())}")
-    return names
+        if name not in (known := addon_names(product)):
+            raise click.BadParameter(f"there is no add-on {name}.{choose_from(name, known)}", param_hint="'--addon'")
 
 
 addon_option = click.option(
@@ -28,8 +32,14 @@ addon_option = click.option(
     "addons",
     metavar="NAME",
     multiple=True,
-    callback=_known_addons,
     help="Also the file of this add-on. It can be given several times.",
+)
+product_option = click.option(
+    "--product",
+    type=click.Choice([product.name for product in PRODUCTS], case_sensitive=False),
+    default=SERVING.name,
+    callback=_product_named,
+    help="Whose VERSION it is. Default: serving.",
 )
 
 
@@ -41,17 +51,18 @@ def releases() -> None:
 @releases.command("list")
 def list_versions() -> None:
     """List the locked versions, and where their files are."""
-    store = open_store()
-    for version in store.lock.versions:
-        files = store.lock.files(version)
-        places = []
-        if all(store.vendored(file).exists() for file in files):
-            places.append("vendored")
-        if all(store.stored(file).exists() for file in files):
-            places.append("stored")
-        own_versions = " ".join(f"{file.part.title} {file.tag:<10}" for file in files if file.part.has_own_version)
-        lock = "project's lock" if version in store.lock.own else "package's lock"
-        say(f"{version:<10} {own_versions} {lock}   {', '.join(places) or 'not downloaded'}")
+    for store in map(open_store().of, PRODUCTS):
+        for version in store.lock.versions:
+            files = store.lock.files(version)
+            places = []
+            if all(store.vendored(file).exists() for file in files):
+                places.append("vendored")
+            if all(store.stored(file).exists() for file in files):
+                places.append("stored")
+            own_versions = " ".join(f"{f.part.title} {f.tag:<10}" for f in files if f.part.has_own_version)
+            name = f"{named_release(store.lock.product, version):<10} {own_versions}"
+            lock = "project's lock" if version in store.lock.own else "package's lock"
+            say(f"{name:<29} {lock}   {', '.join(places) or 'not downloaded'}")
 
 
 @releases.command()
@@ -59,44 +70,52 @@ def list_versions() -> None:
 @click.option("--all", "every", is_flag=True, help="Every locked version. With --vendor, this also prunes that folder.")
 @click.option("--vendor", is_flag=True, help="Also put the files in vendor/, to commit.")
 @addon_option
-def pull(version: str | None, every: bool, vendor: bool, addons: tuple[str, ...]) -> None:
+@product_option
+def pull(version: str | None, every: bool, vendor: bool, addons: tuple[str, ...], product: Product) -> None:
     """Download and verify a version; with none, those that the project's stacks use. Their add-ons are included."""
     if version and every:
         raise click.UsageError("Give a VERSION or --all, not both.")
-    store = open_store()
-    if every:
-        versions = store.lock.versions
-    elif version:
-        versions = [version]
-    else:
-        versions = [open_stack(name).config.version for name in stack_names()]
+    _check_addons(product, addons)
     in_use = _options_in_use()
-    for each in dict.fromkeys(versions):
-        locked_and_used = [addon for addon in store.lock.options(each) if addon in in_use]
-        store.pull(each, vendor=vendor, options=[*addons, *locked_and_used])
-        say(f"{each} is verified, and in vendor/." if vendor else f"{each} is verified.")
-    if every and vendor:
-        for path in store.prune_vendor():
+    for store in map(open_store().of, [product] if version else PRODUCTS):
+        own = store.lock.product
+        if version:
+            versions = [version]
+        elif every:
+            versions = store.lock.versions if own in (SERVING, product, *in_use) else []
+        else:
+            configs = [open_stack(name).config for name in stack_names()]
+            versions = [config.versions[own] for config in configs if own in config.versions]
+        for each in dict.fromkeys(versions):
+            locked_and_used = [option for option in store.lock.options(each) if option in in_use.get(own, ())]
+            store.pull(each, vendor=vendor, options=[*(addons if own is product else ()), *locked_and_used])
+            say(f"{named_release(own, each)} is verified{', and in vendor/' if vendor else ''}.")
+        for path in store.prune_vendor() if every and vendor else ():
             progress(f"Removed {path}, which the lock does not list.")
 
 
-def _options_in_use() -> set[str]:
+def _options_in_use() -> dict[Product, set[str]]:
     """The options of this folder's stacks. A stack that cannot be read must not keep a release from being pulled."""
-    addons: set[str] = set()
+    options: dict[Product, set[str]] = {}
     for name in Project.read(Path.cwd()).stacks():
         with contextlib.suppress(StackError):
-            addons.update(open_stack(name).config.options)
-    return addons
+            config = open_stack(name).config
+            options.setdefault(SERVING, set()).update(config.options)
+            for product, section in config.products.items():
+                options.setdefault(product, set()).update(section.addons)
+    return options
 
 
 @releases.command()
 @click.argument("version")
-def lock(version: str, **own_versions: str | None) -> None:
+@product_option
+def lock(version: str, product: Product, **own_versions: str | None) -> None:
     """Add a release to the project's releases.lock.json, or add the add-ons that its entry lacks."""
-    store, version = open_store(), with_v(version)
+    store, version = open_store().of(product), with_v(version)
     given = {name.replace("_", "-"): with_v(own) for name, own in own_versions.items() if own}
     added = lock_release(store, version, given)
-    say(f"{version} is locked in {store.lock.path.name}. Commit it." if added else f"{version} is locked already.")
+    name = named_release(product, version)
+    say(f"{name} is locked in {store.lock.path.name}. Commit it." if added else f"{name} is locked already.")
 
 
 lock.params += [
@@ -109,9 +128,11 @@ lock.params += [
 @releases.command()
 @click.argument("version")
 @addon_option
-def paths(version: str, addons: tuple[str, ...]) -> None:
+@product_option
+def paths(version: str, addons: tuple[str, ...], product: Product) -> None:
     """Print the absolute paths of a version's verified files, in apply order."""
-    say("\n".join(map(str, release_paths(version, addons=addons))))
+    _check_addons(product, addons)
+    say("\n".join(map(str, release_paths(version, addons=addons, product=product))))
 
 
 releases.add_command(outdated)

@@ -35,11 +35,12 @@ def sandbox() -> None:
 @click.option(
     "--knative", is_flag=True, help="Also run Knative's own webhook and controller. They listen on every interface."
 )
-def up(nodes: int, knative: bool) -> None:
+@click.option("--eventing", is_flag=True, help="As --knative, and also run those of Eventing 1.23.")
+def up(nodes: int, knative: bool, eventing: bool) -> None:
     """Start it, installing what it needs."""
     box = _open()
     box.tools.install_provider()
-    box.up(nodes=nodes, knative=knative)
+    box.up(nodes=nodes, knative=knative or eventing, eventing=eventing)
     say(f'The sandbox is up: context sandbox, uid {box.uid()}\nNext: eval "$(knative-stack sandbox env)"')
 
 

@@ -31,8 +31,10 @@ from knative_stack.config.values import (
 from knative_stack.config.workloads import WorkloadConfig
 from knative_stack.errors import choose_from
 from knative_stack.knative.catalog import PRODUCTS, addon_names
+from knative_stack.knative.eventing.product import EVENTING
 from knative_stack.knative.ingress import ingress_among
 from knative_stack.knative.model import Product
+from knative_stack.knative.serving.product import SERVING
 
 
 def with_v(text: str) -> str:
@@ -40,10 +42,13 @@ def with_v(text: str) -> str:
     return f"v{text}" if text[:1].isdigit() else text
 
 
-def _addon(name: str) -> str:
-    if name not in addon_names():
-        raise ValueError(f"expected the name of an add-on.{choose_from(name, addon_names())}")
-    return name
+def _addon_of(product: Product) -> AfterValidator:
+    def known(name: str) -> str:
+        if name not in addon_names(product):
+            raise ValueError(f"expected the name of an add-on.{choose_from(name, addon_names(product))}")
+        return name
+
+    return AfterValidator(known)
 
 
 def _setting(value: Any) -> Any:
@@ -62,7 +67,8 @@ def _address(text: str) -> str:
 
 
 Version = Annotated[Text, matching(r"v?\d+\.\d+\.\d+", "an exact version such as v1.22.0", 20), AfterValidator(with_v)]
-Addon = Annotated[str, AfterValidator(_addon), WithJsonSchema({"enum": addon_names()})]
+Addon = Annotated[str, _addon_of(SERVING), WithJsonSchema({"enum": addon_names()})]
+EventingAddon = Annotated[str, _addon_of(EVENTING), WithJsonSchema({"enum": addon_names(EVENTING)})]
 Target = Annotated[
     str, matching(r"\w[-.\w]*(/[^/\s]+){1,2}", "Kind/namespace/name, or Kind/name without a namespace", 400)
 ]
@@ -158,7 +164,18 @@ class ProductConfig(Model):
     version: Version
     addons: Annotated[list[str], BeforeValidator(listed)] = []
     workloads: Workloads = {}
+    """By the name of a Deployment or a StatefulSet; `default` is for all of the product's."""
     config_maps: ConfigMaps = {}
+    """Keys by the name of one of the product's own ConfigMaps."""
+
+
+class EventingConfig(ProductConfig):
+    version: Version
+    """The exact release of Knative Eventing, from `knative-stack releases list`."""
+    addons: Annotated[
+        list[EventingAddon], BeforeValidator(listed, json_schema_input_type=list[EventingAddon] | EventingAddon)
+    ] = []
+    """`inMemoryChannel`, which is not for production; `channelBroker`, the default class; and `storageMigration`."""
 
 
 class StackConfig(Model):
@@ -178,6 +195,8 @@ class StackConfig(Model):
     """By Deployment name; `default` is for all of them."""
     config_maps: ConfigMaps = {}
     """Keys by ConfigMap name, judged as the release's own parsers judge them."""
+    eventing: EventingConfig | None = None
+    """Knative Eventing. `registry`, `kubernetesMinVersion` and `patches` reach it too."""
     restart_on_change: bool = False
     """Whether `up` restarts a Deployment when a setting that it reads only at start changes."""
     registry: RegistryConfig = Field(default_factory=RegistryConfig.model_construct)
@@ -211,6 +230,11 @@ class StackConfig(Model):
     def options(self) -> list[str]:
         """The names that select Serving's parts."""
         return [*self.addons, ingress_among([self.ingress]).name]
+
+    @property
+    def versions(self) -> dict[Product, str]:
+        """The version of each product that the stack has."""
+        return {SERVING: self.version} | {product: section.version for product, section in self.products.items()}
 
     @property
     def products(self) -> dict[Product, ProductConfig]:

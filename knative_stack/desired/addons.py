@@ -17,8 +17,12 @@ _OWN_CLASS: Path = (*POD_METADATA, "annotations", "autoscaling.knative.dev/class
 
 def missing_addons(desired: Desired) -> list[Part]:
     """The add-ons that the stack has neither under `addons` nor, as a file of its own, under `manifests`."""
-    version = desired.release.version
-    return [part for part in SERVING.parts if part.addon and part.landmark_in(version) not in desired.objects]
+    return [
+        part
+        for release in desired.release.by_product
+        for part in release.product.parts
+        if part.addon and part.landmark_in(release.version) not in desired.objects
+    ]
 
 
 def asks_for(service: Obj, part: Part) -> bool:

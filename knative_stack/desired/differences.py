@@ -29,7 +29,8 @@ def differences_text(desired: Desired) -> str:
     every = list(_differences(desired))
     declared = [(cause, subject + change) for cause, subject, change in every if cause != RUN_TIME]
     run_time = [subject for cause, subject, _ in every if cause == RUN_TIME]
-    lines = [f"Knative {desired.release.version}: {count(len(desired.objects), 'object')}"]
+    versions = " with ".join(release.title for release in desired.release.by_product)
+    lines = [f"Knative {versions}: {count(len(desired.objects), 'object')}"]
     if declared:
         lines.append(f"{count(len(declared), 'difference')} from upstream, each beside its declaration:")
     for cause, text in declared:

@@ -1,5 +1,6 @@
 """What the API server, its controllers and kubectl add to an object, and `kubectl get` prints along with it."""
 
+from knative_stack.knative.eventing.names import API_GROUPS
 from knative_stack.kube.bookkeeping import PREFIXES
 from knative_stack.kube.objects import Obj
 from knative_stack.kube.paths import put, put_all
@@ -13,7 +14,9 @@ _COPIES = (
     "objectset.rio.cattle.io/applied",
 )
 # Knative's webhook refuses a write that changes or drops these, and fills them in itself.
-_AUTHORS = ("serving.knative.dev/creator", "serving.knative.dev/lastModifier")
+_AUTHORS = tuple(
+    f"{group}/{key}" for group in ("serving.knative.dev", *API_GROUPS) for key in ("creator", "lastModifier")
+)
 # How the keys start that controllers write. In a file that a person wrote, one of these is meant.
 _CONTROLLERS_KEYS = (
     "deployment.kubernetes.io/",
@@ -27,7 +30,6 @@ _CONTROLLERS_KEYS = (
     "volume.kubernetes.io/storage-provisioner",
 )
 _CONTROLLERS_FINALIZERS = (
-    "domainmappings.serving.knative.dev",
     "kubernetes.io/pv-protection",
     "kubernetes.io/pvc-protection",
     "service.kubernetes.io/load-balancer-cleanup",
@@ -45,7 +47,7 @@ def as_declared(obj: Obj) -> Obj:
     if is_export(obj):
         added += _CONTROLLERS_KEYS + PREFIXES
         finalizers = obj["metadata"].get("finalizers") or []
-        own = [name for name in finalizers if name not in _CONTROLLERS_FINALIZERS]
+        own = [name for name in finalizers if name not in _CONTROLLERS_FINALIZERS and not name.endswith(".knative.dev")]
         obj = put(obj, ("metadata", "finalizers"), own or None)
     for field in ("labels", "annotations"):
         values = obj["metadata"].get(field) or {}

@@ -20,6 +20,7 @@ from knative_stack.kube.paths import Path as FieldPath
 from knative_stack.kube.paths import get, show
 from knative_stack.kube.quantity import canonical_quantities
 from knative_stack.kube.scopes import ScopeOf, in_namespace, known_scopes, without_cluster
+from knative_stack.plain import without_nulls
 
 _REQUIRED: tuple[FieldPath, ...] = (("apiVersion",), ("kind",), ("metadata", "name"))
 _METADATA_MAPS: tuple[FieldPath, ...] = (("metadata", "labels"), ("metadata", "annotations"))
@@ -73,7 +74,7 @@ def _as_stored(document: Obj, config_defaults: Mapping[str, str]) -> Obj:
     if not isinstance(document["metadata"].get("finalizers") or [], list):
         raise StackError(f"{ref}: metadata.finalizers must be a list.")
     _check_text_mappings(document, _METADATA_MAPS + _DATA_MAPS if has_data else _METADATA_MAPS)
-    obj = as_declared(whole_numbers(_without_nulls(document)))
+    obj = as_declared(whole_numbers(without_nulls(document)))
     _check_fields(ref, obj)
     if mistakes := shape_mistakes(obj):
         raise StackError(f"{ref}: " + "\n  ".join(mistakes.values()))
@@ -146,9 +147,3 @@ def _with_canonical_base64(ref: ObjectRef, obj: Obj) -> Obj:
         raise StackError(f"{ref} {ENCRYPTED}")
     encoded = {key: base64.b64encode(content).decode() for key, content in contents.items()}
     return {key: value for key, value in obj.items() if key != "stringData"} | ({field: encoded} if encoded else {})
-
-
-def _without_nulls(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    return [_without_nulls(item) for item in value] if isinstance(value, list) else value

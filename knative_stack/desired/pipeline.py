@@ -17,7 +17,7 @@ from knative_stack.desired.services import domain_objects, service_entries
 from knative_stack.desired.soundness import soundness_problems
 from knative_stack.errors import Advice, ConfigError, Key, Problem, StackError, choose_from, dotted
 from knative_stack.kinds import shape_mistakes
-from knative_stack.knative.catalog import addon_names
+from knative_stack.knative.catalog import addon_names, product_of, section_of
 from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.knative.settings.reading import Settings
 from knative_stack.kube.objects import Obj, ObjectRef, Objects
@@ -139,8 +139,8 @@ def _declared(config: StackConfig, desired: Desired) -> Declared:
     yield from gateway.configure_gateway(config.gateway, ingress, upstream)
     for at, section, own in _sections(config, release):
         budgets = {ref: desired.sources[ref] for ref, key in desired.causes.items() if key[-1] == "disruptionBudget"}
-        yield from under(at, configmaps.set_keys(section.config_maps, own.objects, own.version, ingress.class_name))
-        yield from under(at, workloads.configure_workloads(section.workloads, own.objects | budgets, own.version))
+        yield from under(at, configmaps.set_keys(section.config_maps, own.objects, own.title, ingress.class_name))
+        yield from under(at, workloads.configure_workloads(section.workloads, own.objects | budgets, own.title))
     yield from workloads.lower_minimum_kubernetes(config.kubernetes_min_version, upstream)
     yield from registry.override_images(config.registry, upstream)
     yield from registry.add_pull_secrets(config.registry, upstream)
@@ -158,8 +158,8 @@ def _finish_jobs(desired: Desired) -> Declared:
 
 
 def _cause_of_job(desired: Desired, job: ObjectRef) -> Key:
-    addon = desired.release.owners[job].addon
-    return ("addons", addon) if addon else ("version",)
+    part = desired.release.owners[job]
+    return (*section_of(product_of(part)), *(("addons", part.addon) if part.addon else ("version",)))
 
 
 def _place_services(config: StackConfig, desired: Desired) -> Declared:
@@ -192,7 +192,7 @@ def _second_copy(desired: Desired, first: ObjectRef) -> str:
     owner = desired.owner(first)
     if owner and owner.addon:
         return f"{first} comes from the add-on {owner.addon} already. Remove this copy; nothing is deleted by that."
-    source = desired.release.version if owner else dotted(desired.causes[first])
+    source = desired.release.version_for(first) if owner else dotted(desired.causes[first])
     return f"{first} comes from {source} already. Rename this one, or use patches to change that."
 
 

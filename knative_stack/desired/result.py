@@ -8,7 +8,7 @@ from knative_stack.desired.stages import Stage, stage_of
 from knative_stack.errors import Key, Problem
 from knative_stack.knative.model import Part, StartupSetting, Webhook
 from knative_stack.knative.serving.names import KNATIVE_SERVICE
-from knative_stack.kube.objects import ObjectRef, Objects, digest
+from knative_stack.kube.objects import DEPLOYMENT, REPLICATED, ObjectRef, Objects, digest
 from knative_stack.kube.paths import Path
 from knative_stack.releases import Release
 from knative_stack.transforms.transform import Claims, Transform
@@ -36,8 +36,8 @@ class Desired:
 
     @property
     def webhooks(self) -> list[Webhook]:
-        """The webhooks of the parts, but for any whose configuration a patch leaves out."""
-        return [webhook for webhook in self.release.webhooks if webhook.configuration in self.objects]
+        """The webhooks of the parts, but for one on demand, and any whose configuration a patch leaves out."""
+        return [each for each in self.release.webhooks if each.configuration in self.objects and not each.on_demand]
 
     @property
     def startup_settings(self) -> list[StartupSetting]:
@@ -48,6 +48,10 @@ class Desired:
     def jobs(self) -> list[ObjectRef]:
         """The Jobs of the parts, which run after the rollouts."""
         return [ref for ref in self.objects if self.stage(ref) == Stage.JOBS]
+
+    def counts_pods_of(self, ref: ObjectRef) -> bool:
+        """Whether its restarts and its room are forecast: those of any Deployment, and of the release's workloads."""
+        return ref.type == DEPLOYMENT or (ref.type in REPLICATED and ref in self.release.objects)
 
     def stage(self, ref: ObjectRef) -> Stage:
         """The stage in which the object is applied."""

@@ -9,7 +9,8 @@ from knative_stack.desired.addons import advise_on_autoscaler_classes, advise_on
 from knative_stack.desired.pairs import mismatches
 from knative_stack.desired.result import Desired
 from knative_stack.desired.settings import settings_problems
-from knative_stack.errors import Advice, Problem, found
+from knative_stack.errors import Advice, Problem, dotted, found
+from knative_stack.knative.catalog import section_of
 from knative_stack.kube.objects import DEPLOYMENT, HPA, PDB, SERVICE, Obj, ObjectRef, Objects
 from knative_stack.kube.paths import POD_METADATA, Path, containers, get, leaves, show
 from knative_stack.kube.quantity import value_of
@@ -39,7 +40,7 @@ def soundness_problems(desired: Desired) -> Iterator[Problem]:
             yield from _check_resources(desired, ref, path, container)
         for mismatch in mismatches(obj):
             yield Problem(desired.cause(ref, *mismatch.paths), f"{ref}: {mismatch.message}")
-        if ref.type == DEPLOYMENT:
+        if desired.counts_pods_of(ref):
             yield from _check_deployment(desired, ref, is_autoscaled=ref in hpas)
         elif ref.type == HPA:
             yield from _check_autoscaler(desired, ref)
@@ -90,8 +91,12 @@ def _check_resources(desired: Desired, ref: ObjectRef, path: Path, container: Ob
 def _check_deployment(desired: Desired, ref: ObjectRef, *, is_autoscaled: bool) -> Iterator[Problem]:
     deployment = desired.objects[ref]
     if get(deployment, REPLICAS) is not None and is_autoscaled:
-        keys = {each: key for key, each in deployments(desired.release.objects).items()}
-        remedy = f"Set workloads.{keys[ref]}.replicas, which is the HPA's minimum." if ref in keys else "Remove it."
+        keys = {
+            each: dotted((*section_of(own.product), "workloads", key))
+            for own in desired.release.by_product
+            for key, each in deployments(own.objects).items()
+        }
+        remedy = f"Set {keys[ref]}.replicas, which is the HPA's minimum." if ref in keys else "Remove it."
         yield Problem(desired.cause(ref, REPLICAS), f"{ref}: its HPA writes spec.replicas. {remedy}")
     selector = get(deployment, _SELECTOR) or {}
     if not selects(selector, get(deployment, _POD_LABELS) or {}):
@@ -117,7 +122,7 @@ def _advise_on_left_out(desired: Desired) -> Iterator[Problem]:
 def _advise_on_budgets(desired: Desired, hpas: dict[ObjectRef, ObjectRef]) -> Iterator[Problem]:
     """Upstream's own budgets let no node drain either, but are left alone until the config touches the matter."""
     objects, budgets = desired.objects, _budgets_by_label(desired.objects)
-    for ref in deployments(objects).values():
+    for ref in filter(desired.counts_pods_of, objects):
         labels = [None, *(get(objects[ref], _POD_LABELS) or {}).items()]
         candidates = sorted(budget for label in labels for budget in budgets.get((ref.namespace, label), []))
         nearby = {each: objects[each] for each in (ref, hpas.get(ref, ref), *candidates)}

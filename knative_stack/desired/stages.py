@@ -4,7 +4,7 @@ from enum import IntEnum, auto
 
 from knative_stack.kinds import kind_of
 from knative_stack.knative.serving.names import KNATIVE_SERVICE
-from knative_stack.kube.objects import CRD, DEPLOYMENT, HPA, JOB, NAMESPACE, WEBHOOK_KINDS, ObjectRef
+from knative_stack.kube.objects import CRD, HPA, JOB, NAMESPACE, REPLICATED, WEBHOOK_KINDS, ObjectRef
 from knative_stack.releases import Release
 
 
@@ -31,6 +31,8 @@ class Stage(IntEnum):
     SERVICES = auto()
     # A feature flag can be turned off only after the Services that used it have been updated.
     FLAGS_AFTER_SERVICES = auto()
+    # What makes a controller write to a Service comes after the stack's own write to it.
+    BINDINGS_AFTER_SERVICES = auto()
     # The release's Jobs. They need every rollout to be over, and the webhooks to answer.
     JOBS = auto()
 
@@ -54,7 +56,7 @@ def stage_of(ref: ObjectRef, release: Release) -> Stage:
         return _STAGE_OF_TYPE[ref.type]
     if ref not in release.objects:
         return Stage.FOUNDATION if kind_of(ref).is_foundation else Stage.EXTRAS
-    if ref.type in (DEPLOYMENT, HPA):
+    if ref.type in (*REPLICATED, HPA):
         return Stage.WORKLOADS
     if ref.type in WEBHOOK_KINDS:
         return Stage.WEBHOOKS

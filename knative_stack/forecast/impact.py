@@ -10,6 +10,7 @@ from knative_stack.changes import Action, ObjectChange
 from knative_stack.changes.deviations import Deviation
 from knative_stack.changes.summary import Change, Impact, Notice
 from knative_stack.errors import count, some
+from knative_stack.forecast.events import effects_on_events, is_about_events, is_told
 from knative_stack.forecast.facts import Facts
 from knative_stack.forecast.restarts import restarts_every_revision
 from knative_stack.knative.serving.names import (
@@ -56,7 +57,10 @@ def impact_of(facts: Facts, change: Change) -> Impact:
     """Return the impact of a change that is not empty."""
     if facts.stack.config.uninstall:
         return _of_uninstall(facts, change)
-    effects = list(_sentences_of(_with_action(facts, Action.DELETE, Action.REPLACE)))
+    effects = list(
+        _sentences_of([c for c in _with_action(facts, Action.DELETE, Action.REPLACE) if not is_told(facts, c.ref)])
+    )
+    effects += [Effect(*each) for each in effects_on_events(facts)]
     effects += [effect for find in (_apps, _domains, _restarts, _addresses, _room) for effect in find(facts)]
     if not effects:
         effects.append(Effect(Notice.UNLIKELY, _NONE_OF_THESE))
@@ -200,7 +204,7 @@ def _restarts(facts: Facts) -> Iterator[Effect]:
 
     in_path, beside, others = list[ObjectChange](), list[ObjectChange](), list[ObjectChange]()
     for change in facts.changes.objects.values():
-        if not _restarts_in_place(change):
+        if not _restarts_in_place(change) or is_told(facts, change.ref):
             continue
         if _carries_requests(facts, change.ref):
             in_path.append(change)
@@ -279,7 +283,7 @@ def _not_judged(facts: Facts, summary: Change) -> Iterator[Effect]:
     refs = []
     for change in _with_action(facts, Action.CREATE, Action.CHANGE, Action.ADOPT):
         ref = change.ref
-        if ref.type in _SCALING_KINDS:
+        if ref.type in _SCALING_KINDS or is_about_events(ref):
             continue
         if change.action == Action.CREATE:
             is_expected = ref in facts.desired.release.objects or ref.type in _HARMLESS_WHEN_NEW

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from knative_stack.changes import Action
 from knative_stack.cluster.pods import Pod, pods_of
 from knative_stack.forecast.outlook import Outlook
+from knative_stack.knative.catalog import handed_over
 from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.knative.serving.revision_pods import fewest_pods, revision_requests
 from knative_stack.kube.objects import DEPLOYMENT, Obj, ObjectRef, Objects
@@ -115,7 +116,7 @@ def _rollouts(facts: Outlook, settings: Objects) -> Iterator[Rollout]:
     for ref in desired | facts.live.objects:
         hpa = scaled.get(ref)
         is_altered = changes.alters(ref) or (hpa is not None and changes.alters(hpa))
-        if ref.type not in (DEPLOYMENT, KNATIVE_SERVICE) or not is_altered:
+        if not is_altered or not (ref.type == KNATIVE_SERVICE or facts.desired.counts_pods_of(ref)):
             continue
         running = _running_pods(facts, ref)
         if ref not in desired:
@@ -132,7 +133,7 @@ def _rollouts(facts: Outlook, settings: Objects) -> Iterator[Rollout]:
             requests, surges = revision_requests(wanted, settings), True
         else:
             number = _replicas(facts, ref, wanted, desired[hpa] if hpa else None)
-            requests, surges = pod_requests(spec), _surges(wanted, number)
+            requests, surges = pod_requests(spec), ref.type == DEPLOYMENT and _surges(wanted, number)
         staying = 0 if replaces_pods else min(number, len(running))
         yield Rollout(ref, running[staying:], number - staying, requests, eligible(spec, facts.live.nodes), surges)
 
@@ -153,7 +154,7 @@ def _replaces_pods(facts: Outlook, ref: ObjectRef) -> bool:
 
 def _replicas(facts: Outlook, ref: ObjectRef, wanted: Obj, hpa: Obj | None) -> int:
     """Return how many pods the Deployment has afterwards."""
-    number = get(wanted, REPLICAS)
+    number = get(facts.live.objects.get(ref, wanted) if REPLICAS in handed_over(ref) else wanted, REPLICAS)
     if number is None:
         running = get(facts.live.objects.get(ref), REPLICAS)
         goes_back_to_default = any(field.path == REPLICAS for field in facts.changes.fields(ref))

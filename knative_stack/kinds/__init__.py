@@ -1,5 +1,6 @@
 """The rules of each kind, by its group and name, and what they say of an object."""
 
+from knative_stack.knative.eventing.kinds import EVENTING_KINDS
 from knative_stack.knative.serving.kinds import DORMANT_CERTIFICATE, SERVING_KINDS, awaits_certificate
 from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.kube.defaults import OF_ANY_KIND, without_defaults_of
@@ -10,7 +11,7 @@ from knative_stack.kube.paths import Path
 from knative_stack.kube.shapes import METADATA, misfits
 from knative_stack.kube.status import NotReady
 
-KINDS = KUBERNETES_KINDS | SERVING_KINDS
+KINDS = KUBERNETES_KINDS | SERVING_KINDS | EVENTING_KINDS
 _ANY_OTHER = Kind()
 _IDENTITY = {"apiVersion", "kind", "metadata"}
 

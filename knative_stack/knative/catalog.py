@@ -5,6 +5,7 @@ A stack picks its parts by **options**: the names of its add-ons, and that of it
 
 from collections.abc import Collection
 
+from knative_stack.knative.eventing.product import EVENTING
 from knative_stack.knative.ingress import INGRESSES, ingress_among
 from knative_stack.knative.model import Part, Product
 from knative_stack.knative.serving.product import SERVING
@@ -13,7 +14,7 @@ from knative_stack.kube import runtime
 from knative_stack.kube.objects import Obj, ObjectRef
 from knative_stack.kube.paths import Path
 
-PRODUCTS = [SERVING]
+PRODUCTS = [SERVING, EVENTING]
 
 
 def parts_of(product: Product) -> list[Part]:
@@ -41,17 +42,45 @@ def addon_names(product: Product = SERVING) -> list[str]:
     return [part.addon for part in product.parts if part.addon]
 
 
+def product_of(part: Part) -> Product:
+    return next(product for product in PRODUCTS if part in parts_of(product))
+
+
+def section_of(product: Product) -> tuple[str, ...]:
+    """Where the product's settings are in the config. Serving's are at the top level."""
+    return () if product is SERVING else (product.name,)
+
+
+def named_release(product: Product, version: str) -> str:
+    """What messages call a release: `v1.22.0` for Serving's, and `Eventing v1.22.2` for another product's."""
+    return version if product is SERVING else f"{product.title} {version}"
+
+
+def addons_key(part: Part) -> str:
+    """The list in which a stack file names the add-on, such as `knative-stack:eventing.addons`."""
+    return "knative-stack:" + ".".join([*section_of(product_of(part)), "addons"])
+
+
+def how_to_add(part: Part) -> str:
+    return f"Add {part.addon} to {addons_key(part)}."
+
+
 def addon_remedy(name: str) -> str | None:
     """The end of a message about an unknown name, if it is that of an add-on's Deployment. Otherwise None."""
-    for part in SERVING.parts:
+    for part in all_parts():
         if part.addon and not part.jobs and name in (part.landmark.name, str(part.landmark)):
-            return f" It belongs to {part.title}. Add {part.addon} to knative-stack:addons."
+            return f" It belongs to {part.title}. {how_to_add(part)}"
     return None
 
 
 def settings_tables() -> Table:
     """The keys that each ConfigMap of any part takes."""
     return {name: rows for part in all_parts() for name, rows in part.settings.items()}
+
+
+def handed_over(ref: ObjectRef) -> list[Path]:
+    """The fields of the object that a part's controller takes over once it exists."""
+    return [path for part in all_parts() for path in part.handed_over.get(ref, ())]
 
 
 def runtime_fields(obj: Obj) -> list[Path]:

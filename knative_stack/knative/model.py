@@ -22,6 +22,10 @@ class Webhook:
     deployment: ObjectRef
     # The API groups whose objects it judges. "" stands for the ConfigMaps of the part's namespaces.
     groups: tuple[str, ...] = ()
+    # The ConfigMaps by which it judges them. While those change, a dry run says nothing.
+    settings: tuple[ObjectRef, ...] = ()
+    # Whether it has rules only while some object asks for them. Nothing waits for such a one.
+    on_demand: bool = False
 
     def judges(self, ref: ObjectRef) -> bool:
         """Whether writing this object needs the webhook to answer."""
@@ -39,9 +43,11 @@ class Webhook:
     def runtime_fields(self) -> list[Path]:
         """The fields of the configuration that the Deployment writes."""
         hook: Path = ("webhooks", Item("name", self.configuration.name))
+        # The webhook for ConfigMaps writes no selector. Its file's own keeps it to its product's.
+        selectors = [] if "" in self.groups else ["namespaceSelector"]
+        selectors += ["objectSelector", "matchPolicy", "reinvocationPolicy"] if self.on_demand else []
         return [
-            (*hook, "rules"),
-            (*hook, "namespaceSelector"),
+            *((*hook, name) for name in ("rules", *selectors)),
             (*hook, "clientConfig", "caBundle"),
             (*hook, "clientConfig", "service", "path"),
         ]
@@ -88,6 +94,8 @@ class Part:
     webhooks: tuple[Webhook, ...] = ()
     # What its controllers write at run time, besides the fields of its webhooks. These are never declared.
     runtime_fields: Mapping[ObjectRef, tuple[Path, ...]] = field(default_factory=dict)
+    # Fields that its controllers take over. A new object gets the shipped value, and no later write changes them.
+    handed_over: Mapping[ObjectRef, tuple[Path, ...]] = field(default_factory=dict)
     # The keys of its ConfigMaps. One outside Serving's namespace goes by `namespace/name`.
     settings: Table = field(default_factory=dict)
     startup_settings: tuple[StartupSetting, ...] = ()
@@ -95,6 +103,10 @@ class Part:
     jobs: tuple[str, ...] = ()
     # For an autoscaler: the class by which a Service asks for it.
     autoscaler_class: str | None = None
+    # What names images for its controllers to run: a ConfigMap in every key, a workload in its `*_IMAGE` variables.
+    image_holders: tuple[ObjectRef, ...] = ()
+    # A sentence for the report of the change that brings it.
+    caveat: str = ""
 
     @property
     def asset(self) -> str:
@@ -122,6 +134,11 @@ class Product:
     minimum_kubernetes: Mapping[Minor, str]
     # The newest release that this table and those of the settings follow.
     newest_known: Minor
+
+    @property
+    def crds(self) -> Part:
+        """The part that owns its CRDs."""
+        return next(part for part in self.parts if part.owns_crds)
 
 
 def job_name(generate_name: str, version: str) -> str:

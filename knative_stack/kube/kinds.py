@@ -109,6 +109,8 @@ class Kind:
     readiness: Callable[[Obj], status.NotReady | None] | None = None
     # Whether a workload may need it before it can start.
     is_foundation: bool = False
+    # Whether its controller writes to the workloads that it names.
+    rewrites_apps: bool = False
     # The field that names the Secret which its controller makes. If that is not set, the Secret has the object's name.
     makes_secret: Path | None = None
     # The names of the objects that Kubernetes makes by itself.

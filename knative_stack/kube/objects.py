@@ -89,6 +89,8 @@ SERVICE = ("", "Service")
 SERVICE_ACCOUNT = ("", "ServiceAccount")
 STATEFUL_SET = ("apps", "StatefulSet")
 VOLUME = ("", "PersistentVolume")
+# The kinds whose pods are counted by `spec.replicas`, and that `workloads` is for.
+REPLICATED = (DEPLOYMENT, STATEFUL_SET)
 WEBHOOK_KINDS = [("admissionregistration.k8s.io", f"{each}WebhookConfiguration") for each in ("Mutating", "Validating")]
 
 

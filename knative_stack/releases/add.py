@@ -7,8 +7,8 @@ import yaml
 from knative_stack.errors import StackError
 from knative_stack.files import write_atomically
 from knative_stack.knative.catalog import parts_of, select_parts
-from knative_stack.knative.model import VERSION_LABEL, Part
-from knative_stack.kube.objects import CRD, ObjectRef, digest, labels
+from knative_stack.knative.model import Part, version_of
+from knative_stack.kube.objects import CRD, ObjectRef, digest
 from knative_stack.releases.download import MissingFileError, download
 from knative_stack.releases.lock import VERSION, LockedFile, asset_url
 from knative_stack.releases.release import Document, assemble, named, parse, split
@@ -76,7 +76,7 @@ def _inspect(content: bytes, part: Part, version: str, tag: str) -> list[Documen
         digest(values)  # Raises for a value that JSON cannot hold, such as a date.
         objects = [named(value, part, version) for value in values if value]
         refs = [ObjectRef.of(obj) for obj in objects if obj]
-        tags = {f"v{labels(obj)[VERSION_LABEL]}" for obj in objects if obj and VERSION_LABEL in labels(obj)}
+        tags = {label for obj in objects if (label := version_of(obj))}
     except (yaml.YAMLError, ValueError, LookupError, TypeError, AttributeError):
         raise wrong("it is not a list of Kubernetes objects") from None
     if part.landmark_in(version) not in refs:

@@ -10,7 +10,7 @@ from typing import Any
 
 from knative_stack.errors import StackError
 from knative_stack.files import write_atomically
-from knative_stack.knative.catalog import all_parts, option_of, parts_of, select_parts
+from knative_stack.knative.catalog import all_parts, named_release, option_of, parts_of, select_parts
 from knative_stack.knative.model import Part, Product
 from knative_stack.knative.serving.product import SERVING
 from knative_stack.knative.settings.model import version_key
@@ -75,6 +75,11 @@ class Lock:
         """Every locked version, the oldest first."""
         return sorted(self.packaged | self.own, key=version_key)
 
+    def command(self, verb: str, version: str) -> str:
+        """The `releases` command for a version of this product."""
+        product = "" if self.product is SERVING else f" --product {self.product.name}"
+        return f"knative-stack releases {verb} {version}{product}"
+
     def entry(self, version: str) -> LockedFiles:
         """Every file that is locked for the version. It is empty for a version that is not locked."""
         version = f"v{version.removeprefix('v')}"
@@ -97,15 +102,15 @@ class Lock:
         entry = self.entry(version)
         if not entry:
             raise StackError(
-                f"{version} is not a locked release. Locked: {', '.join(self.versions)}.\n"
-                f"  To add one: knative-stack releases lock VERSION"
+                f"{named_release(self.product, version)} is not a locked release. Locked: {', '.join(self.versions)}.\n"
+                f"  To add one: {self.command('lock', 'VERSION')}"
             )
         parts = select_parts(options, self.product)
         for part in parts:
             if part.file not in entry:
                 raise StackError(
                     f"{version} is locked without {part.asset}, the file of {part.title}.\n"
-                    f"  To add it: knative-stack releases lock {version}"
+                    f"  To add it: {self.command('lock', version)}"
                 )
         return [entry[part.file] for part in parts]
 

@@ -1,4 +1,4 @@
-"""Which releases of Knative Serving are published, and the way from one to the newest."""
+"""Which releases of a product are published, and the way from one to the newest."""
 
 import os
 from collections.abc import Iterable
@@ -10,15 +10,15 @@ from typing import Any
 import requests
 
 from knative_stack.errors import StackError
+from knative_stack.knative.model import Product
+from knative_stack.knative.serving.product import SERVING
 from knative_stack.knative.settings.model import version_key
 from knative_stack.releases.download import LIMITS, MISSING, RequestError, shown, source_of, unless_busy, with_retries
 from knative_stack.releases.lock import GITHUB, VERSION
 
-GITHUB_RELEASES = "https://api.github.com/repos/knative/serving/releases"
+GITHUB_API = "https://api.github.com"
 
-_DOWNLOADS = f"{GITHUB}knative/serving/releases/download"
 _TAG_PREFIX = "knative-"
-_ASSET = "serving-core.yaml"
 _MOST_PAGES = 20
 # A mirror behind a web server has no list, so it is asked for this many patches of each minor version.
 _PATCHES_TRIED = 10
@@ -47,25 +47,27 @@ def newer_than(version: str, known: Iterable[str]) -> Newer:
     return Newer(newest_by_minor.get(minor), [newest_by_minor.get(each, f"v{major}.{each}.x") for each in later])
 
 
-def published_versions(in_use: Iterable[str]) -> set[str]:
+def published_versions(in_use: Iterable[str], product: Product = SERVING) -> set[str]:
     """Return the versions on GitHub or, if there is one, on the mirror. Those before all `in_use` may be missing."""
-    source = source_of(_DOWNLOADS)
+    core = next(part for part in product.parts if part.landmark == product.controller)
+    downloads = f"{GITHUB}{core.repository}/releases/download"
+    source = source_of(downloads)
     with requests.Session() as session:
-        if source == _DOWNLOADS:
-            return _on_github(session)
+        if source == downloads:
+            return _on_github(session, f"{GITHUB_API}/repos/{core.repository}/releases")
         if source.startswith(("http://", "https://")):
-            return _on_web_mirror(session, source, in_use)
-    return _in_folder(Path(source).expanduser())
+            return _on_web_mirror(session, source, core.asset, in_use)
+    return _in_folder(Path(source).expanduser(), core.asset)
 
 
-def _on_github(session: requests.Session) -> set[str]:
+def _on_github(session: requests.Session, releases: str) -> set[str]:
     session.headers["Accept"] = "application/vnd.github+json"
     if token := os.environ.get("GITHUB_TOKEN", "").strip():
         session.headers["Authorization"] = f"Bearer {token}"
     tags: list[str] = []
     # Pages are asked for by number, so that the token goes to no address that an answer names.
     for page in range(1, _MOST_PAGES + 1):
-        url = f"{GITHUB_RELEASES}?per_page=100&page={page}"
+        url = f"{releases}?per_page=100&page={page}"
         response = _ask(session, "GET", url)
         if response.status_code != HTTPStatus.OK:
             raise _failed(url, f"it answered {response.status_code}. Check GITHUB_TOKEN, if you have set it")
@@ -75,14 +77,14 @@ def _on_github(session: requests.Session) -> set[str]:
             raise _failed(url, "its answer is not a list of releases. Check any proxy") from None
         if "next" not in response.links:
             return _versions(tags)
-    raise _failed(GITHUB_RELEASES, f"its list does not end within {_MOST_PAGES} pages. Check any proxy")
+    raise _failed(releases, f"its list does not end within {_MOST_PAGES} pages. Check any proxy")
 
 
 def _is_final(release: Any) -> bool:
     return not release.get("draft") and not release.get("prerelease")
 
 
-def _on_web_mirror(session: requests.Session, downloads: str, in_use: Iterable[str]) -> set[str]:
+def _on_web_mirror(session: requests.Session, downloads: str, asset: str, in_use: Iterable[str]) -> set[str]:
     """Return what the mirror has, from each minor version in use up to the first later one of which it has nothing."""
     by_minor: dict[tuple[int, int], list[str]] = {}
     for version in in_use:
@@ -90,14 +92,15 @@ def _on_web_mirror(session: requests.Session, downloads: str, in_use: Iterable[s
         for minor in range(first, first + _MOST_MINORS_TRIED):
             if (major, minor) not in by_minor:
                 tried = [f"v{major}.{minor}.{patch}" for patch in range(_PATCHES_TRIED)]
-                by_minor[major, minor] = [each for each in tried if _mirror_has(session, downloads, each)]
+                by_minor[major, minor] = [
+                    each for each in tried if _mirror_has(session, f"{downloads}/{_TAG_PREFIX}{each}/{asset}")
+                ]
             if minor > first and not by_minor[major, minor]:
                 break
     return set().union(*by_minor.values())
 
 
-def _mirror_has(session: requests.Session, downloads: str, version: str) -> bool:
-    url = f"{downloads}/{_TAG_PREFIX}{version}/{_ASSET}"
+def _mirror_has(session: requests.Session, url: str) -> bool:
     response = _ask(session, "HEAD", url)
     if response.status_code in MISSING:
         return False
@@ -108,10 +111,10 @@ def _mirror_has(session: requests.Session, downloads: str, version: str) -> bool
     return True
 
 
-def _in_folder(downloads: Path) -> set[str]:
+def _in_folder(downloads: Path, asset: str) -> set[str]:
     if not downloads.is_dir():
         raise StackError(f"Cannot list releases: there is no folder {downloads}. Check KNATIVE_STACK_MIRROR.")
-    return _versions(file.parent.name for file in downloads.glob(f"*/{_ASSET}"))
+    return _versions(file.parent.name for file in downloads.glob(f"*/{asset}"))
 
 
 def _versions(tags: Iterable[str]) -> set[str]:

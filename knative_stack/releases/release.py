@@ -11,7 +11,7 @@ import yaml
 
 from knative_stack.errors import StackError
 from knative_stack.files import write_atomically
-from knative_stack.knative.catalog import option_of
+from knative_stack.knative.catalog import named_release, option_of
 from knative_stack.knative.ingress import INGRESSES, ingress_among
 from knative_stack.knative.model import Ingress, Part, Product, Webhook, job_name
 from knative_stack.knative.settings.model import version_key
@@ -42,6 +42,8 @@ class Release:
     objects: Objects = field(default_factory=dict)
     # The part that owns each object.
     owners: dict[ObjectRef, Part] = field(default_factory=dict)
+    # The part whose file first has it. That is its owner, but for a CRD in the file of an add-on.
+    origins: dict[ObjectRef, Part] = field(default_factory=dict)
     # Each object as upstream wrote it, comments included.
     texts: dict[ObjectRef, str] = field(default_factory=dict)
     # The Jobs of the files that never run, each named by its `generateName`, with the part whose file has it.
@@ -57,15 +59,23 @@ class Release:
         """The release of each product by itself, Serving's first."""
         return self.joined or (self,)
 
+    @property
+    def title(self) -> str:
+        """What messages call it."""
+        return named_release(self.product, self.version)
+
     def version_for(self, ref: ObjectRef) -> str:
         """The version of the product that has the object."""
         return next((each.version for each in self.joined if ref in each.objects), self.version)
 
     def join(self, other: "Release") -> "Release":
         """This release with another product's."""
-        fields = ("objects", "owners", "texts", "left_out")
+        fields = ("objects", "owners", "origins", "texts", "left_out")
         both: Obj = {name: getattr(self, name) | getattr(other, name) for name in fields}
-        return replace(self, parts=self.parts + other.parts, joined=(*self.by_product, other), **both)
+        unsupported = " ".join(filter(None, [self.unsupported, other.unsupported])) or None
+        return replace(
+            self, parts=self.parts + other.parts, unsupported=unsupported, joined=(*self.by_product, other), **both
+        )
 
     @property
     def webhooks(self) -> list[Webhook]:
@@ -100,8 +110,7 @@ def installed_options(version: str, store: Store, live: Container[ObjectRef]) ->
 def assemble(product: Product, files: dict[LockedFile, list[Document]]) -> Release:
     """The files' objects as one release. An object that two files have must be the same in both."""
     release = Release(product, next(iter(files)).version, [file.part for file in files])
-    owner_of_crds = next(part for part in release.parts if part.owns_crds)
-    first_seen: dict[ObjectRef, str] = {}
+    owner_of_crds = product.crds
     for file, documents in files.items():
         for text, value in documents:
             if not value:
@@ -116,11 +125,11 @@ def assemble(product: Product, files: dict[LockedFile, list[Document]]) -> Relea
                 release.objects[ref] = obj
                 release.owners[ref] = owner_of_crds if ref.type == CRD else file.part
                 release.texts[ref] = text
-                first_seen[ref] = file.name
+                release.origins[ref] = file.part
             elif release.objects[ref] != obj:
                 raise StackError(
-                    f"{ref} is in both {first_seen[ref]} and {file.name} of {file.version}, and the copies differ. "
-                    "Lock a release whose files belong together."
+                    f"{ref} is in both {release.origins[ref].file} and {file.name} of {file.version}, and the "
+                    "copies differ. Lock a release whose files belong together."
                 )
     return release
 

@@ -45,7 +45,7 @@ class Store:
 
     def fetch(self, file: LockedFile) -> tuple[Path, bytes]:
         """The file's place and its verified content, downloaded only if neither folder has it."""
-        pull = f"knative-stack releases pull {file.version}"
+        pull = self.lock.command("pull", file.version)
         if file.part.addon:
             pull += f" --addon {file.part.addon}"
         for path, repair in ((self.vendored(file), f"{pull} --vendor"), (self.stored(file), pull)):

@@ -2,6 +2,7 @@
 
 from datetime import UTC, date, datetime
 
+from knative_stack.knative.catalog import named_release
 from knative_stack.knative.settings.model import version_key
 from knative_stack.releases.lock import Lock
 
@@ -19,6 +20,6 @@ def end_of_support(version: str, lock: Lock) -> str | None:
     patches = [other for other in lock.versions if version_key(other)[:2] == key[:2] and version_key(other) > key]
     patch = f" Its newest locked patch is {patches[-1]}." if patches else ""
     return (
-        f"Support for Knative {key[0]}.{key[1]} ended on {end}, so it gets no more fixes.{patch} "
-        "For the way to a newer version: knative-stack releases outdated"
+        f"Support for Knative {named_release(lock.product, f'{key[0]}.{key[1]}')} ended on {end}, "
+        f"so it gets no more fixes.{patch} For the way to a newer version: knative-stack releases outdated"
     )

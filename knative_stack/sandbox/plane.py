@@ -15,7 +15,7 @@ from knative_stack.cluster.client import Client
 from knative_stack.errors import StackError
 from knative_stack.kube.objects import Obj
 from knative_stack.sandbox.processes import Processes
-from knative_stack.sandbox.tools import Tools, run
+from knative_stack.sandbox.tools import EVENTING_PROGRAMS, Tools, run
 
 CONTEXT = "sandbox"
 # Knative's controller binds it, and has no setting to move it.
@@ -49,13 +49,13 @@ class Sandbox:
     def uid(self) -> str:
         return str(self.client().request("GET", "/api/v1/namespaces/kube-system")["metadata"]["uid"])
 
-    def up(self, *, nodes: int = 1, kwok: bool = True, knative: bool = False) -> None:
-        """Without `kwok` nothing is built with Go, and pods are scheduled but never run."""
+    def up(self, *, nodes: int = 1, kwok: bool = True, knative: bool = False, eventing: bool = False) -> None:
+        """Without `kwok` nothing is built with Go, and pods are scheduled but never run. `eventing` needs `knative`."""
         if self.processes.find("kube-apiserver"):
             raise StackError(f"A sandbox is running in {self.folder}. To start afresh: knative-stack sandbox down")
-        for name, is_needed in {"etcd": True, "kwok": kwok, "webhook": knative, "controller": knative}.items():
-            if is_needed:
-                self.tools.program(name)
+        programs = ["webhook", "controller", *(EVENTING_PROGRAMS if eventing else ())] if knative else []
+        for name in ["etcd", *(["kwok"] if kwok else []), *programs]:
+            self.tools.program(name)
         self.down()
         if knative:
             _need_port(CONTROLLER_PORT)
@@ -64,7 +64,7 @@ class Sandbox:
         (self.folder / _MARKER).touch()
         (self.folder / ".gitignore").write_text("*\n")
         try:
-            self._start(nodes, kwok, knative)
+            self._start(nodes, kwok, programs)
         except BaseException:
             self._stop()
             raise
@@ -92,8 +92,8 @@ class Sandbox:
         for name in self.processes.names():
             self.processes.stop(name)
 
-    def _start(self, nodes: int, kwok: bool, knative: bool) -> None:
-        etcd, peer, api, tunnel, webhook = _free_ports(5)
+    def _start(self, nodes: int, kwok: bool, programs: list[str]) -> None:
+        etcd, peer, api, tunnel, *ports = _free_ports(4 + len(programs))
         self._write_credentials(api)
         urls = {"client": f"http://127.0.0.1:{etcd}", "peer": f"http://127.0.0.1:{peer}"}
         self._launch(
@@ -132,9 +132,9 @@ class Sandbox:
             self.add_node(f"node-{number}")
         if kwok:
             self._launch("kwok", login, "--manage-all-nodes", "--cidr=10.244.0.1/16", env={"HOME": str(self.folder)})
-        if kwok or knative:
-            module, ports = "knative_stack.sandbox.stand_in", [str(tunnel), str(webhook)] if knative else []
-            self.processes.start("stand-in", [sys.executable, "-m", module, self.folder, *ports])
+        if kwok or programs:
+            module, given = "knative_stack.sandbox.stand_in", json.dumps(dict(zip(programs, ports, strict=True)))
+            self.processes.start("stand-in", [sys.executable, "-m", module, self.folder, str(tunnel), given])
         self._await("/api/v1/namespaces/default/serviceaccounts/default")
 
     def _launch(self, name: str, *arguments: str, env: Mapping[str, str] | None = None) -> None:

@@ -1,11 +1,12 @@
-"""Runs Knative's own webhook and controller while their pods run, and stands in for the parts that cannot run here.
+"""Runs Knative's own webhooks and controllers while their pods run, and stands in for the parts that cannot run here.
 
-The autoscaler and the activator dial pod addresses, and the ingress's controller configures an Envoy. So their verdicts
-are written for them, and no request ever reaches a Service. A cloud's load balancer is stood in for too, also in a
-sandbox without Knative's processes.
+The autoscaler, the activator and the in-memory channel's dispatcher dial pod addresses, and the ingress's controller
+configures an Envoy. So their verdicts are written for them, and no request or event ever reaches a Service. A cloud's
+load balancer is stood in for too, also in a sandbox without Knative's processes.
 """
 
 import contextlib
+import json
 import sys
 import time
 from datetime import UTC, datetime
@@ -13,14 +14,18 @@ from pathlib import Path
 
 from knative_stack.cluster.client import Client
 from knative_stack.errors import StackError
+from knative_stack.knative.eventing.names import EVENTING_NAMESPACE
 from knative_stack.knative.serving.names import SERVING_NAMESPACE
-from knative_stack.kube.objects import DEPLOYMENT, Obj, ObjectRef, labels
+from knative_stack.kube.objects import DEPLOYMENT, Obj, ObjectRef
 from knative_stack.kube.paths import get
 from knative_stack.sandbox.plane import Sandbox
+from knative_stack.sandbox.tools import EVENTING_PROGRAMS
 from knative_stack.sandbox.tunnel import serve_tunnel
 
 # From a range that is reserved for documentation, so that it leads nowhere.
 LOAD_BALANCER_ADDRESS = "192.0.2.1"
+# The Service of a program's webhook, where that has another name than its Deployment.
+_WEBHOOK_SERVICES = {"imc-controller": "inmemorychannel-webhook"}
 
 
 def assign_addresses(client: Client) -> None:
@@ -33,28 +38,53 @@ def assign_addresses(client: Client) -> None:
             client.request("PATCH", f"{client.path('v1', ObjectRef.of(service))}/status", {"status": status})
 
 
-def follow_pods(sandbox: Sandbox, client: Client, webhook_port: str) -> None:
-    """Start the webhook and the controller when their pods run, and stop them when the pods are gone."""
-    pods = client.each("v1", "Pod", SERVING_NAMESPACE, fieldSelector="status.phase=Running")
-    running = {labels(pod).get("app") for pod in pods}
-    for name in ("webhook", "controller"):
-        if name not in running:
-            sandbox.processes.stop(name)
-        elif not sandbox.processes.find(name):
-            # A pod gives up its leases when it ends. A killed process cannot, and its successor would wait a minute.
-            for lease in client.each("coordination.k8s.io/v1", "Lease", SERVING_NAMESPACE):
-                if lease["metadata"]["name"].startswith(f"{name}."):
-                    client.request("DELETE", client.path(lease["apiVersion"], ObjectRef.of(lease)))
-            env = {
-                "KUBECONFIG": str(sandbox.kubeconfig),
-                "KUBE_API_QPS": "500",
-                "KUBE_API_BURST": "1000",
-                "POD_NAME": name,
-                "SYSTEM_NAMESPACE": SERVING_NAMESPACE,
-                "WEBHOOK_NAME": "webhook",
-                "WEBHOOK_PORT": webhook_port,
-            }
-            sandbox.processes.start(name, [sandbox.tools.program(name)], env)
+def follow_pods(sandbox: Sandbox, client: Client, ports: dict[str, int]) -> None:
+    """Start each program when a pod of its Deployment runs, and stop it when they are gone."""
+    for namespace in {_namespace_of(name) for name in ports}:
+        pods = client.each("v1", "Pod", namespace, fieldSelector="status.phase=Running")
+        running = {pod["metadata"]["name"].rsplit("-", 2)[0]: pod for pod in pods}
+        for name in (name for name in ports if _namespace_of(name) == namespace):
+            if name not in running:
+                sandbox.processes.stop(name)
+            elif not sandbox.processes.find(name):
+                _start(sandbox, client, name, running[name], ports[name])
+
+
+def _namespace_of(program: str) -> str:
+    return EVENTING_NAMESPACE if program in EVENTING_PROGRAMS else SERVING_NAMESPACE
+
+
+def _start(sandbox: Sandbox, client: Client, name: str, pod: Obj, webhook_port: int) -> None:
+    namespace = _namespace_of(name)
+    # A pod gives up its leases when it ends. A killed process cannot, and its successor would wait a minute.
+    for lease in client.each("coordination.k8s.io/v1", "Lease", namespace):
+        if str(get(lease, ("spec", "holderIdentity"))).startswith(f"{name}_"):
+            client.request("DELETE", client.path(lease["apiVersion"], ObjectRef.of(lease)))
+    images = {
+        each["name"]: each.get("value", "")
+        for each in pod["spec"]["containers"][0]["env"]
+        if each["name"].endswith("_IMAGE")
+    }
+    env = {
+        "KUBECONFIG": str(sandbox.kubeconfig),
+        "KUBE_API_QPS": "500",
+        "KUBE_API_BURST": "1000",
+        "POD_NAME": name,
+        "SYSTEM_NAMESPACE": namespace,
+        "WEBHOOK_NAME": _WEBHOOK_SERVICES.get(name, name),
+        "WEBHOOK_PORT": str(webhook_port),
+    }
+    sandbox.processes.start(name, [sandbox.tools.program(name)], images | env)
+
+
+def accept_subscribers(client: Client) -> None:
+    """Mark the subscribers of each in-memory channel as served, as its dispatcher would."""
+    for channel in client.each("messaging.knative.dev/v1", "InMemoryChannel"):
+        asked = get(channel, ("spec", "subscribers")) or []
+        served = [{"uid": each["uid"], "observedGeneration": each["generation"], "ready": "True"} for each in asked]
+        if served != (get(channel, ("status", "subscribers")) or []):
+            path = client.path(channel["apiVersion"], ObjectRef.of(channel))
+            client.request("PATCH", f"{path}/status", {"status": {"subscribers": served}})
 
 
 def write_verdicts(client: Client) -> None:
@@ -81,18 +111,21 @@ def _answer(client: Client, obj: Obj, conditions: tuple[str, ...], **status: str
     client.request("PATCH", f"{client.path(obj['apiVersion'], ObjectRef.of(obj))}/status", {"status": verdict | status})
 
 
-def main(folder: str, tunnel_port: str = "", webhook_port: str = "") -> None:
-    """Run until the sandbox's API server stops. Without the ports, Knative's processes are not run."""
-    sandbox = Sandbox(Path(folder))
-    if webhook_port:
-        serve_tunnel(int(tunnel_port), int(webhook_port))
+def main(folder: str, tunnel_port: str, programs: str) -> None:
+    """Run until the sandbox's API server stops. `programs` has a port for each of Knative's to run, as JSON."""
+    sandbox, ports = Sandbox(Path(folder)), json.loads(programs)
+    if ports:
+        services = {f"{_WEBHOOK_SERVICES.get(name, name)}.{_namespace_of(name)}": ports[name] for name in ports}
+        serve_tunnel(int(tunnel_port), services)
     client = sandbox.client()
     while sandbox.processes.find("kube-apiserver"):
         # Objects come and go between two requests; the next round sees what is there then.
         with contextlib.suppress(StackError):
             assign_addresses(client)
-            if webhook_port:
-                follow_pods(sandbox, client, webhook_port)
+            follow_pods(sandbox, client, ports)
+            if sandbox.processes.find("imc-controller"):
+                client.forget_kinds_lacking("messaging.knative.dev/v1", "InMemoryChannel")
+                accept_subscribers(client)
             if sandbox.processes.find("controller"):
                 write_verdicts(client)
             else:

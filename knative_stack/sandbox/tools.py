@@ -53,6 +53,16 @@ _GO_PROGRAMS = {
     "migrate": ("knative.dev/pkg/apiextensions/storageversion/cmd/migrate@v0.0.0-20260422015212-ec452872dcc1", 1),
 }
 
+# The programs of the wrapper module `eventing`, by the Deployment that runs each.
+EVENTING_PROGRAMS = {
+    "eventing-webhook": "webhook",
+    "eventing-controller": "controller",
+    "imc-controller": "channel_controller",
+    "mt-broker-controller": "mtchannel_broker",
+}
+_EVENTING_VERSION = "v0.50.0"
+_PROBES_PORT = "HealthCheckDefaultPort = "
+
 
 class Tools:
     def __init__(self, progress: Callable[[str], None] = lambda _: None) -> None:
@@ -73,6 +83,11 @@ class Tools:
         return folders
 
     def program(self, name: str) -> Path:
+        if name in EVENTING_PROGRAMS:
+            folder = self.folder / f"eventing-{_EVENTING_VERSION}"
+            notice = "Building Knative Eventing's programs with Go. This takes about 6 min on two cores, once."
+            self._once(folder, notice, lambda: self._build_eventing(folder))
+            return folder / EVENTING_PROGRAMS[name]
         if name not in _GO_PROGRAMS:
             return self.conda(_PACKAGES) / name
         package, minutes = _GO_PROGRAMS[name]
@@ -85,9 +100,7 @@ class Tools:
     def module_of(self, name: str) -> Path:
         """The folder with the source of the Go module that one of the programs is built from."""
         package, _, tag = _GO_PROGRAMS[name][0].partition("@")
-        download = [self._go_program(), "mod", "download", "-json", f"{package.partition('/cmd/')[0]}@{tag}"]
-        printed = subprocess.run(download, env={**os.environ, **_GO_ENV}, capture_output=True, check=True).stdout
-        return Path(json.loads(printed)["Dir"])
+        return self._download(f"{package.partition('/cmd/')[0]}@{tag}")
 
     def conda(self, packages: Sequence[str]) -> Path:
         """The `bin` folder of an environment with these conda-forge packages."""
@@ -137,7 +150,7 @@ class Tools:
 
     def install_all(self) -> None:
         self.install_provider()
-        for name in _GO_PROGRAMS:
+        for name in (*_GO_PROGRAMS, *EVENTING_PROGRAMS):
             self.program(name)
 
     def _prefix_of(self, packages: Sequence[str]) -> Path:
@@ -148,6 +161,25 @@ class Tools:
         source = str(Path(__file__).with_name(module))
         flags = ["-v", "-buildvcs=false", _UNOPTIMIZED, "-ldflags", f"{_NO_SYMBOLS} {stamp}"]
         self._go(["build", "-C", source, *flags, "-o", binary, package], {})
+
+    def _build_eventing(self, folder: Path) -> None:
+        """Each of these would bind port 8080 for its health probes, so they are built to take any free port."""
+        with tempfile.TemporaryDirectory() as scratch:
+            module, library = Path(scratch, "module"), Path(scratch, "pkg")
+            shutil.copytree(Path(__file__).with_name("eventing"), module, copy_function=shutil.copyfile)
+            shutil.copytree(self._download("knative.dev/pkg", module), library, copy_function=shutil.copyfile)
+            probes = library / "injection" / "health_check.go"
+            probes.write_text(probes.read_text().replace(f"{_PROBES_PORT}8080", f"{_PROBES_PORT}0"))
+            with (module / "go.mod").open("a") as requirements:
+                requirements.write("replace knative.dev/pkg => ../pkg\n")
+            flags = ["-v", "-buildvcs=false", "-ldflags", _NO_SYMBOLS]
+            self._go(["build", "-C", str(module), *flags, "-o", f"{folder}/", "tool"], {})
+
+    def _download(self, module: str, required_by: Path | None = None) -> Path:
+        """The folder with a Go module's source."""
+        command, env = [self._go_program(), "mod", "download", "-json", module], {**os.environ, **_GO_ENV}
+        printed = subprocess.run(command, cwd=required_by, env=env, capture_output=True, check=True).stdout
+        return Path(json.loads(printed)["Dir"])
 
     def _go_program(self) -> str:
         return _own_go() or str(self.conda(_GO) / "go")

@@ -1,17 +1,22 @@
-"""The API server calls `webhook.knative-serving.svc:443`. As its HTTPS proxy, this leads it to a local port."""
+"""The API server calls a webhook at `NAME.NAMESPACE.svc:443`. As its HTTPS proxy, this leads it to a local port."""
 
 import contextlib
+import re
 import select
 import socket
 import socketserver
 import threading
+from collections.abc import Mapping
 
 
-def serve_tunnel(port: int, target: int) -> None:
+def serve_tunnel(port: int, targets: Mapping[str, int]) -> None:
+    """`targets` has the port for each Service, by `NAME.NAMESPACE`."""
+
     class Connect(socketserver.StreamRequestHandler):
         def handle(self) -> None:
             request = list(iter(lambda: self.rfile.readline().strip(), b""))
-            if not request or not request[0].startswith(b"CONNECT webhook.knative-serving.svc:"):
+            asked = re.match(rb"CONNECT ([-.\w]+)\.svc:", request[0]) if request else None
+            if not asked or not (target := targets.get(asked[1].decode())):
                 return
             with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", target)) as webhook:
                 self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")

@@ -21,6 +21,9 @@ FINALIZED = (
     "ingresses.networking.internal.knative.dev",
     "routes.serving.knative.dev",
     "domainmappings.serving.knative.dev",
+    "inmemorychannels.messaging.knative.dev",
+    "pingsources.sources.knative.dev",
+    "subscriptions.messaging.knative.dev",
 )
 
 

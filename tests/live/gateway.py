@@ -125,18 +125,25 @@ class Gateway:
         if self._direct:
             yield self._cluster_ip(), 443
             return
-        command = ["kubectl", "port-forward", *SERVICE, "--address=127.0.0.1", ":443"]
-        with subprocess.Popen(command, env=self._project.env, stdout=subprocess.PIPE, text=True) as forward:
-            try:
-                port = int(re.search(r"127\.0\.0\.1:(\d+)", forward.stdout.readline())[1])
-                # It prints a line for each connection, and would stall on a full pipe.
-                threading.Thread(target=forward.stdout.read, daemon=True).start()
-                yield "127.0.0.1", port
-            finally:
-                forward.terminate()
+        with forwarded(self._project, SERVICE, 443) as address:
+            yield address
 
     def _cluster_ip(self):
         return one(self._project, *SERVICE)["spec"]["clusterIP"]
+
+
+@contextlib.contextmanager
+def forwarded(project, service, port):
+    """Gives a local address that leads to one pod of the Service."""
+    command = ["kubectl", "port-forward", *service, "--address=127.0.0.1", f":{port}"]
+    with subprocess.Popen(command, env=project.env, stdout=subprocess.PIPE, text=True) as forward:
+        try:
+            local = int(re.search(r"127\.0\.0\.1:(\d+)", forward.stdout.readline())[1])
+            # It prints a line for each connection, and would stall on a full pipe.
+            threading.Thread(target=forward.stdout.read, daemon=True).start()
+            yield "127.0.0.1", local
+        finally:
+            forward.terminate()
 
 
 def _answer(send):

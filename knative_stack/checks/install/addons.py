@@ -7,8 +7,8 @@ from knative_stack.checks.findings import Facts, Finding, note, some, warn
 from knative_stack.config import Stack
 from knative_stack.desired import Desired
 from knative_stack.desired.addons import asks_for, missing_addons
+from knative_stack.knative.catalog import addons_key, how_to_add
 from knative_stack.knative.model import Part, version_of
-from knative_stack.knative.serving.product import SERVING
 from knative_stack.kube.objects import Listing, ObjectRef
 
 
@@ -25,20 +25,23 @@ def check_addons(facts: Facts) -> Iterator[Finding]:
             yield from _warn_if_left_behind(facts, part)
         elif part.landmark not in facts.live.forbidden or is_stacks_own:
             yield from _warn_of_services_without_autoscaler(facts, part)
-    for part in SERVING.parts:
-        yield from _point_out_copy_in_manifests(facts, part)
+    for release in facts.desired.release.by_product:
+        for part in release.product.parts:
+            yield from _point_out_copy_in_manifests(facts, part)
+            if part.caveat and facts.changes.action(part.landmark) in (Action.CREATE, Action.ADOPT):
+                yield note(part.caveat)
     for job in facts.desired.jobs:
         yield from _note_run(facts, job)
 
 
 def _warn_if_left_behind(facts: Facts, part: Part) -> Iterator[Finding]:
     """An add-on that others installed is no concern of the stack's while it has the stack's version."""
-    installed, target = version_of(facts.live.others[part.landmark]), facts.desired.release.version
+    installed, target = version_of(facts.live.others[part.landmark]), _version_for(facts, part)
     if installed != target:
         yield warn(
             f"{part.landmark} is {part.title}, which this stack does not declare. It stays at "
             f"{installed or 'its unknown version'}, beside Knative {target}.\n"
-            f"  To adopt it and keep it at the stack's version, add {part.addon} to knative-stack:addons."
+            f"  To adopt it and keep it at the stack's version, add {part.addon} to {addons_key(part)}."
         )
 
 
@@ -52,18 +55,22 @@ def _warn_of_services_without_autoscaler(facts: Facts, part: Part) -> Iterator[F
     if users:
         yield warn(
             f"These Knative Services ask for {part.title}, which will not be installed: {some(users)}.\n"
-            f"  No new revision of theirs becomes Ready. Add {part.addon} to knative-stack:addons."
+            f"  No new revision of theirs becomes Ready. {how_to_add(part)}"
         )
 
 
 def _point_out_copy_in_manifests(facts: Facts, part: Part) -> Iterator[Finding]:
     if part.addon and part.landmark in facts.desired.causes:
-        is_of_this_version = version_of(facts.desired.objects.get(part.landmark)) == facts.desired.release.version
+        is_of_this_version = version_of(facts.desired.objects.get(part.landmark)) == _version_for(facts, part)
         finding = note if is_of_this_version else warn
         yield finding(
             f"{part.landmark} comes from manifests, so version, registry, workloads and kubernetesMinVersion do not "
-            f"reach it.\n  Put {part.addon} in knative-stack:addons, in place of its file."
+            f"reach it.\n  Put {part.addon} in {addons_key(part)}, in place of its file."
         )
+
+
+def _version_for(facts: Facts, part: Part) -> str:
+    return next(each.version for each in facts.desired.release.by_product if part in each.product.parts)
 
 
 def _note_run(facts: Facts, job: ObjectRef) -> Iterator[Finding]:

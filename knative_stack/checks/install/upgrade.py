@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from knative_stack.checks.findings import Facts, Finding, note, refuse, some, warn
-from knative_stack.knative.model import version_of
-from knative_stack.knative.serving.names import CONTROLLER, MIN_VERSION_VARIABLE
+from knative_stack.knative.catalog import addons_key, named_release, product_of
+from knative_stack.knative.model import Part, version_of
+from knative_stack.knative.serving.names import MIN_VERSION_VARIABLE
 from knative_stack.knative.serving.product import STORAGE_MIGRATION
 from knative_stack.knative.settings.model import minor_of, version_key
 from knative_stack.kube.objects import CRD, DEPLOYMENT, Objects
@@ -31,7 +32,8 @@ def _check_step(release: Release, live: Objects) -> Iterator[Finding]:
     for version in sorted(installed):
         if _is_too_far(version, target):
             yield refuse(
-                f"{version} is installed, and Knative goes one minor version at a time.\n"
+                f"{named_release(release.product, version)} is installed, "
+                "and Knative goes one minor version at a time.\n"
                 f"  The steps, with an `up` for each: {' → '.join(_steps(version, target))}\n"
                 "  `knative-stack releases list` has the exact versions."
             )
@@ -64,7 +66,7 @@ def _warn_if_unknown(release: Release) -> Iterator[Finding]:
     if minor_of(release.version) > release.product.newest_known:
         lifetime = "" if release.has_known_lifetime else "; when its support ends"
         yield warn(
-            f"{release.version} is newer than this knative-stack, which cannot check the oldest Kubernetes that it "
+            f"{release.title} is newer than this knative-stack, which cannot check the oldest Kubernetes that it "
             f"starts on; its new settings and flags, and what a change of those restarts{lifetime}. "
             "Read its release notes, or upgrade knative-stack."
         )
@@ -79,11 +81,11 @@ def _check_kubernetes(facts: Facts, release: Release) -> Iterator[Finding]:
     if version_key(running) < version_key(needed):
         major, minor, _ = version_key(running)
         yield refuse(
-            f"The cluster runs Kubernetes {running}, and the pods of {release.version} exit below {needed}.\n"
+            f"The cluster runs Kubernetes {running}, and the pods of {release.title} exit below {needed}.\n"
             f"  Upgrade Kubernetes or, at your own risk, set knative-stack:kubernetesMinVersion: v{major}.{minor}.0"
         )
     elif version_key(running) < version_key(supported):
-        yield warn(f"{release.version} supports Kubernetes from {supported} on, and this is {running}.")
+        yield warn(f"{release.title} supports Kubernetes from {supported} on, and this is {running}.")
 
 
 def _oldest_that_all_start_on(facts: Facts, release: Release, supported: str) -> str:
@@ -105,14 +107,15 @@ def check_stored_versions(facts: Facts) -> Iterator[Finding]:
         stored = get(facts.live.objects.get(ref), ("status", "storedVersions")) or []
         kept = [version["name"] for version in wanted["spec"]["versions"]]
         if dropped := sorted(set(stored) - set(kept)):
-            remedy = _how_to_migrate(facts) if facts.desired.owner(ref) else "Migrate them, or keep that version."
+            owner = facts.desired.owner(ref)
+            remedy = _how_to_migrate(facts, owner) if owner else "Migrate them, or keep that version."
             yield refuse(f"{ref} would drop {', '.join(dropped)}, in which objects may still be stored.\n  {remedy}")
 
 
-def _how_to_migrate(facts: Facts) -> str:
-    installed = version_of(facts.live.objects.get(CONTROLLER)) or "the installed version"
+def _how_to_migrate(facts: Facts, owner: Part) -> str:
+    installed = version_of(facts.live.objects.get(product_of(owner).controller)) or "the installed version"
     return (
-        f"First migrate them: stay at {installed}, add {STORAGE_MIGRATION.addon} to knative-stack:addons, and run "
+        f"First migrate them: stay at {installed}, add {STORAGE_MIGRATION.addon} to {addons_key(owner)}, and run "
         "`pulumi up`."
     )
 

@@ -8,7 +8,7 @@ from knative_stack.config import StackConfig
 from knative_stack.desired.enforce import POLICY
 from knative_stack.errors import count
 from knative_stack.knative.serving.names import KNATIVE_SERVICE
-from knative_stack.kube.objects import DEPLOYMENT, Obj
+from knative_stack.kube.objects import Obj
 from knative_stack.kube.paths import POD_SPEC, get
 from knative_stack.kube.scheduling import eligible, label_objections, objections
 from knative_stack.transforms.placement import merged, pod_fields
@@ -24,7 +24,7 @@ def predict_nodes(facts: Facts) -> Iterator[Finding]:
     nodes = facts.live.nodes
     services_by_nodes: dict[str, list[str]] = {}
     for ref, obj in facts.desired.objects.items():
-        if ref.type not in (KNATIVE_SERVICE, DEPLOYMENT) or not facts.changes.alters(ref):
+        if not (ref.type == KNATIVE_SERVICE or facts.desired.counts_pods_of(ref)) or not facts.changes.alters(ref):
             continue
         spec = get(obj, POD_SPEC) or {}
         allowed = eligible(spec, nodes)

@@ -9,10 +9,11 @@ from knative_stack.config import validate
 from knative_stack.desired import build
 from knative_stack.errors import ConfigError, dotted
 from knative_stack.forecast.facts import Facts
+from knative_stack.knative.catalog import section_of
 from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.kube.display import MASK, masked
 from knative_stack.kube.objects import CONFIG_MAP, Obj, ObjectRef, Objects, to_yaml
-from knative_stack.kube.paths import containers, get, put, within
+from knative_stack.kube.paths import containers, get, leaves, put, put_all, within
 from knative_stack.transforms.transform import config_names
 
 HandEdit = tuple[ObjectRef, Deviation]
@@ -62,23 +63,24 @@ def _renames_container(facts: Facts, ref: ObjectRef, edit: Deviation) -> bool:
 
 
 def _sections(facts: Facts, edits: Sequence[HandEdit]) -> Obj:
-    names = {ref: name for name, ref in config_names(facts.desired.release.by_product[0].objects, CONFIG_MAP).items()}
-    config_maps: Obj = {}
+    homes = {
+        ref: (*section_of(release.product), "configMaps", name)
+        for release in facts.desired.release.by_product
+        for name, ref in config_names(release.objects, CONFIG_MAP).items()
+    }
+    sections: Obj = {}
     patches: Objects = {}
     for ref, edit in edits:
-        if ref in names and within(edit.path, ("data",)):
-            config_maps.setdefault(names[ref], {})[edit.path[-1]] = edit.live
+        if ref in homes and within(edit.path, ("data",)):
+            sections = put(sections, (*homes[ref], edit.path[-1]), edit.live)
         else:
             patches[ref] = put(patches.get(ref, {}), edit.path, edit.live)
     entries = [{"target": facts.changes.target(ref), "patch": patch} for ref, patch in patches.items()]
-    sections = {"configMaps": config_maps, "patches": entries}
-    return {section: value for section, value in sections.items() if value}
+    return sections | ({"patches": entries} if entries else {})
 
 
 def _merged(facts: Facts, sections: Obj) -> Obj:
     """The stack's config with these sections merged in."""
     config = facts.stack.config.written()
-    config_maps = config.get("configMaps", {})
-    for name, keys in sections.get("configMaps", {}).items():
-        config_maps[name] = config_maps.get(name, {}) | keys
-    return config | {"configMaps": config_maps, "patches": config.get("patches", []) + sections.get("patches", [])}
+    patches = config.get("patches", []) + sections.get("patches", [])
+    return put_all(config, leaves(sections | {"patches": patches}))

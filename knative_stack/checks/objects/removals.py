@@ -39,7 +39,7 @@ def lookups(stack: Stack, desired: Desired, live: Snapshot) -> Listing:
         return {}
     wanted = {_EVERY_CLAIM: "v1", ObjectRef(*STATEFUL_SET, "", ""): "apps/v1"}
     for ref, obj in dropped.items():
-        if ref.type == CRD and (stack.config.uninstall or {str(ref), ref.qualified} & stack.config.removals.keys()):
+        if ref.type == CRD:
             wanted |= kind_defined_by(obj)
     return wanted
 
@@ -47,7 +47,8 @@ def lookups(stack: Stack, desired: Desired, live: Snapshot) -> Listing:
 def kind_defined_by(crd: Obj) -> Listing:
     """The look-up of all objects of the CRD's kind."""
     spec = crd["spec"]
-    served = [version["name"] for version in spec["versions"] if version["served"]]
+    # The stored version comes first, since it needs no conversion webhook.
+    served = [each["name"] for each in sorted(spec["versions"], key=lambda v: not v.get("storage")) if each["served"]]
     return {ObjectRef(spec["group"], spec["names"]["kind"], "", ""): f"{spec['group']}/{name}" for name in served[:1]}
 
 
@@ -154,14 +155,14 @@ def _check_crds(facts: Facts) -> Iterator[Finding]:
     """Refuse while objects that are not deleted need a CRD that is, or a controller that is uninstalled."""
     kinds: Listing = {}
     for ref, crd in facts.live.objects.items():
-        is_uninstalled = facts.stack.config.uninstall and ref in facts.desired.release.objects
-        if ref.type == CRD and (facts.is_deleted(ref) or is_uninstalled):
+        if ref.type == CRD and (facts.is_deleted(ref) or ref in facts.changes.withdrawn):
             kinds |= kind_defined_by(crd)
     if unread := sorted(kinds.keys() & facts.live.forbidden):
         yield refuse(f"You may not list {some(ref.kind for ref in unread)}, so what would go with them is not known.")
     instances = {ref: obj for ref, obj in facts.live.others.items() if ref._replace(namespace="", name="") in kinds}
     # An object goes with its owner, and that is judged in its place. Knative makes some for each namespace.
-    uids = {obj["metadata"]["uid"] for obj in instances.values()}
+    deleted = [obj for ref, obj in facts.live.objects.items() if facts.is_deleted(ref)]
+    uids = {obj["metadata"].get("uid") for obj in [*instances.values(), *deleted]}
     remaining = [
         ref
         for ref, obj in instances.items()

@@ -3,7 +3,7 @@
 from knative_stack.knative.model import Part, Product, StartupSetting, Webhook
 from knative_stack.knative.serving.names import ACTIVATOR, CONTROLLER, NETWORK, SERVING_NAMESPACE, WEBHOOK, config_map
 from knative_stack.knative.serving.settings import SERVING_SETTINGS
-from knative_stack.kube.objects import CRD, DEPLOYMENT, JOB, SECRET, ObjectRef
+from knative_stack.kube.objects import CONFIG_MAP, CRD, DEPLOYMENT, JOB, SECRET, ObjectRef
 
 AUTOSCALER = ObjectRef(*DEPLOYMENT, SERVING_NAMESPACE, "autoscaler")
 HPA_AUTOSCALER = ObjectRef(*DEPLOYMENT, SERVING_NAMESPACE, "autoscaler-hpa")
@@ -20,10 +20,9 @@ _MESH_KEYS = ("enable-mesh-pod-addressability", "mesh-compatibility-mode")
 
 def controller_settings(*deployments: ObjectRef) -> tuple[StartupSetting, ...]:
     """The settings that every controller built on Knative's libraries reads only when it starts."""
-    return (
-        StartupSetting(config_map("config-leader-election"), ("*",), deployments),
-        StartupSetting(config_map("config-observability"), _EXPORTER_KEYS, deployments),
-    )
+    keys = {"config-leader-election": ("*",), "config-observability": _EXPORTER_KEYS}
+    namespace = deployments[0].namespace
+    return tuple(StartupSetting(ObjectRef(*CONFIG_MAP, namespace, name), keys[name], deployments) for name in keys)
 
 
 def _webhook(kind: str, name: str, groups: tuple[str, ...]) -> Webhook:

@@ -5,7 +5,6 @@ turns it, which matters for NaN.
 """
 
 from dataclasses import replace
-from fractions import Fraction
 
 from knative_stack.knative.serving import usability
 from knative_stack.knative.settings import documents, templates
@@ -18,32 +17,32 @@ from knative_stack.knative.settings.forms import (
     QUANTITY,
     TEXT,
     TRIMMED_TEXT,
-    UINT32,
     UINT63,
     Form,
     is_whole,
     one_of,
 )
 from knative_stack.knative.settings.model import Consequence, Minor, Rule, Setting, Table
+from knative_stack.knative.settings.shared import (
+    LEADER_ELECTION,
+    LOGGING,
+    METRICS_PROTOCOL,
+    PERIOD,
+    SHARE,
+    TELEMETRY,
+    exporter,
+)
 
 _HOSTS = "{{.Name}}.{{.Namespace}}.{{.Domain}}"
 _LEAST_TARGET = 0.01
-_MOST_BUCKETS = 10
 _MOST_PERCENT = 100
 _SHORTEST_WINDOW, _LONGEST_WINDOW = 6, 3600
-# Kubernetes' leader election waits up to this many times the retry period.
-_JITTER = Fraction(6, 5)
 
 _COUNT = INT32.where(lambda n: n >= 0, "a number with no fraction, 0 or more")
 _RATE = NUMBER.where(lambda n: not n <= 1, "a number above 1")
-_SHARE = NUMBER.where(lambda n: not (n < 0 or n > 1), "a number from 0 to 1")
-_PERIOD = DURATION.where(lambda s: s >= 0, "a duration with its unit, 0s or more")
 _POSITIVE_PERIOD = DURATION.where(lambda s: s > 0, "a duration with its unit, above 0s")
 _FLAG = one_of("enabled", "allowed", "disabled", parse=str.lower)
 _SWITCH = one_of("enabled", "disabled", parse=str.lower)
-_LOG_LEVEL = one_of("debug", "info", "warn", "warning", "error", "dpanic", "panic", "fatal", parse=str.lower)
-_METRICS_PROTOCOL = one_of("grpc", "http/protobuf", "prometheus", "none", parse=str.strip)
-_TRACING_PROTOCOL = one_of("grpc", "http/protobuf", "stdout", "none", parse=str.strip)
 
 
 def _or_disabled(form: Form) -> Form:
@@ -60,22 +59,6 @@ def _flag(key: str, default: str = "disabled", since: Minor | None = None, until
 def _as_share(percentage: float) -> float:
     """Knative takes a "percentage" of 1 or less to be a share already."""
     return percentage / _MOST_PERCENT if percentage > 1 else percentage
-
-
-def _endpoint_fits(protocol: str, endpoint: str) -> bool:
-    if protocol in ("grpc", "http/protobuf"):
-        return bool(endpoint)
-    return protocol == "prometheus" or not endpoint
-
-
-def _exporter(prefix: str, protocols: Form) -> tuple[Setting | Rule, ...]:
-    protocol, endpoint = f"{prefix}-protocol", f"{prefix}-endpoint"
-    expected = "an endpoint with grpc and http/protobuf, and no endpoint with none or stdout"
-    return (
-        Setting(protocol, protocols, "none", since=(1, 19)),
-        Setting(endpoint, TRIMMED_TEXT, "", since=(1, 19)),
-        Rule((protocol, endpoint), _endpoint_fits, expected, since=(1, 19)),
-    )
 
 
 _AUTOSCALER = (
@@ -104,7 +87,7 @@ _AUTOSCALER = (
     ),
     Setting("scale-down-delay", DURATION.where(lambda s: s >= 0 and is_whole(s), "a duration of whole seconds")),
     Setting("scale-to-zero-grace-period", _POSITIVE_PERIOD),
-    Setting("scale-to-zero-pod-retention-period", _PERIOD),
+    Setting("scale-to-zero-pod-retention-period", PERIOD),
     Setting(
         "stable-window",
         DURATION.where(
@@ -248,26 +231,12 @@ _FEATURES = (
 _GC = (
     Setting("max-non-active-revisions", _or_disabled(UINT63), "1000"),
     Setting("min-non-active-revisions", INT64.where(lambda n: n >= 0, "a number with no fraction, 0 or more"), "20"),
-    Setting("retain-since-create-time", _or_disabled(_PERIOD)),
-    Setting("retain-since-last-active-time", _or_disabled(_PERIOD)),
+    Setting("retain-since-create-time", _or_disabled(PERIOD)),
+    Setting("retain-since-last-active-time", _or_disabled(PERIOD)),
     Rule(
         ("min-non-active-revisions", "max-non-active-revisions"),
         lambda least, most: most is None or least <= most,
         "the minimum to be at most the maximum",
-    ),
-)
-
-_LEADER_ELECTION = (
-    Setting("buckets", UINT32.where(lambda n: 1 <= n <= _MOST_BUCKETS, "a number from 1 to 10"), "1"),
-    Setting("lease-duration", DURATION, "60s", old=("leaseDuration",)),
-    Setting("map-lease-prefix.*", TEXT),
-    Setting("renew-deadline", DURATION, "40s", old=("renewDeadline",)),
-    Setting("retry-period", DURATION, "10s", old=("retryPeriod",)),
-    Rule(
-        ("lease-duration", "renew-deadline", "retry-period"),
-        lambda lease, renew, retry: lease > renew > retry * _JITTER > 0,
-        "the lease to outlast the deadline, and the deadline 1.2 times a retry period that is above 0s",
-        Consequence.EXITS,
     ),
 )
 
@@ -316,14 +285,9 @@ _OBSERVABILITY = (
         "a template for the log",
     ),
     # OpenTelemetry, from 1.19.
-    *_exporter("metrics", _METRICS_PROTOCOL),
-    *_exporter("request-metrics", _METRICS_PROTOCOL),
-    *_exporter("tracing", _TRACING_PROTOCOL),
-    Setting("metrics-export-interval", _PERIOD, "0s", since=(1, 19)),
-    Setting("request-metrics-export-interval", _PERIOD, "0s", since=(1, 19)),
-    Setting("runtime-export-interval", _PERIOD, "15s", since=(1, 19)),
-    Setting("runtime-profiling", one_of("enabled", "disabled", parse=str.strip), "disabled", since=(1, 19)),
-    Setting("tracing-sampling-rate", _SHARE, "0", since=(1, 19)),
+    *TELEMETRY,
+    *exporter("request-metrics", METRICS_PROTOCOL),
+    Setting("request-metrics-export-interval", PERIOD, "0s", since=(1, 19)),
     # OpenCensus, before that.
     Setting(
         "metrics.backend-destination",
@@ -343,7 +307,7 @@ _TRACING = (
     Setting("backend", one_of("zipkin", "none"), until=(1, 19)),
     Setting("debug", BOOLEAN, until=(1, 19)),
     Setting("enable", BOOLEAN, until=(1, 19)),
-    Setting("sample-rate", _SHARE, until=(1, 19)),
+    Setting("sample-rate", SHARE, until=(1, 19)),
     Setting("zipkin-endpoint", TEXT, until=(1, 19)),
     Rule(
         ("backend", "enable", "zipkin-endpoint"),
@@ -365,11 +329,8 @@ SERVING_SETTINGS: Table = {
     "config-domain": (Setting("*", documents.DOMAIN),),
     "config-features": _FEATURES,
     "config-gc": _GC,
-    "config-leader-election": _LEADER_ELECTION,
-    "config-logging": (
-        Setting("loglevel.*", _LOG_LEVEL.or_empty()),
-        Setting("zap-logger-config", documents.JSON_OBJECT, if_wrong=Consequence.FALLS_BACK),
-    ),
+    "config-leader-election": LEADER_ELECTION,
+    "config-logging": LOGGING,
     "config-network": (*_NETWORK, *usability.NETWORK),
     "config-observability": _OBSERVABILITY,
     "config-tracing": _TRACING,

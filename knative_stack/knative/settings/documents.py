@@ -9,18 +9,20 @@ import yaml
 from knative_stack.knative.settings.forms import Form
 from knative_stack.kube.objects import DNS_NAME
 
-# A shape is `str` for any single value, `[shape]` for a list, and a dict for a mapping's fields.
-_ANY_KEY = "*"
-_LABELS = {_ANY_KEY: str}
+# A shape is `str` for any single value, `int` for a whole number, `[shape]` for a list, and a dict for a mapping.
+ANY_KEY = "*"
+_LABELS = {ANY_KEY: str}
 _EXPRESSION = {"key": str, "operator": str, "values": [str]}
 
 _NULL = "tag:yaml.org,2002:null"
+_WHOLE = "tag:yaml.org,2002:int"
 _LABEL_NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _LONGEST_DNS_NAME = 253
 _LONGEST_DNS_LABEL = 63
 
 
-def _document(text: str, shape: Any) -> Any:
+def document(text: str, shape: Any) -> Any:
+    """The fields of the text that the shape has. Raises ValueError if it is not YAML of that shape."""
     try:
         first = next(yaml.compose_all(text, yaml.CSafeLoader), None)
     except yaml.YAMLError:
@@ -34,13 +36,15 @@ def _shaped(node: yaml.Node | None, shape: Any) -> Any:
         return None
     if shape is str and isinstance(node, yaml.ScalarNode):
         return node.value
+    if shape is int and node.tag == _WHOLE:
+        return node.value
     if isinstance(shape, list) and isinstance(node, yaml.SequenceNode):
         return [_shaped(item, shape[0]) for item in node.value]
     if not (isinstance(shape, dict) and isinstance(node, yaml.MappingNode)):
         raise ValueError
     given = {_shaped(key, str) or "": item for key, item in node.value}
-    if _ANY_KEY in shape:
-        return {key: _shaped(item, shape[_ANY_KEY]) for key, item in given.items()}
+    if ANY_KEY in shape:
+        return {key: _shaped(item, shape[ANY_KEY]) for key, item in given.items()}
     # Go finds a field whatever its capitals.
     folded = {key.lower(): item for key, item in given.items()}
     return {field: _shaped(folded[field.lower()], shape[field]) for field in shape if field.lower() in folded}
@@ -73,19 +77,19 @@ def _names_and_labels_are_valid(classes: dict[str, Any] | None) -> bool:
 
 DOMAIN = Form(
     'nothing, as "", or a selector such as "selector: {app: shop}". The key is the domain, and no address goes here',
-    lambda text: _document(text, {"selector": _LABELS, "type": str}),
+    lambda text: document(text, {"selector": _LABELS, "type": str}),
 )
 ISSUER = Form(
     'an issuer such as "{kind: ClusterIssuer, name: letsencrypt}"',
-    lambda text: _document(text, {"name": str, "kind": str, "group": str}),
+    lambda text: document(text, {"name": str, "kind": str, "group": str}),
 )
 LABEL_SELECTOR = Form(
     'a label selector such as "matchLabels: {team: shop}"',
-    lambda text: _document(text, {"matchLabels": _LABELS, "matchExpressions": [_EXPRESSION]}),
+    lambda text: document(text, {"matchLabels": _LABELS, "matchExpressions": [_EXPRESSION]}),
 )
 RUNTIME_CLASSES = Form(
     'names of RuntimeClasses, each with its selector, such as "gvisor: {selector: {app: shop}}" or "gvisor: {}"',
-    lambda text: _document(text.strip(), {_ANY_KEY: {"selector": _LABELS}}),
+    lambda text: document(text.strip(), {ANY_KEY: {"selector": _LABELS}}),
     _names_and_labels_are_valid,
 )
 JSON_OBJECT = Form("a JSON object", json.loads, lambda value: isinstance(value, dict)).or_empty()

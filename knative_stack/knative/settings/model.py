@@ -19,6 +19,7 @@ class Consequence(Enum):
     EXITS = "No webhook judges this, and a process would exit at every start."
     IGNORED = "Knative would ignore anything else."
     UNUSABLE = "Knative would accept it, and then make hosts, pods or Services that do not work."
+    BREAKS_EVENTS = "Knative would accept it, and then fail on the objects that use it."
     # The only one that is a warning.
     FALLS_BACK = "Knative uses its default instead."
 

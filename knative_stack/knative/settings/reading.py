@@ -27,7 +27,7 @@ class Settings:
         return cls(name, get(objects.get(config_map(name)), ("data",)) or {}, version)
 
     @classmethod
-    def at(cls, ref: ObjectRef, data: Mapping[str, Any], version: str) -> "Settings":
+    def at(cls, ref: ObjectRef, data: Mapping[str, Any], version: str | None = None) -> "Settings":
         """Those of any part's ConfigMap. The tables are not for one in another namespace that only shares a name."""
         return cls(ref.name if ref.namespace == SERVING_NAMESPACE else f"{ref.namespace}/{ref.name}", data, version)
 

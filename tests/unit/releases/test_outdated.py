@@ -52,7 +52,7 @@ def server(tmp_path, monkeypatch, pauses):
     for name in ("KNATIVE_STACK_MIRROR", "GITHUB_TOKEN"):
         monkeypatch.delenv(name, raising=False)
     with answering(paged) as running:
-        monkeypatch.setattr(outdated, "GITHUB_RELEASES", f"http://127.0.0.1:{running.port}/releases")
+        monkeypatch.setattr(outdated, "GITHUB_API", f"http://127.0.0.1:{running.port}")
         yield running
 
 

@@ -1,0 +1,114 @@
+"""What a change means for events, in sentences of the impact."""
+
+from collections.abc import Iterator
+
+from knative_stack.changes import Action
+from knative_stack.changes.summary import Notice
+from knative_stack.desired import Desired
+from knative_stack.errors import some
+from knative_stack.forecast.outlook import Outlook
+from knative_stack.knative.eventing.kinds import EVENTING_KINDS, SENDERS
+from knative_stack.knative.eventing.names import (
+    BROKER,
+    CHANNEL,
+    CONTROLLER,
+    DISPATCHER,
+    IN_MEMORY_CHANNEL,
+    PING_ADAPTER,
+    SINK_BINDING,
+    config_map,
+)
+from knative_stack.knative.eventing.product import EVENT_CARRIERS
+from knative_stack.knative.model import version_of
+from knative_stack.kube.objects import Obj, ObjectRef, Objects
+from knative_stack.kube.paths import get, within
+
+_HOLD_EVENTS = (BROKER, CHANNEL, IN_MEMORY_CHANNEL)
+# The controller writes these into the ping adapter's environment.
+_RESTART_THE_ADAPTER = (config_map("config-logging"), config_map("config-observability"))
+_FEW = 3
+
+
+def has_events(desired: Desired) -> bool:
+    """Whether the stack installs Eventing, or declares objects for one that others installed."""
+    return CONTROLLER in desired.objects or any(ref.type in SENDERS for ref in desired.objects)
+
+
+def senders_after(facts: Outlook) -> Objects:
+    """The objects that will send events, whoever deployed them. What Eventing makes for another is left out."""
+    known = facts.live.others | facts.desired.objects
+    return {
+        ref: obj for ref, obj in known.items() if ref.type in SENDERS and not (facts.is_deleted(ref) or _is_made(obj))
+    }
+
+
+def _is_made(obj: Obj) -> bool:
+    return any(owner.get("controller") for owner in get(obj, ("metadata", "ownerReferences")) or ())
+
+
+def is_about_events(ref: ObjectRef) -> bool:
+    """Whether `effects_on_events` tells what it does to create, change or delete this object."""
+    return ref.type in EVENTING_KINDS
+
+
+def is_told(facts: Outlook, ref: ObjectRef) -> bool:
+    """Whether `effects_on_events` has the sentence for this object's deletion or restart."""
+    if facts.is_deleted(ref) and not is_about_events(ref):
+        return ref in facts.changes.withdrawn and facts.is_deleted(CONTROLLER)
+    return is_about_events(ref) or ref in EVENT_CARRIERS
+
+
+def effects_on_events(facts: Outlook) -> Iterator[tuple[Notice, str]]:
+    """Yield what happens to Eventing itself, what restarts on the path of events, and which objects come and go."""
+    yield from _release(facts)
+    yield from _restarts(facts)
+    sentences: dict[tuple[Notice, str], list[ObjectRef]] = {}
+    for ref in filter(is_about_events, facts.changes.objects):
+        if effect := _effect(facts, ref):
+            sentences.setdefault(effect, []).append(ref)
+    for (notice, sentence), refs in sentences.items():
+        yield notice, sentence.format(some((f"the {ref.kind} {ref.key}" for ref in refs), _FEW))
+
+
+def _release(facts: Outlook) -> Iterator[tuple[Notice, str]]:
+    before, after = (version_of(side.objects.get(CONTROLLER)) for side in (facts.live, facts.desired))
+    if facts.is_deleted(CONTROLLER):
+        yield Notice.POSSIBLE, "Removes Knative Eventing, which delivers events."
+    elif facts.changes.action(CONTROLLER) == Action.CREATE:
+        yield Notice.UNLIKELY, f"Installs Knative Eventing {after}, which delivers events."
+    elif before and after and before != after:
+        yield Notice.UNLIKELY, f"Moves Knative Eventing, which delivers events, from {before} to {after}."
+
+
+def _effect(facts: Outlook, ref: ObjectRef) -> tuple[Notice, str] | None:
+    """How noticeable the object's change is, and a sentence with {} for the object."""
+    action = facts.changes.action(ref)
+    is_changed = any(within(field.path, ("spec",)) for field in facts.changes.fields(ref))
+    loss = " The events held there are lost." if ref.type in _HOLD_EVENTS else ""
+    if action == Action.DELETE:
+        return Notice.POSSIBLE, f"Deletes {{}}, through which no more events will flow.{loss}"
+    if action == Action.REPLACE:
+        return Notice.POSSIBLE, f"Deletes and makes anew {{}}. Events sent in between are not delivered.{loss}"
+    if ref.type == SINK_BINDING and is_changed and facts.live.receipt:
+        return Notice.POSSIBLE, "Tells programs where to send their events, which restarts them: {}."
+    if action == Action.CREATE:
+        return Notice.UNLIKELY, "Adds a path for events: {}."
+    return (Notice.POSSIBLE, "Changes which events flow, or where to: {}.") if is_changed else None
+
+
+def _restarts(facts: Outlook) -> Iterator[tuple[Notice, str]]:
+    changes = facts.changes.objects
+    restarted = [ref for ref in EVENT_CARRIERS if ref in changes and changes[ref].restarts]
+    has_new_settings = any(facts.changes.fields(ref) for ref in _RESTART_THE_ADAPTER)
+    if has_new_settings and get(facts.live.objects.get(PING_ADAPTER), ("spec", "replicas")):
+        restarted = list(dict.fromkeys([*restarted, PING_ADAPTER]))
+    if not restarted:
+        return
+    live = facts.live.others | facts.live.objects
+    sentence = f"Restarts the part of Knative that events pass through ({some(ref.name for ref in restarted)})."
+    if not any(ref.type in SENDERS for ref in live):
+        yield Notice.UNLIKELY, f"{sentence} Nothing sends events yet."
+        return
+    yield Notice.POSSIBLE, f"{sentence} Events may be late, or come twice."
+    if DISPATCHER in restarted and any(ref.type == IN_MEMORY_CHANNEL for ref in live):
+        yield Notice.POSSIBLE, "The in-memory channel loses the events that it holds, such as those it is retrying."
