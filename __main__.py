@@ -1,4 +1,4 @@
-"""Knative Serving and Kourier on one cluster, as Pulumi.STACK.yaml declares them."""
+"""Knative on one cluster, as Pulumi.STACK.yaml declares them."""
 
 import gc
 

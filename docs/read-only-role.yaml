@@ -18,14 +18,24 @@ rules:
       - batch
       - caching.internal.knative.dev
       - cert-manager.io
+      - eventing.knative.dev
+      - flows.knative.dev
+      - messaging.knative.dev
       - networking.internal.knative.dev
       - node.k8s.io
       - policy
       - rbac.authorization.k8s.io
       - scheduling.k8s.io
       - serving.knative.dev
+      - sinks.knative.dev
+      - sources.knative.dev
     resources: ["*"]
     verbs: [get, list]
+  # Eventing's own, read by name.
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [eventing-webhook-certs, inmemorychannel-webhook-certs, request-reply-keys]
+    verbs: [get]
   # For the probe. This allows any GET request to the gateway, and so to every Knative Service, cluster-local ones too.
   - apiGroups: [""]
     resources: [services/proxy]
@@ -38,7 +48,7 @@ metadata: {name: knative-stack-reader}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: knative-stack-reader}
 subjects: [{kind: ServiceAccount, name: knative-stack-reader, namespace: default}]
 ---
-# The release has one Secret, which holds the webhook's TLS key. Secrets are read by name, and never listed.
+# Serving has one Secret, which holds the webhook's TLS key. Secrets are read by name, and never listed.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: knative-stack-reader, namespace: knative-serving}

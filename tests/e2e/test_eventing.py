@@ -1,0 +1,169 @@
+"""Eventing, with its real webhooks and controllers. No event is delivered here: see tests/live.
+
+The tests are one story on one install, and each needs those before it.
+"""
+
+import json
+import re
+
+import pytest
+
+from harness.project import fresh_project
+from knative_stack.cluster.client import ApiError
+from knative_stack.knative.eventing.names import config_map
+from knative_stack.knative.settings.reading import Settings
+from knative_stack.kube.paths import put
+from tests import events
+from tests.e2e.conftest import QUICK
+from tests.e2e.observe import items, one, pods, until
+
+BROKER, TRIGGER, PING = events.example()
+LABELS = {"app": "worker"}
+WORKER = events.custom(
+    "apps/v1",
+    "Deployment",
+    "worker",
+    selector={"matchLabels": LABELS},
+    template={"metadata": {"labels": LABELS}, "spec": {"containers": [{"name": "main", "image": "dev.local/worker"}]}},
+)
+BINDINGS = [
+    events.binding("apps/v1", "Deployment", "worker"),
+    events.binding("serving.knative.dev/v1", "Service", "display"),
+]
+STEP = {"ref": {"apiVersion": "serving.knative.dev/v1", "kind": "Service", "name": "display"}}
+SEQUENCE = events.custom("flows.knative.dev/v1", "Sequence", "steps", steps=[STEP], reply=events.TO_THE_BROKER)
+FIRST = [BROKER, TRIGGER, PING, SEQUENCE, WORKER]
+ADAPTER = ("deployment/pingsource-mt-adapter", "-n", "knative-eventing")
+CONVERTED = "pingsources.sources.knative.dev"
+JUDGED = {
+    "config-leader-election": ("buckets", "lease-duration"),
+    "config-logging": ("loglevel.controller",),
+    "config-observability": ("metrics-protocol", "sink-event-error-reporting.enable", "tracing-sampling-rate"),
+    "config-sugar": ("namespace-selector", "trigger-selector"),
+}
+VALUES = [
+    "",
+    "0.5",
+    "3",
+    "11",
+    "90s",
+    "true",
+    "warn",
+    "prometheus",
+    "grpc",
+    "{}",
+    "matchLabels: {a: b}",
+    "matchLabels: a",
+]
+
+
+@pytest.fixture(scope="module")
+def project(real, source, tmp_path_factory):
+    with fresh_project(tmp_path_factory.mktemp("e2e"), source, eventing=True) as fresh:
+        fresh.env |= QUICK
+        yield fresh
+
+
+def configure(project, objects, *, target="one", patches=(), **eventing):
+    project.configure(
+        eventing=events.EVENTING | eventing,
+        services={"default/display": {"image": "dev.local/display", "env": {"TARGET": target}}},
+        manifests=events.write(project.folder, objects),
+        patches=list(patches),
+    )
+
+
+def is_quiet(project):
+    verified = project.cli("verify", "--wait", "60")
+    assert "no changes" in verified
+    assert "Warning" not in verified
+    project.pulumi("preview", "--expect-no-changes")
+
+
+def variables(project, *workload):
+    return {each["name"]: each for each in one(project, *workload)["spec"]["template"]["spec"]["containers"][0]["env"]}
+
+
+def test_one_up_installs_both_products_with_a_broker_that_is_reconciled(project):
+    configure(project, FIRST)
+    project.pulumi("up", "--yes")
+    for obj in items(project, "brokers,triggers,pingsources,sequences"):
+        assert {each["type"]: each["status"] for each in obj["status"]["conditions"]}["Ready"] == "True"
+    assert one(project, *ADAPTER)["spec"]["replicas"] == 1
+    is_quiet(project)
+
+
+def test_check_and_the_webhook_agree_on_the_settings_that_it_judges(project):
+    client = project.sandbox.client()
+    for name, keys in JUDGED.items():
+        ref = config_map(name)
+        for data in ({key: value} for key in keys for value in VALUES):
+            given = Settings.at(ref, data, events.VERSION)
+            is_refused = bool(given.fault(*data) or given.broken_rules())
+            try:
+                client.request("PATCH", client.path("v1", ref), {"data": data}, dryRun="All")
+            except ApiError:
+                assert is_refused, (name, data)
+            else:
+                assert not is_refused, (name, data)
+
+
+def test_a_trigger_without_its_broker_is_refused(project):
+    configure(project, [BROKER, put(TRIGGER, ("spec", "broker"), "other"), PING, SEQUENCE, WORKER])
+    assert "spec.broker names Broker.eventing.knative.dev/default/other" in project.cli("diff", expect=2)
+
+
+def test_writes_keep_what_eventing_wrote_and_bindings_come_with_a_change_of_their_subject(project):
+    before, conversion = variables(project, *ADAPTER), one(project, "crd", CONVERTED)["spec"]["conversion"]
+    labelled = {"target": f"CustomResourceDefinition/{CONVERTED}", "patch": {"metadata": {"labels": {"a": "b"}}}}
+    configure(
+        project,
+        FIRST + BINDINGS,
+        target="two",
+        patches=[labelled],
+        workloads={"pingsource-mt-adapter": {"requests": {"cpu": "20m"}}},
+        configMaps={"config-logging": {"loglevel.controller": "warn"}},
+    )
+    project.pulumi("up", "--yes")
+    after = variables(project, *ADAPTER)
+    assert list(after) == list(before)
+    assert "warn" in after["K_LOGGING_CONFIG"]["value"]
+    assert one(project, *ADAPTER)["spec"]["replicas"] == 1
+    assert one(project, "crd", CONVERTED)["spec"]["conversion"] == conversion
+    until(lambda: all("K_SINK" in variables(project, subject) for subject in ("deployment/worker", "ksvc/display")))
+    is_quiet(project)
+
+
+def test_bound_workloads_take_a_change_and_a_trigger_moves_to_another_broker(project):
+    second = put(BROKER, ("metadata", "name"), "second")
+    worker = put(WORKER, ("spec", "template", "spec", "containers"), [{"name": "main", "image": "dev.local/worker:2"}])
+    objects = [BROKER, second, put(TRIGGER, ("spec", "broker"), "second"), PING, SEQUENCE, worker, *BINDINGS]
+    configure(project, objects, target="three")
+    assert "Deletes and makes anew the Trigger default/display" in project.pulumi("up", "--yes")
+    assert one(project, "trigger/display")["spec"]["broker"] == "second"
+    assert variables(project, "ksvc/display").keys() == {"TARGET", "K_SINK", "K_CE_OVERRIDES"}
+    is_quiet(project)
+
+
+def test_removing_it_waits_for_others_objects_and_leaves_nothing_in_the_way(project):
+    theirs = json.dumps(put(PING, ("metadata", "name"), "theirs"))
+    project.kubectl("create", "-f", "-", stdin=theirs)
+    services = {"default/display": {"image": "dev.local/display", "env": {"TARGET": "three"}}}
+    project.configure(services=services)
+    assert "does not delete them: PingSource/default/theirs" in project.cli("diff", expect=2)
+    project.kubectl("delete", "-f", "-", stdin=theirs)
+    assert "Removes Knative Eventing" in project.up()
+    left = project.kubectl("get", "crd,mutatingwebhookconfigurations,validatingwebhookconfigurations", "-o", "name")
+    assert not re.search("eventing|sources|messaging", left)
+    assert not [name for name in pods(project) if "knative-eventing" in name]
+    assert variables(project, "ksvc/display").keys() == {"TARGET"}
+    is_quiet(project)
+
+
+def test_it_can_come_back_and_is_then_uninstalled_with_the_rest(project):
+    configure(project, FIRST + BINDINGS, target="three")
+    project.up()
+    project.write(project.stack_file.read_text().partition("encryptionsalt")[0] + "  knative-stack:uninstall: true\n")
+    project.up()
+    assert "knative" not in project.kubectl("get", "crd,mutatingwebhookconfigurations,clusterroles", "-o", "name")
+    assert pods(project) == {}
