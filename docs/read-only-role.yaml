@@ -8,7 +8,7 @@ kind: ClusterRole
 metadata: {name: knative-stack-reader}
 rules:
   - apiGroups: [""]
-    resources: [configmaps, namespaces, nodes, persistentvolumeclaims, pods, serviceaccounts, services]
+    resources: [configmaps, events, namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, serviceaccounts, services]
     verbs: [get, list]
   - apiGroups:
       - admissionregistration.k8s.io
@@ -29,6 +29,7 @@ rules:
       - serving.knative.dev
       - sinks.knative.dev
       - sources.knative.dev
+      - storage.k8s.io
     resources: ["*"]
     verbs: [get, list]
   # Eventing's own, read by name.

@@ -54,7 +54,9 @@ def _rows(key: str, field: Obj, required: bool, left_out: list[str]) -> Iterator
     prefix, section = _section(key, field)
     for name, inner in section.get("properties", {}).items():
         if "description" in inner and name not in left_out:
-            yield from _rows(f"{prefix}.{name}", inner, name in section.get("required", []), left_out)
+            rows = _rows(f"{prefix}.{name}", inner, name in section.get("required", []), left_out)
+            # A product's `workloads` has the keys of the top level's.
+            yield from [next(rows)] if name == "workloads" else rows
 
 
 def _forms(field: Obj) -> list[Obj]:

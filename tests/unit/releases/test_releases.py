@@ -28,7 +28,7 @@ def served(mirror, name, version="v0.1.0"):
 
 
 def test_the_package_locks_five_versions_and_an_unknown_one_lists_them(mirror, cli):
-    versions = [line.split()[0] for line in cli("releases", "list").splitlines()]
+    versions = [line.split()[0] for line in cli("releases", "list").splitlines() if line.startswith("v")]
     assert versions == ["v0.1.0", "v1.15.0", "v1.21.1", "v1.22.0", "v1.22.1", "v1.23.0"]
     assert ", ".join(versions) in cli("releases", "paths", "v1.22.9", expect=2)
 
