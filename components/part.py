@@ -13,6 +13,7 @@ from knative_stack.kube.bookkeeping import RETAINED
 from knative_stack.kube.objects import SECRET, Obj, ObjectRef
 from knative_stack.kube.ownership import versions_written
 from knative_stack.kube.paths import show
+from knative_stack.plain import without_nulls
 from knative_stack.planner import has_no_dry_run
 from knative_stack.transforms.transform import run
 
@@ -41,8 +42,9 @@ class PartComponent(pulumi.ComponentResource):
     def _shape(self, source: Obj, opts: pulumi.ResourceOptions) -> Obj | None:
         """The object as Pulumi is given it: transformed, stamped, and with its secret values."""
         ref, facts = ObjectRef.of(source), self._plan.facts
-        obj = run(source, facts.desired.transforms.get(ref, []))
-        if obj != facts.desired.objects.get(ref):
+        loaded, obj = run(source, facts.desired.transforms.get(ref, [])), facts.desired.objects.get(ref)
+        # ConfigFile drops a null, which some of upstream's objects have.
+        if loaded != obj and loaded != without_nulls(obj):
             raise pulumi.RunError(f"{ref} came out of ConfigFile changed, so it is not what the gate compared.")
         if obj is None or ref in facts.changes.finished:
             return None

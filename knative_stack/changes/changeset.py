@@ -23,7 +23,7 @@ from knative_stack.kinds.references import DATA_FIELDS, keys_of
 from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.knative.settings.startup import values_at_start
 from knative_stack.kube.bookkeeping import RETAINED, STACK_LABEL, declaration_digest
-from knative_stack.kube.objects import CLAIM, CRD, DEPLOYMENT, HPA, Listing, Obj, ObjectRef, Objects, labels, targets_of
+from knative_stack.kube.objects import CLAIM, CRD, HPA, Listing, Obj, ObjectRef, Objects, labels, targets_of
 from knative_stack.kube.ownership import Ownership, ownership
 from knative_stack.kube.paths import Path, changes_template, get, put_all, within
 from knative_stack.kube.runtime import REPLICAS
@@ -86,6 +86,8 @@ class ChangeSet:
     pinned: dict[ObjectRef, list[Path]] = field(default_factory=dict)
     # The objects that are as declared, and in which Pulumi would see a difference all the same.
     settled: set[ObjectRef] = field(default_factory=set)
+    # Upstream's objects of each part that this change takes off the cluster.
+    withdrawn: Objects = field(default_factory=dict)
     # What the report and the config call each declared or live object.
     targets: dict[ObjectRef, str] = field(default_factory=dict)
     # The objects that have left the config and stay for now, each with what still needs it.
@@ -132,11 +134,12 @@ class ChangeSet:
 def compare(desired: Desired, live: Snapshot, stack: Stack, earlier: Sequence[Release] = ()) -> ChangeSet:
     """What `up` will do. `earlier` are the other releases that live objects come from."""
     changes = ChangeSet(targets=targets_of(desired.objects | live.objects))
+    changes.withdrawn = _withdrawn(desired, stack, earlier)
     changes.ignored = _ignored_fields(changes, desired, live, stack)
     surroundings = _surroundings(changes, desired, live, stack, earlier)
     changes.rolls = plan_rolls(desired, live, stack.config, _changed_keys(changes, desired, live, surroundings))
     for ref in sorted(live.objects.keys() - desired.objects.keys()):
-        _add_dropped_object(changes, live.objects[ref], stack, desired.release, live.others)
+        _add_dropped_object(changes, live.objects[ref], stack, live.others)
     _hold_what_is_in_use(changes, desired, live, stack)
     for ref, declared in desired.objects.items():
         if _has_run(ref, declared, live):
@@ -144,7 +147,7 @@ def compare(desired: Desired, live: Snapshot, stack: Stack, earlier: Sequence[Re
         elif ref in live.objects:
             wanted = changes.as_written(declared, live.objects[ref])
             comparison = compare_object(live.objects[ref], declared, surroundings, wanted)
-            _add_existing_object(changes, comparison, wanted, live, stack.label)
+            _add_existing_object(changes, comparison, wanted, desired, live, stack.label)
         else:
             changes.objects[ref] = _creation(ref, declared, desired.release.objects.get(ref))
     for ref, mark in changes.rolls.revisions.items():
@@ -164,6 +167,16 @@ def lookups(desired: Desired, live: Snapshot) -> Listing:
         if current and is_left_out and ownership(current, REPLICAS).removable:
             wanted[ObjectRef(*HPA, ref.namespace, "")] = "autoscaling/v2"
     return wanted
+
+
+def _withdrawn(desired: Desired, stack: Stack, earlier: Sequence[Release]) -> Objects:
+    staying = [] if stack.config.uninstall else desired.release.parts
+    return {
+        ref: obj
+        for release in (*earlier, desired.release)
+        for ref, obj in release.objects.items()
+        if ref not in desired.sources and release.origins[ref] not in staying
+    }
 
 
 def _surroundings(
@@ -237,13 +250,13 @@ def _hold_what_is_in_use(changes: ChangeSet, desired: Desired, live: Snapshot, s
                 changes.held[ref] = holders[ref]
 
 
-def _add_dropped_object(changes: ChangeSet, live: Obj, stack: Stack, release: Release, others: Objects) -> None:
+def _add_dropped_object(changes: ChangeSet, live: Obj, stack: Stack, others: Objects) -> None:
     """An object that was the stack's is deleted, unless it is kept, is of a retained kind or has another owner now."""
     ref, is_labelled = ObjectRef.of(live), STACK_LABEL in labels(live)
     wish = changes.wish(stack, ref)
-    if wish is None and stack.config.uninstall and ref.type in RETAINED:
+    if wish is None and (stack.config.uninstall or ref in changes.withdrawn) and ref.type in RETAINED:
         # A namespace, or a CRD of the user's, may hold what the stack knows nothing of.
-        wish = "delete" if ref.type == CRD and ref in release.objects else "keep"
+        wish = "delete" if ref.type == CRD and ref in changes.withdrawn else "keep"
     if wish == "keep":
         changes.objects[ref] = ObjectChange(ref, Action.KEEP)
     elif ref.type in RETAINED and wish is None:
@@ -254,7 +267,9 @@ def _add_dropped_object(changes: ChangeSet, live: Obj, stack: Stack, release: Re
         changes.objects[ref] = ObjectChange(ref, Action.DELETE, loses_data=loses_data)
 
 
-def _add_existing_object(changes: ChangeSet, comparison: Comparison, wanted: Obj, live: Snapshot, stack: str) -> None:
+def _add_existing_object(
+    changes: ChangeSet, comparison: Comparison, wanted: Obj, desired: Desired, live: Snapshot, stack: str
+) -> None:
     ref, current = comparison.ref, live.objects[comparison.ref]
     fixed = replacing_fields(current, wanted, comparison.changes)
     is_replaced = bool(fixed) and comparison.is_presumed_in_state
@@ -277,7 +292,7 @@ def _add_existing_object(changes: ChangeSet, comparison: Comparison, wanted: Obj
         if comparison.misleads_provider:
             changes.settled.add(ref)
         return
-    rolls = ref.type == DEPLOYMENT and (is_replaced or changes_template(f.path for f in fields))
+    rolls = desired.counts_pods_of(ref) and (is_replaced or changes_template(f.path for f in fields))
     left = [each for each in comparison.left_to_cluster if not _is_within(each.path, pinned)]
     changes.objects[ref] = ObjectChange(
         ref,

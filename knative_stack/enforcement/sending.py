@@ -1,7 +1,9 @@
 """A declared object as the provider is given it, but for its secret values."""
 
+from knative_stack.changes.handover import leaving_alone
 from knative_stack.checks import Facts
 from knative_stack.forecast.restarts import restart_marks
+from knative_stack.knative.catalog import handed_over
 from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.knative.serving.service_defaults import SERVICE_LINKS
 from knative_stack.knative.serving.traffic import template_mark
@@ -21,6 +23,7 @@ def as_sent(facts: Facts, ref: ObjectRef) -> Obj:
     stamped["metadata"]["annotations"] |= _marks_of_a_write(facts, ref)
     # Even an empty list of rules would take the place of those that the cluster has gathered.
     stamped = put_all(stamped, {path: None for path in runtime_fields(declared) if get(declared, path) == []})
+    stamped = leaving_alone(handed_over(ref), stamped, live)
     # `ignore_changes` holds for an update only. Creating over the object must keep these values too.
     pinned = [path for path in facts.changes.pinned.get(ref, []) if ref.type == KNATIVE_SERVICE or path == REPLICAS]
     # Knative fills this default in only when it creates a Service.

@@ -13,6 +13,9 @@ from knative_stack.changes.summary import Notice
 from knative_stack.errors import some
 from knative_stack.forecast.facts import Facts
 from knative_stack.kinds import kind_of
+from knative_stack.knative.eventing.names import FEATURES
+from knative_stack.knative.eventing.product import EVENT_CARRIERS
+from knative_stack.knative.serving.names import NETWORK, config_map
 from knative_stack.kube.objects import CONFIG_MAP, DEPLOYMENT, HPA, ObjectRef
 from knative_stack.kube.paths import get, within
 from knative_stack.kube.runtime import REPLICAS
@@ -53,8 +56,9 @@ _OF_KINDS = {
 }
 # Knative's other settings are about its own logs and upkeep, or take effect with an app's next version.
 _OF_SETTINGS = {
-    "config-autoscaler": Bearing("how many copies of each app run"),
-    "config-network": _ROUTING,
+    config_map("config-autoscaler"): Bearing("how many copies of each app run"),
+    NETWORK: _ROUTING,
+    FEATURES: Bearing("the rules by which events are accepted and delivered"),
 }
 _ADDS = "Adds {}. Nothing that runs depends on that yet."
 _UNKNOWN = "This report knows nothing of the effect of {}."
@@ -102,7 +106,7 @@ def _judge(facts: Facts, ref: ObjectRef, fields: Sequence[Deviation]) -> tuple[N
 def _bearing_of(facts: Facts, ref: ObjectRef) -> Bearing | None:
     if ref.type == CONFIG_MAP and ref in facts.desired.release.objects:
         is_the_ingresses = facts.desired.owner(ref) is facts.desired.release.ingress.part
-        return _ROUTING if is_the_ingresses else _OF_SETTINGS.get(ref.name)
+        return _ROUTING if is_the_ingresses else _OF_SETTINGS.get(ref)
     return _OF_KINDS.get(ref.type) or _OF_KINDS.get((ref.group, ""))
 
 
@@ -119,7 +123,8 @@ def _is_fewer_copies(field: Deviation) -> bool:
 
 
 def _serves_users(facts: Facts, ref: ObjectRef) -> bool:
-    """Return whether the workload, or the one that this HPA scales, is the user's or is on the requests' path."""
+    """Return whether the workload, or the one that this HPA scales, is the user's or carries requests or events."""
     scaled = get(facts.live.objects.get(ref), ("spec", "scaleTargetRef", "name"))
     workload = ObjectRef(*DEPLOYMENT, ref.namespace, scaled) if scaled else ref
-    return workload not in facts.desired.release.objects or facts.carries_requests(workload)
+    carries = facts.carries_requests(workload) or workload in EVENT_CARRIERS
+    return workload not in facts.desired.release.objects or carries

@@ -10,6 +10,7 @@ from knative_stack.changes.deviations import Deviation
 from knative_stack.changes.summary import Change, Impact, Notice
 from knative_stack.errors import count, some
 from knative_stack.forecast.bearing import FEW, Effect, effects_of
+from knative_stack.forecast.events import effects_on_events, is_about_events, is_told
 from knative_stack.forecast.facts import Facts
 from knative_stack.forecast.restarts import restarts_every_revision
 from knative_stack.knative.serving.names import (
@@ -46,7 +47,8 @@ def impact_of(facts: Facts, change: Change) -> Impact:
     """Return the impact of a change that is not empty."""
     if facts.stack.config.uninstall:
         return _of_uninstall(facts, change)
-    effects = list(_sentences_of(_with_action(facts, Action.DELETE, Action.REPLACE)))
+    removals = [each for each in _with_action(facts, Action.DELETE, Action.REPLACE) if not is_told(facts, each.ref)]
+    effects = [*_sentences_of(removals), *effects_on_events(facts)]
     effects += [effect for find in (_apps, _domains, _restarts, _addresses, _room) for effect in find(facts)]
     rest = list(effects_of(facts, _unaccounted_for(facts, change)))
     if not effects and not _with_action(facts, Action.DELETE) and all(each.notice != Notice.POSSIBLE for each in rest):
@@ -191,7 +193,7 @@ def _restarts(facts: Facts) -> Iterator[Effect]:
 
     in_path, beside, others = list[ObjectChange](), list[ObjectChange](), list[ObjectChange]()
     for change in facts.changes.objects.values():
-        if not _restarts_in_place(change):
+        if not _restarts_in_place(change) or is_told(facts, change.ref):
             continue
         if facts.carries_requests(change.ref):
             in_path.append(change)
@@ -272,6 +274,8 @@ def _unaccounted_for(facts: Facts, summary: Change) -> dict[ObjectRef, Sequence[
     summaries = {entry.object: entry for entry in summary.objects}
     rest: dict[ObjectRef, Sequence[Deviation]] = {}
     for ref, change in facts.changes.objects.items():
+        if is_about_events(ref) or (facts.is_deleted(ref) and is_told(facts, ref)):
+            continue
         if change.action == Action.CREATE:
             if not (ref in facts.desired.release.objects or ref.type in _ANNOUNCED or _has_gone_missing(facts, ref)):
                 rest[ref] = []

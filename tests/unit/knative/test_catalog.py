@@ -182,8 +182,8 @@ def test_they_are_rendered_with_their_settings_and_without_the_default_ingress(d
     ("values", "message"),
     [
         (with_tides(configMaps={"config-gc": {"height": "tall"}}), 'tides.configMaps.config-gc.height: found "tall"'),
-        (with_tides(workloads={"activator": {}}), "tides.workloads.activator: v3.1.0 has no such Deployment"),
-        (with_tides(version="v3.9.0"), "tides.version: v3.9.0 is not a locked release"),
+        (with_tides(workloads={"activator": {}}), "tides.workloads.activator: Tides v3.1.0 has no such Deployment"),
+        (with_tides(version="v3.9.0"), "tides.version: Tides v3.9.0 is not a locked release"),
         (with_tides(addons=["hpa"]), "tides.addons: there is no add-on hpa"),
         (CONFIG | {"workloads": {"flood": {}}}, "workloads.flood: .* has no such Deployment"),
         (CONFIG | {"gateway": {"probe": True}}, "gateway.probe: cannot reach Ferry"),
@@ -225,7 +225,7 @@ def test_an_upgrade_of_the_product_is_judged_by_its_own_versions(review, install
     assert (upgrade.exit_code, {field.upstream for field in fields}) == (1, {True})
     refused = as_text(review(with_tides(version="v3.2.0"), old).report)
     assert "v3.0.0 → v3.1.x → v3.2.0" in refused
-    assert "the pods of v3.2.0 exit below 1.99" in refused
+    assert "the pods of Tides v3.2.0 exit below 1.99" in refused
 
 
 @pytest.mark.parametrize("values", [CONFIG, CONFIG | {"tls": {"secret": "ferry/wildcard"}}, {"ingress": "bare"}])

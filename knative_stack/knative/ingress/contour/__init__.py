@@ -5,7 +5,7 @@ from dataclasses import replace
 from knative_stack.knative.model import Entrances, Ingress, Part, crds_named
 from knative_stack.knative.serving.names import SERVING_NAMESPACE, config_map
 from knative_stack.knative.serving.product import controller_settings
-from knative_stack.knative.settings.documents import NAMESPACED_NAME, document, is_namespaced_name
+from knative_stack.knative.settings.documents import ANY_KEY, NAMESPACED_NAME, document, is_namespaced_name
 from knative_stack.knative.settings.forms import DURATION, Form
 from knative_stack.knative.settings.model import Consequence, Setting
 from knative_stack.kube.objects import DEPLOYMENT, SERVICE, Obj, ObjectRef
@@ -17,7 +17,9 @@ _DEFAULT_ENVOYS = {"ExternalIP": "contour-external/envoy", "ClusterLocal": "cont
 
 
 def _envoys(text: str) -> Obj:
-    return {name: get(entry, ("service",)) for name, entry in (document(text, {"*": {"service": str}}) or {}).items()}
+    return {
+        name: get(entry, ("service",)) for name, entry in (document(text, {ANY_KEY: {"service": str}}) or {}).items()
+    }
 
 
 _VISIBILITY = Form(
