@@ -15,7 +15,6 @@ from knative_stack.cluster.snapshot import Snapshot, api_versions, look_up, read
 from knative_stack.config import Stack
 from knative_stack.desired import Desired, load_desired
 from knative_stack.knative.catalog import PRODUCTS
-from knative_stack.knative.ingress import INGRESSES
 from knative_stack.knative.model import version_of
 from knative_stack.knative.serving.names import RECEIPT
 from knative_stack.knative.serving.product import SERVING
@@ -26,7 +25,8 @@ from knative_stack.releases import Release, Store
 from knative_stack.releases.release import installed_options, load_release
 from knative_stack.report import Report, report_of
 
-# `capture` cannot work these sections of the config out from the objects, so the receipt keeps them.
+# `capture` cannot work these sections of the config out from the objects, so the receipt keeps them. So it does
+# the `ingress` of a bare class, which has no object.
 _SECTIONS_IN_RECEIPT = ("capacity", "domains", "manifests", "placement", "tls")
 
 
@@ -152,7 +152,7 @@ def _next_inventory(facts: Facts) -> Listing:
 def _next_receipt(facts: Facts, decision: Decision) -> Receipt:
     """The receipt that this `up` writes. With nothing to change it equals the last one."""
     change, config = decision.change, facts.stack.config.written()
-    ingress = facts.desired.release.ingress
+    kept = [*_SECTIONS_IN_RECEIPT, *(["ingress"] if facts.desired.release.ingress.part is None else [])]
     return Receipt(
         stack=change.stack,
         change=decision.completed_id,
@@ -160,10 +160,9 @@ def _next_receipt(facts: Facts, decision: Decision) -> Receipt:
         approvers=change.approvers.after,
         objects=api_versions(facts.desired.objects | {ref: facts.live.objects[ref] for ref in facts.changes.held}),
         adopted_from=_adopted_from(facts, change.installed),
-        config={section: config[section] for section in _SECTIONS_IN_RECEIPT if section in config},
+        config={section: config[section] for section in kept if section in config},
         delegation=decision.delegation,
         stored_forms=_known_stored_forms(facts),
-        ingress_class="" if ingress.name == INGRESSES[0].name else ingress.class_name,
         finished_jobs={
             ref.qualified: declaration_digest(obj) for ref, obj in facts.desired.objects.items() if removes_itself(obj)
         },

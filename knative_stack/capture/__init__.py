@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from knative_stack.capture import gateway
-from knative_stack.capture.domains import ROUTING_LOOKUPS, capture_domain_objects, capture_routing, installed_ingress
+from knative_stack.capture.domains import ROUTING_LOOKUPS, capture_domain_objects, capture_ingress, capture_routing
 from knative_stack.capture.draft import Draft
 from knative_stack.capture.gaps import Gaps, as_patch
 from knative_stack.capture.services import capture_services
@@ -18,8 +18,7 @@ from knative_stack.cluster.ledger import Receipt
 from knative_stack.cluster.snapshot import Snapshot, api_versions, look_up, read_snapshot
 from knative_stack.config.load import stack_file_text
 from knative_stack.errors import StackError, count, found
-from knative_stack.knative.catalog import PRODUCTS, addon_names, option_of, parts_of, select_parts
-from knative_stack.knative.ingress import INGRESSES
+from knative_stack.knative.catalog import PRODUCTS, addon_names, option_of, parts_of
 from knative_stack.knative.model import version_of
 from knative_stack.knative.serving.names import CONTROLLER
 from knative_stack.kube.bookkeeping import STACK_LABEL
@@ -55,21 +54,18 @@ def capture(client: Client, store: Store, folder: Path) -> str:
 
 def describe(version: str, live: Snapshot, store: Store, folder: Path) -> str:
     """The text of a stack file for this snapshot. Its first lines are comments on what it does not express."""
-    ingress = installed_ingress(live.objects)
-    for part in select_parts([ingress.name]):
-        if part.landmark not in live.objects:
-            raise StackError(
-                f'Context "{live.context}" has no {part.landmark}. This stack runs Knative with {part.title} only.'
-            )
     live.objects |= capture_domain_objects(live)
-    draft = Draft(store, live, folder)
-    chosen = {} if ingress is INGRESSES[0] else {"ingress": ingress.name}
+    draft, chosen = Draft(store, live, folder), capture_ingress(live)
     draft.add({"cluster": {"context": live.context, "uid": live.uid}, "version": version} | chosen)
     for product in PRODUCTS[1:]:
         if installed := version_of(live.objects.get(product.controller)):
             draft.add({product.name: {"version": installed}})
     recorded = live.receipt.config if live.receipt else {}
-    draft.add(without_empty(recorded | capture_services(live, folder) | capture_routing(live)))
+    draft.add(
+        without_empty(
+            recorded | {"ingress": chosen.get("ingress")} | capture_services(live, folder) | capture_routing(live)
+        )
+    )
     for release in draft.desired.release.by_product:
         if addons := _addons(draft, release):
             name = release.product.name

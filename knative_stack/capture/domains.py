@@ -1,7 +1,9 @@
 """The ingress, `tls` and `domains`, from a live install."""
 
+from dataclasses import replace
+
 from knative_stack.cluster.snapshot import Snapshot
-from knative_stack.knative.ingress import INGRESSES, ingress_among
+from knative_stack.knative.ingress import BARE_CLASS, INGRESSES
 from knative_stack.knative.model import Ingress, version_of
 from knative_stack.knative.serving.names import (
     CONTROLLER,
@@ -28,9 +30,24 @@ _BY_HAND = ("controller", "kn")
 
 
 def installed_ingress(live: Objects) -> Ingress:
-    """The ingress whose class Knative is set to, or the default if that is none of ours."""
-    class_name = Settings.of(live, "config-network")["ingress-class"]
-    return ingress_among([ingress.name for ingress in INGRESSES if ingress.class_name == class_name])
+    """The ingress whose class Knative is set to, if its controller is there. Otherwise that bare class.
+
+    Knative's default class is Istio's, so where none is set, any controller that is there comes first.
+    """
+    network = Settings.of(live, "config-network")
+    installed = [each for each in INGRESSES if each.part and each.part.landmark in live]
+    named = [each for each in installed if each.class_name == network["ingress-class"]]
+    unnamed = [] if network.spellings("ingress-class") else installed
+    return next(iter(named + unnamed), replace(BARE_CLASS, class_name=network["ingress-class"]))
+
+
+def capture_ingress(live: Snapshot) -> Obj:
+    """The setting `ingress`, unless it is the default. Only the receipt knows the Services of a bare class."""
+    ingress = installed_ingress(live.objects)
+    if ingress.part:
+        return {} if ingress is INGRESSES[0] else {"ingress": ingress.name}
+    recorded = live.receipt.config.get("ingress", {}) if live.receipt else {}
+    return {"ingress": recorded if recorded.get("class") == ingress.class_name else {"class": ingress.class_name}}
 
 
 def capture_routing(live: Snapshot) -> Obj:

@@ -20,10 +20,11 @@ from knative_stack.config.stack import Discard
 from knative_stack.desired import Desired
 from knative_stack.kinds import normalized
 from knative_stack.kinds.references import DATA_FIELDS, keys_of
+from knative_stack.knative.catalog import all_parts
 from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.knative.settings.startup import values_at_start
 from knative_stack.kube.bookkeeping import RETAINED, STACK_LABEL, declaration_digest
-from knative_stack.kube.objects import CLAIM, CRD, HPA, Listing, Obj, ObjectRef, Objects, labels, targets_of
+from knative_stack.kube.objects import CLAIM, CRD, HPA, NAMESPACE, Listing, Obj, ObjectRef, Objects, labels, targets_of
 from knative_stack.kube.ownership import Ownership, ownership
 from knative_stack.kube.paths import Path, changes_template, get, put_all, within
 from knative_stack.kube.runtime import REPLICAS
@@ -254,7 +255,8 @@ def _add_dropped_object(changes: ChangeSet, live: Obj, stack: Stack, others: Obj
     """An object that was the stack's is deleted, unless it is kept, is of a retained kind or has another owner now."""
     ref, is_labelled = ObjectRef.of(live), STACK_LABEL in labels(live)
     wish = changes.wish(stack, ref)
-    if wish is None and (stack.config.uninstall or ref in changes.withdrawn) and ref.type in RETAINED:
+    is_a_parts = ref.type == NAMESPACE and any(part.landmark.namespace == ref.name for part in all_parts())
+    if wish is None and (stack.config.uninstall or ref in changes.withdrawn or is_a_parts) and ref.type in RETAINED:
         # A namespace, or a CRD of the user's, may hold what the stack knows nothing of.
         wish = "delete" if ref.type == CRD and ref in changes.withdrawn else "keep"
     if wish == "keep":

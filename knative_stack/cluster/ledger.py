@@ -33,7 +33,7 @@ ALWAYS_SEARCHED = {
 }
 
 _RECEIPT_KEY = "receipt.json"
-_LEFT_OUT_IF_EMPTY = ("delegation", "stored_forms", "finished_jobs", "ingress_class")
+_LEFT_OUT_IF_EMPTY = ("delegation", "stored_forms", "finished_jobs")
 _INVENTORY_KEY = "objects"
 
 
@@ -94,9 +94,7 @@ class Receipt:
     stored_forms: dict[str, list[str]] = field(default_factory=dict)
     # For each Job that removes itself once it has finished, the digest of the declaration that it ran from.
     finished_jobs: dict[str, str] = field(default_factory=dict)
-    # The class of any ingress but the default. While the config has another, the routes are on their way.
-    ingress_class: str = ""
-    # Format 2 added `delegation`, and format 3 those after it. Each is left out where it is empty.
+    # Format 2 added `delegation`, and format 3 the two after it. Each is left out where it is empty.
     format: int = field(default=FORMAT, compare=False)
 
     @classmethod

@@ -44,8 +44,9 @@ def changes_the_ingress(desired: Desired, live: Snapshot) -> bool:
     has_another_part = any(
         each.part is not ingress.part and each.part and each.part.landmark in live.objects for each in INGRESSES
     )
-    classes = {Settings.of(live.objects, NETWORK.name)["ingress-class"], live.receipt and live.receipt.ingress_class}
-    return has_another_part or bool(classes - {None, "", ingress.class_name})
+    last = get(live.receipt.config, ("ingress", "class")) if live.receipt else None
+    classes = {Settings.of(live.objects, NETWORK.name)["ingress-class"], last or ingress.class_name}
+    return has_another_part or classes != {ingress.class_name}
 
 
 def lookups(desired: Desired, live: Snapshot) -> Listing:

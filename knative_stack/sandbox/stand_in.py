@@ -5,7 +5,9 @@ configures an Envoy. So their verdicts are written for them, and no request or e
 load balancer is stood in for too, also in a sandbox without Knative's processes.
 """
 
+import base64
 import contextlib
+import itertools
 import json
 import sys
 import time
@@ -15,9 +17,11 @@ from pathlib import Path
 from knative_stack.cluster.client import Client
 from knative_stack.errors import StackError
 from knative_stack.knative.eventing.names import EVENTING_NAMESPACE
+from knative_stack.knative.ingress import INGRESSES
+from knative_stack.knative.model import has_rules
 from knative_stack.knative.serving.names import SERVING_NAMESPACE
 from knative_stack.kube.objects import DEPLOYMENT, Obj, ObjectRef
-from knative_stack.kube.paths import get
+from knative_stack.kube.paths import get, put
 from knative_stack.sandbox.plane import Sandbox
 from knative_stack.sandbox.tools import EVENTING_PROGRAMS
 from knative_stack.sandbox.tunnel import serve_tunnel
@@ -26,6 +30,8 @@ from knative_stack.sandbox.tunnel import serve_tunnel
 LOAD_BALANCER_ADDRESS = "192.0.2.1"
 # The Service of a program's webhook, where that has another name than its Deployment.
 _WEBHOOK_SERVICES = {"imc-controller": "inmemorychannel-webhook"}
+# What few sandboxes need is looked for only at every so many turns.
+_RARELY = 10
 
 
 def assign_addresses(client: Client) -> None:
@@ -98,6 +104,18 @@ def write_verdicts(client: Client) -> None:
         _answer(client, ingress, ("Ready", "LoadBalancerReady", "NetworkConfigured"))
 
 
+def register_webhooks(client: Client) -> None:
+    """Give each ingress's webhook the rules that its pod would write, for a kind that does not exist."""
+    rules = [{"apiGroups": ["stand-in.invalid"], "apiVersions": ["*"], "operations": ["CREATE"], "resources": ["*"]}]
+    for webhook in (webhook for ingress in INGRESSES if ingress.part for webhook in ingress.part.webhooks):
+        live = client.get("admissionregistration.k8s.io/v1", webhook.configuration)
+        if live and not has_rules(live):
+            (hook,) = live["webhooks"]
+            written = put(hook, ("clientConfig", "caBundle"), base64.b64encode(b"stand-in").decode()) | {"rules": rules}
+            path = client.path(live["apiVersion"], webhook.configuration)
+            client.request("PATCH", path, {"webhooks": [written]}, fieldManager="webhook")
+
+
 def _unanswered(obj: Obj) -> bool:
     return bool(get(obj, ("status", "observedGeneration")) != obj["metadata"]["generation"])
 
@@ -118,11 +136,13 @@ def main(folder: str, tunnel_port: str, programs: str) -> None:
         services = {f"{_WEBHOOK_SERVICES.get(name, name)}.{_namespace_of(name)}": ports[name] for name in ports}
         serve_tunnel(int(tunnel_port), services)
     client = sandbox.client()
-    while sandbox.processes.find("kube-apiserver"):
+    for turn in itertools.takewhile(lambda _: sandbox.processes.find("kube-apiserver"), itertools.count()):
         # Objects come and go between two requests; the next round sees what is there then.
         with contextlib.suppress(StackError):
             assign_addresses(client)
             follow_pods(sandbox, client, ports)
+            if turn % _RARELY == 0:
+                register_webhooks(client)
             if sandbox.processes.find("imc-controller"):
                 client.forget_kinds_lacking("messaging.knative.dev/v1", "InMemoryChannel")
                 accept_subscribers(client)

@@ -37,15 +37,17 @@ def knative_service(name, container=(), **pod):
     return thing("serving.knative.dev/v1", "Service", name, spec={"template": template(name, container, **pod)})
 
 
-def custom_kind(kind, **version):
-    """A CRD in example.com/v1, with these fields in its one version."""
-    plural = f"{kind.lower()}s"
-    spec = {"group": "example.com", "scope": "Namespaced", "names": {"kind": kind, "plural": plural}}
+def custom_kind(kind, api_version="example.com/v1", **version):
+    """A CRD with these fields in its one version."""
+    (group, name), plural = api_version.split("/"), f"{kind.lower()}s".replace("xys", "xies")
+    spec = {"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}}
+    # The API server asks this of a CRD in one of Kubernetes' own groups.
+    approval = {"api-approved.kubernetes.io": "unapproved, made up"} if group.endswith(".k8s.io") else {}
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"{plural}.example.com"},
-        "spec": spec | {"versions": [{"name": "v1", "served": True, "storage": True, **version}]},
+        "metadata": {"name": f"{plural}.{group}"} | ({"annotations": approval} if approval else {}),
+        "spec": spec | {"versions": [{"name": name, "served": True, "storage": True, **version}]},
     }
 
 

@@ -15,8 +15,6 @@ from typing import NamedTuple
 from knative_stack.cluster.client import UnreachableError
 from tests.e2e.observe import one
 
-SERVICE = ("service/kourier", "-n", "kourier-system")
-PROXY = "/api/v1/namespaces/kourier-system/services/kourier:80/proxy/"
 TIMEOUT = 60
 LONGEST_LOAD = 1200
 
@@ -47,8 +45,11 @@ class Gateway:
     With `direct` they go to the Service's cluster IP, each on a new connection. That needs a route to that address.
     """
 
-    def __init__(self, project, *, direct):
+    def __init__(self, project, *, direct, service="kourier-system/kourier"):
+        namespace, name = service.split("/")
         self._project, self._direct = project, direct
+        self._service = (f"service/{name}", "-n", namespace)
+        self._proxy = f"/api/v1/namespaces/{namespace}/services/{name}:80/proxy/"
 
     def get(self, host):
         """One request over plain HTTP."""
@@ -100,7 +101,7 @@ class Gateway:
         def send():
             if self._direct:
                 return _exchange(http.client.HTTPConnection(address, timeout=TIMEOUT), host)
-            response = client.fetch(PROXY, {"Host": host}, timeout=TIMEOUT)
+            response = client.fetch(self._proxy, {"Host": host}, timeout=TIMEOUT)
             return Answer(response.status, response.body.decode(), response.headers.get("Location", ""))
 
         yield send
@@ -125,11 +126,11 @@ class Gateway:
         if self._direct:
             yield self._cluster_ip(), 443
             return
-        with forwarded(self._project, SERVICE, 443) as address:
+        with forwarded(self._project, self._service, 443) as address:
             yield address
 
     def _cluster_ip(self):
-        return one(self._project, *SERVICE)["spec"]["clusterIP"]
+        return one(self._project, *self._service)["spec"]["clusterIP"]
 
 
 @contextlib.contextmanager
