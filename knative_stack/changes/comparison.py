@@ -264,14 +264,14 @@ class Comparison:
         staying = {field.deviation.path: field.deviation.live for field in self.fields if field.removal != Removal.NOW}
         after = derived_defaults(put_all(self._wanted, staying))
         for each in stored:
-            is_outdated = each.live == before.get(each.path) and each.live != after.get(each.path)
-            if not (is_outdated and self.is_written and _is_no_controllers(each)):
+            if not (each.live == before.get(each.path) and self.is_written and _is_no_controllers(each)):
                 continue
-            outdated = replace(each, wanted=after.get(each.path))
-            if is_fixed(self._live, self._wanted, each.path):
-                self.fields.append(Field(outdated, Origin.CONFIG, Removal.NOW))  # Only a new object works it out anew.
-            else:
-                self.left_to_cluster.append(outdated)
+            if not is_fixed(self._live, self._wanted, each.path):
+                if each.live != after.get(each.path):
+                    self.left_to_cluster.append(replace(each, wanted=after.get(each.path)))
+            elif each.live != declared[each.path]:
+                # Only a new object works it out anew, and that has nothing but the declaration to go by.
+                self.fields.append(Field(replace(each, wanted=declared[each.path]), Origin.CONFIG, Removal.NOW))
 
     def _add_underived(self, deviation: Deviation) -> None:
         """Add a derived field that has a value of its own. If nobody owns that, an earlier declaration left it."""
