@@ -21,6 +21,7 @@ from knative_stack.knative.serving.names import KNATIVE_SERVICE, config_map
 from knative_stack.kube.objects import CRD, NAMESPACE, STATEFUL_SET, ObjectRef
 from knative_stack.kube.paths import POD_SPEC, Item, container, get, put
 from knative_stack.kube.runtime import REPLICAS
+from knative_stack.kube.status import NotReady
 from knative_stack.planner import plan_steps
 from knative_stack.releases import Store
 from knative_stack.report import as_text
@@ -258,7 +259,7 @@ def test_taking_it_out_of_the_config_removes_its_crds_unless_others_use_them(con
 def test_a_trigger_that_no_controller_has_seen_is_not_ready():
     failed = {"type": "Ready", "status": "False", "reason": "BrokerDoesNotExist"}
     assert "no controller has looked at it" in not_ready(TRIGGER).reason
-    assert not_ready(TRIGGER | {"status": {"conditions": [failed]}}) == ("BrokerDoesNotExist", False)
+    assert not_ready(TRIGGER | {"status": {"conditions": [failed]}}) == NotReady("BrokerDoesNotExist")
 
 
 def test_it_is_captured_with_its_mirror_and_its_settings(config, installed, stack_of, folder, release):
