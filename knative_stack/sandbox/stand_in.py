@@ -66,7 +66,7 @@ def _start(sandbox: Sandbox, client: Client, name: str, pod: Obj, webhook_port: 
         if each["name"].endswith("_IMAGE")
     }
     env = {
-        "KUBECONFIG": str(sandbox.kubeconfig),
+        "KUBECONFIG": str(_kubeconfig_of(sandbox, pod) if name in EVENTING_PROGRAMS else sandbox.kubeconfig),
         "KUBE_API_QPS": "500",
         "KUBE_API_BURST": "1000",
         "POD_NAME": name,
@@ -75,6 +75,15 @@ def _start(sandbox: Sandbox, client: Client, name: str, pod: Obj, webhook_port: 
         "WEBHOOK_PORT": str(webhook_port),
     }
     sandbox.processes.start(name, [sandbox.tools.program(name)], images | env)
+
+
+def _kubeconfig_of(sandbox: Sandbox, pod: Obj) -> Path:
+    """One that acts as the pod's service account. A channel takes subscribers from no other user than Eventing's."""
+    account, kubeconfig = pod["spec"]["serviceAccountName"], json.loads(sandbox.kubeconfig.read_text())
+    kubeconfig["users"][0]["user"]["as"] = f"system:serviceaccount:{pod['metadata']['namespace']}:{account}"
+    path = sandbox.folder / f"{account}.kubeconfig"
+    path.write_text(json.dumps(kubeconfig))
+    return path
 
 
 def accept_subscribers(client: Client) -> None:
