@@ -23,6 +23,7 @@ from knative_stack.kube.objects import Listing, ObjectRef, digest, labels
 from knative_stack.kube.status import removes_itself
 from knative_stack.releases import Release, Store
 from knative_stack.releases.release import installed_options, load_release
+from knative_stack.releases.relocation import as_installed
 from knative_stack.report import Report, report_of
 
 # `capture` cannot work these sections of the config out from the objects, so the receipt keeps them.
@@ -80,6 +81,7 @@ def review(stack: Stack, store: Store) -> Plan:
     others, forbidden = look_up(client, further_lookups(desired, live))
     live.others, live.forbidden = live.others | others, live.forbidden | forbidden
     earlier = [*_earlier_releases(desired, live, store), *_departing_releases(desired, live, store)]
+    earlier = [as_installed(release, live.objects) for release in earlier]
     changes = compare(desired, live, stack, earlier)
     facts = Facts(stack, desired, live, changes, _leftovers(client, desired, live, earlier))
     decision = decide(stack, desired, live, changes, earlier)

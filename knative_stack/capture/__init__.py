@@ -11,23 +11,28 @@ from knative_stack.capture import gateway
 from knative_stack.capture.domains import ROUTING_LOOKUPS, capture_domain_objects, capture_routing, installed_ingress
 from knative_stack.capture.draft import Draft
 from knative_stack.capture.gaps import Gaps, as_patch
+from knative_stack.capture.operator import remarks_on_installs
 from knative_stack.capture.services import capture_services
 from knative_stack.capture.settings import capture_settings
 from knative_stack.cluster.client import Client
 from knative_stack.cluster.ledger import Receipt
 from knative_stack.cluster.snapshot import Snapshot, api_versions, look_up, read_snapshot
 from knative_stack.config.load import stack_file_text
-from knative_stack.errors import StackError, count, found
+from knative_stack.errors import StackError, count, found, some
 from knative_stack.knative.catalog import PRODUCTS, addon_names, option_of, parts_of, select_parts
 from knative_stack.knative.ingress import INGRESSES
 from knative_stack.knative.model import version_of
+from knative_stack.knative.operator import INSTALLS
 from knative_stack.knative.serving.names import CONTROLLER
 from knative_stack.kube.bookkeeping import STACK_LABEL
 from knative_stack.kube.display import masked, short_path
 from knative_stack.kube.objects import SECRET, Listing, Obj, Objects, labels, without_empty
-from knative_stack.kube.paths import Location, get
+from knative_stack.kube.paths import Location, changes_template, get
 from knative_stack.releases import Release, Store
 from knative_stack.releases.release import installed_options, load_release
+from knative_stack.releases.relocation import as_installed
+
+_NAMESPACES = [product.controller.namespace for product in PRODUCTS]
 
 
 def capture(client: Client, store: Store, folder: Path) -> str:
@@ -36,9 +41,9 @@ def capture(client: Client, store: Store, folder: Path) -> str:
     version = version_of(controller)
     if not controller or not version:
         lack = "has no version label" if controller else "does not exist"
-        raise StackError(
-            f'Context "{client.context}" has no Knative to capture: {CONTROLLER} {lack}. Check the context.'
-        )
+        elsewhere = [ref for ref in look_up(client, INSTALLS)[0] if ref.namespace not in _NAMESPACES]
+        remedy = f"{some(elsewhere)} is in a namespace that a stack cannot use." if elsewhere else "Check the context."
+        raise StackError(f'Context "{client.context}" has no Knative to capture: {CONTROLLER} {lack}. {remedy}')
     landmarks: Objects = {}
     wanted: Listing = {}
     for product in PRODUCTS:
@@ -46,9 +51,10 @@ def capture(client: Client, store: Store, folder: Path) -> str:
             optional = [part for part in parts_of(product) if option_of(part)]
             own, listing = store.of(product), {p.landmark_in(installed): p.landmark_api_version for p in optional}
             landmarks |= look_up(client, listing)[0]
-            wanted |= api_versions(load_release(installed, own, installed_options(installed, own, landmarks)).objects)
+            release = load_release(installed, own, installed_options(installed, own, landmarks))
+            wanted |= api_versions(as_installed(release, landmarks).objects)
     live = read_snapshot(client, labels(controller).get(STACK_LABEL, ""), wanted)
-    live.others, live.forbidden = look_up(client, ROUTING_LOOKUPS)
+    live.others, live.forbidden = look_up(client, ROUTING_LOOKUPS | INSTALLS)
     live.others |= landmarks
     return describe(version, live, store, folder)
 
@@ -65,6 +71,7 @@ def describe(version: str, live: Snapshot, store: Store, folder: Path) -> str:
     draft = Draft(store, live, folder)
     chosen = {} if ingress is INGRESSES[0] else {"ingress": ingress.name}
     draft.add({"cluster": {"context": live.context, "uid": live.uid}, "version": version} | chosen)
+    draft.add(gateway.guess_namespace(ingress.gateway, live.objects))
     for product in PRODUCTS[1:]:
         if installed := version_of(live.objects.get(product.controller)):
             draft.add({product.name: {"version": installed}})
@@ -78,7 +85,12 @@ def describe(version: str, live: Snapshot, store: Store, folder: Path) -> str:
     draft.drop_wrong_guesses()
     patchable = {gap: value for gap, value in _open_gaps(draft).items() if _is_patchable(draft, gap, value)}
     draft.add_patches([(gap.ref, as_patch(gap.path, value)) for gap, value in patchable.items()])
-    notes = [*_unexpressed(draft), *gateway.pin_running_image(draft), *_remarks(draft)]
+    notes = [
+        *remarks_on_installs(live.others),
+        *_unexpressed(draft),
+        *gateway.keep_running_image(draft),
+        *_remarks(draft),
+    ]
     if live.receipt and live.receipt.approvers is not None:
         draft.add({"approval": _approval(live.receipt)})
     return stack_file_text(without_empty(draft.in_order()), notes)
@@ -114,7 +126,8 @@ def _unexpressed(draft: Draft) -> Iterator[str]:
     for (ref, path), value in _open_gaps(draft).items():
         subject = f"{ref} {short_path(path)}".strip()
         state = "is missing" if value is None else f"is {found(masked(ref, path, value))}"
-        yield f"Not expressed: {subject} {state}"
+        restart = ", so the first `up` restarts its pods" if changes_template([path]) else ""
+        yield f"Not expressed: {subject} {state}{restart}"
     yield from draft.left_out
     for ref in sorted(draft.live.objects.keys() - draft.desired.objects.keys()):
         remedy = "Declare it under secrets or manifests." if ref.type == SECRET else "Add its file under manifests."

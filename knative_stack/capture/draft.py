@@ -84,7 +84,13 @@ class Draft:
 
     def _release(self) -> Release:
         config = self.stack.config
-        choice = repr([config.options, [(each.version, each.addons) for each in config.products.values()]])
+        choice = repr(
+            [
+                config.options,
+                config.gateway.namespace,
+                [(each.version, each.addons) for each in config.products.values()],
+            ]
+        )
         if choice not in self._releases:
             self._releases[choice] = release_of(self.stack, self.store)
         return self._releases[choice]

@@ -7,10 +7,18 @@ from knative_stack.capture.draft import Draft
 from knative_stack.capture.gaps import Gaps, values_below
 from knative_stack.cluster.pods import pods_of, running_digests
 from knative_stack.knative.model import Gateway
+from knative_stack.kube.display import short_path
 from knative_stack.kube.objects import Obj, Objects, without_empty
 from knative_stack.kube.paths import Location, get
 from knative_stack.transforms.gateway import ADDRESS, NODE_PORTS, SERVICE_TYPE
 from knative_stack.transforms.tls import CERTIFICATE_MARK
+
+
+def guess_namespace(gateway: Gateway | None, live: Objects) -> Obj:
+    """The section `gateway` with its `namespace`, or nothing if the gateway is where upstream has it."""
+    if not gateway or (namespace := gateway.namespace_among(live)) in (None, gateway.deployment.namespace):
+        return {}
+    return {"gateway": {"namespace": namespace}}
 
 
 def guess_gateway(gateway: Gateway, gaps: Gaps, live: Objects, registry: Obj) -> Obj:
@@ -30,27 +38,23 @@ def guess_gateway(gateway: Gateway, gaps: Gaps, live: Objects, registry: Obj) ->
 
 
 def is_not_for_a_patch(draft: Draft, gap: Location, value: Any) -> bool:
-    """Whether this is a moving tag, which `pin_running_image` deals with, or a mark that `tls` works out itself."""
+    """Whether this is a moving tag, which `keep_running_image` deals with, or a mark that `tls` works out itself."""
     gateway = draft.desired.release.ingress.gateway
     is_moving_tag = gateway is not None and gap == Location(gateway.deployment, gateway.image) and "@" not in str(value)
     return is_moving_tag or gap.path == CERTIFICATE_MARK
 
 
-def pin_running_image(draft: Draft) -> Iterator[str]:
-    """If the gateway has a moving tag, pin the digest that its pods run. Gives the comments that say what was done."""
-    if not (gateway := draft.desired.release.ingress.gateway):
+def keep_running_image(draft: Draft) -> Iterator[str]:
+    """Leave a moving tag as it is, since a digest would restart the gateway. Gives the comments on how to pin it."""
+    gateway = draft.desired.release.ingress.gateway
+    if not gateway or not (deployment := draft.live.objects.get(gateway.deployment)):
         return
-    deployment = draft.live.objects[gateway.deployment]
     image = get(deployment, gateway.image)
     if "@" in str(image):
         return
-    digests = running_digests(pods_of(deployment, draft.live.pods), gateway.container)
-    if len(digests) != 1:
-        yield f"Not expressed: the gateway runs the moving tag {image}. Set gateway.image, with a digest."
-        yield f"  Its pods report {' and '.join(sorted(digests)) or 'no digest'}."
-        return
-    draft.add({"gateway": draft.values.get("gateway", {}) | {"image": f"{image}@{digests.pop()}"}})
-    if "image" in draft.values.get("gateway", {}):
-        yield "gateway.image pins the digest that its pods run. The first `up` restarts them once, with that image."
-    else:
-        yield f"Not expressed: the gateway runs {image}, which gateway.image does not accept."
+    digests = sorted(running_digests(pods_of(deployment, draft.live.pods), gateway.container))
+    pinned = f"{image}@{digests[0] if len(digests) == 1 else 'sha256:DIGEST'}"
+    yield f"The gateway runs a moving tag. To pin it later, which restarts the gateway, set gateway.image: {pinned}"
+    if image != get(draft.desired.objects[gateway.deployment], gateway.image):
+        draft.add({"ignore": [{"target": str(gateway.deployment), "path": short_path(gateway.image)}]})
+        yield "  That is not the release's tag, so `ignore` keeps it until then. Remove that entry when you pin it."

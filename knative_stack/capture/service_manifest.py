@@ -1,4 +1,4 @@
-"""One live Knative Service, as a file for `manifests`.
+"""Live Knative Services, as a file for `manifests`.
 
 A field is left out only if Knative's webhook fills it in again with the same value, so that writing the file back
 leaves the template as it is and makes no new revision.
@@ -16,7 +16,7 @@ from knative_stack.knative.serving.names import KNATIVE_SERVICE, SERVICE_API_VER
 from knative_stack.knative.serving.service_defaults import derived_in_service, service_defaults
 from knative_stack.knative.serving.traffic import TRAFFIC
 from knative_stack.knative.settings.reading import Settings
-from knative_stack.kube.objects import Obj, ObjectRef, Objects, to_yaml, without_empty
+from knative_stack.kube.objects import Obj, ObjectRef, Objects, controller_of, to_yaml, without_empty
 from knative_stack.kube.paths import POD_METADATA, POD_SPEC, Path, get, put
 
 _PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
@@ -35,8 +35,23 @@ def capture_service(client: Client, namespace: str, name: str) -> str:
         others = [ObjectRef.of(other).key for other in client.each(SERVICE_API_VERSION, "Service", namespace)]
         choices = choose_from(ref.key, others, "That namespace has")
         raise StackError(f'Context "{client.context}" has no Knative Service {ref.key}.{choices}')
-    config_maps = {ref: client.get("v1", ref) or {} for ref in map(config_map, ("config-defaults", "config-features"))}
-    return service_as_yaml(service, config_maps)
+    return service_as_yaml(service, _settings(client))
+
+
+def capture_namespace(client: Client, namespace: str) -> str:
+    """Each Service of the namespace, as one YAML stream. One that a controller has made is only named."""
+    services = {ObjectRef.of(obj): obj for obj in client.each(SERVICE_API_VERSION, "Service")}
+    if not (inside := sorted(ref for ref in services if ref.namespace == namespace)):
+        others = sorted({ref.namespace for ref in services})
+        choices = choose_from(namespace, others, "These have some") if others else ""
+        raise StackError(f'Context "{client.context}" has no Knative Service in the namespace {namespace}.{choices}')
+    owners, settings = {ref: controller_of(services[ref]) for ref in inside}, _settings(client)
+    remarks = [f"# Left out: {ref}, which {owner} manages.\n" for ref, owner in owners.items() if owner]
+    return "".join(remarks + [f"---\n{service_as_yaml(services[ref], settings)}" for ref in inside if not owners[ref]])
+
+
+def _settings(client: Client) -> Objects:
+    return {ref: client.get("v1", ref) or {} for ref in map(config_map, ("config-defaults", "config-features"))}
 
 
 def service_as_yaml(service: Obj, config_maps: Objects) -> str:

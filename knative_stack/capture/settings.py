@@ -49,7 +49,7 @@ def capture_settings(gaps: Gaps, release: Release, live: Objects, config: Obj) -
     if "ca" in registry:
         set_later.append(CA_VARIABLE)
     sections: Obj = {"kubernetesMinVersion": minimum, "registry": registry}
-    sections["gateway"] = guess_gateway(gateway, gaps, live, registry) if gateway else None
+    sections["gateway"] = config.get("gateway", {}) | (guess_gateway(gateway, gaps, live, registry) if gateway else {})
     for own in release.by_product:
         present = {name: ref for name, ref in deployments(own.objects).items() if ref in live}
         workloads = {name: _workload(gaps, ref, upstream, live, set_later) for name, ref in present.items()}

@@ -3,6 +3,7 @@
 import shlex
 from typing import NamedTuple
 
+from knative_stack.knative.operator import MARK, installs_owning
 from knative_stack.knative.serving.names import RECEIPT
 from knative_stack.kube.bookkeeping import STACK_LABEL
 from knative_stack.kube.objects import Obj
@@ -26,11 +27,8 @@ _TOOLS = {
     "argocd.argoproj.io/instance": _ARGO,
     "meta.helm.sh/release-name": Owner("the Helm release", "Delete the release's Secrets (not helm uninstall)"),
 }
-_OPERATOR = Owner(
-    "the Knative Operator",
-    "Scale the Operator to zero, remove the KnativeServing's finalizers, delete it with --cascade=orphan, "
-    "then remove the annotation manifestival",
-)
+# The gate works out the commands for this one.
+THE_OPERATOR = Owner("the Knative Operator", "")
 _K3S_MARK = "objectset.rio.cattle.io/owner-gvk"
 _K3S_NAME = "objectset.rio.cattle.io/owner-name"
 
@@ -47,11 +45,10 @@ def other_owner(live: Obj, wanted: Obj | None, stack: str) -> Owner | None:
     marks = _foreign_marks(live, wanted)
     labelled_for = (live["metadata"].get("labels") or {}).get(STACK_LABEL)
     managers = manager_names(live)
-    parents = [parent["kind"] for parent in live["metadata"].get("ownerReferences", [])]
     if labelled_for not in (None, stack):
         return other_stack(labelled_for)
-    if "KnativeServing" in parents or "manifestival" in marks:
-        return _OPERATOR
+    if installs_owning(live) or MARK in marks:
+        return THE_OPERATOR
     if _K3S_MARK in marks:
         return Owner(
             f"k3s's auto-deploy controller, through {marks.get(_K3S_NAME, 'a manifest')},",

@@ -7,7 +7,17 @@ from knative_stack.checks.findings import Check, Finding, Level, note, warn
 from knative_stack.checks.install import addons, health, upgrade
 from knative_stack.checks.network import domains, ingress, tls
 from knative_stack.checks.nodes import capacity, placement
-from knative_stack.checks.objects import hand_edits, kinds, names, owners, readers, references, removals, storage
+from knative_stack.checks.objects import (
+    hand_edits,
+    kinds,
+    names,
+    operator,
+    owners,
+    readers,
+    references,
+    removals,
+    storage,
+)
 from knative_stack.checks.services import flags, limits, settings, traffic
 from knative_stack.cluster.snapshot import Snapshot
 from knative_stack.config import Stack
@@ -46,7 +56,7 @@ _ROUNDS: tuple[_Round, ...] = (
         "ignore": (hand_edits.check_ignored,),
         "health": (health.check_health,),
         "ingress": (ingress.check_ingress, ingress.check_needs),
-        "gateway": (ingress.check_gateway,),
+        "gateway": (ingress.check_gateway, ingress.check_gateway_namespace),
         "restarts": (health.check_restarts,),
         "services": (flags.check_flags, limits.check_limits, settings.note_restarts, settings.note_domain),
         "defaults": (settings.warn_of_new_defaults,),
@@ -74,7 +84,7 @@ _LOOKUPS = (
 def lookups(stack: Stack, desired: Desired, live: Snapshot) -> Listing:
     """The objects of others that the checks need to see. An empty name stands for every object of the kind."""
     wanted = removals.lookups(stack, desired, live) | desired.release.ingress.needs
-    wanted |= names.lookups(desired, live) | storage.lookups(desired, live)
+    wanted |= names.lookups(desired, live) | storage.lookups(desired, live) | operator.lookups(live)
     for lookup in () if stack.config.uninstall else _LOOKUPS:
         wanted |= lookup(stack, desired)
     return wanted

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from knative_stack.knative.catalog import all_parts
+from knative_stack.knative.ingress import INGRESSES
 from knative_stack.kube.objects import Obj, ObjectRef, condition, labels
 from knative_stack.kube.paths import get
 from knative_stack.kube.scheduling import Amounts, pod_requests, selects
@@ -37,12 +38,17 @@ class Pod:
             pod_requests(pod["spec"]),
             "deletionTimestamp" in metadata,
             scheduled.get("message", "") if scheduled.get("status") == "False" else "",
-            pod if any(metadata["namespace"] == part.landmark.namespace for part in all_parts()) else None,
+            pod if metadata["namespace"] in _knatives_namespaces() else None,
             tuple(v["persistentVolumeClaim"]["claimName"] for v in volumes if "persistentVolumeClaim" in v),
         )
 
     def __str__(self) -> str:
         return f"Pod/{self.namespace}/{self.name}"
+
+
+def _knatives_namespaces() -> list[str]:
+    gateways = [ingress.gateway.deployment for ingress in INGRESSES if ingress.gateway]
+    return [ref.namespace for ref in [*gateways, *(part.landmark for part in all_parts())]]
 
 
 def pods_of(deployment: Obj, pods: list[Pod]) -> list[Pod]:

@@ -93,6 +93,8 @@ class NodePorts(Model):
 
 
 class GatewayConfig(Model):
+    namespace: Name | None = None
+    """`kourier-system`, which is upstream's, or `knative-serving`, where the Knative Operator puts it."""
     service_type: Annotated[Literal["ClusterIP", "NodePort", "LoadBalancer"], AnyCase] | None = None
     """`ClusterIP`, `NodePort` or `LoadBalancer`, which is upstream's."""
     image: PinnedImage | None = None

@@ -24,6 +24,7 @@ from knative_stack.kube.objects import Obj, ObjectRef, Objects
 from knative_stack.kube.paths import POD_SPEC, Path, get, show
 from knative_stack.kube.scopes import ScopeOf, without_cluster
 from knative_stack.releases import Release, Store, load_release
+from knative_stack.releases.relocation import with_gateway_in
 from knative_stack.transforms import configmaps, gateway, registry, workloads
 from knative_stack.transforms.features import turn_on_flags
 from knative_stack.transforms.patches import apply_patches
@@ -64,6 +65,10 @@ def release_of(stack: Stack, store: Store) -> Release:
 
     config = stack.config
     release = load((), store, config.version, config.addons, config.options)
+    try:
+        release = with_gateway_in(release, config.gateway.namespace)
+    except StackError as error:
+        raise ConfigError(stack.locate([*stack.problems, Problem(("gateway", "namespace"), str(error))])) from None
     for product, section in config.products.items():
         release = release.join(
             load((product.name,), store.of(product), section.version, section.addons, section.addons)

@@ -44,7 +44,7 @@ class Desired:
     @property
     def startup_settings(self) -> list[StartupSetting]:
         """The settings that Deployments of the parts read only when they start."""
-        return [setting for part in self.release.parts for setting in part.startup_settings]
+        return [each.at(self.release.moved) for part in self.release.parts for each in part.startup_settings]
 
     @property
     def jobs(self) -> list[ObjectRef]:

@@ -17,7 +17,7 @@ from knative_stack.desired.secrets import as_comparable
 from knative_stack.gate import Plan
 from knative_stack.knative.serving.names import INVENTORY, RECEIPT
 from knative_stack.kube.objects import CRD, Listing, Obj, ObjectRef
-from knative_stack.kube.ownership import with_claims
+from knative_stack.kube.ownership import MANIFESTIVAL, manager_names, with_claims
 from knative_stack.planner import has_no_dry_run
 from knative_stack.referee import Entry, Listed, Referee, StoppedError, trial
 from knative_stack.referee.rules import unlisted_deletion
@@ -142,7 +142,7 @@ class Enforcer:
         if live and change and change.action == Action.REPLACE:
             self._delete([ref])  # Pulumi would have, if its state had the object.
             return
-        if not (live and change and change.claimed):
+        if not (live and change and (change.claimed or MANIFESTIVAL in manager_names(live))):
             self._referee.permit_write(live, sent, is_update=is_update)
             return
         ours = with_claims(live, change.claimed)

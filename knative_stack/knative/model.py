@@ -62,6 +62,11 @@ class StartupSetting:
     keys: tuple[str, ...]
     deployments: tuple[ObjectRef, ...]
 
+    def at(self, moved: Mapping[ObjectRef, ObjectRef]) -> "StartupSetting":
+        """The same, for objects that have moved."""
+        deployments = tuple(moved.get(ref, ref) for ref in self.deployments)
+        return StartupSetting(moved.get(self.config_map, self.config_map), self.keys, deployments)
+
     def covers(self, key: str) -> bool:
         """Whether a change of this key needs a restart. `_example` is documentation, and never does."""
         return key != "_example" and any(fnmatchcase(key, pattern) for pattern in self.keys)
@@ -165,6 +170,12 @@ class Gateway(NamedTuple):
     deployment: ObjectRef
     container: str
     service: ObjectRef
+    # Where its controller is told the gateway's namespace. With this, the gateway can move to the controller's.
+    namespace_field: Location | None = None
+
+    def namespace_among(self, objects: Objects) -> str | None:
+        """The namespace that its controller among these objects is told of, if there is one."""
+        return self.namespace_field and get(objects.get(self.namespace_field.ref), self.namespace_field.path)
 
     @property
     def image(self) -> Path:

@@ -58,11 +58,15 @@ class ObjectRef(NamedTuple):
         """The label with the kind's group, as kubectl writes it: `Service.serving.knative.dev/shop/web`."""
         return f"{self.kind}.{self.group}/{self.key}" if self.group else str(self)
 
+    @property
+    def resource(self) -> str:
+        """The kind as kubectl takes it, such as `deployment.apps`."""
+        return f"{self.kind.lower()}.{self.group}".removesuffix(".")
+
     def kubectl(self, verb: str, context: str) -> str:
         """The start of a kubectl command on this object, quoted for a shell."""
-        resource = f"{self.kind.lower()}.{self.group}".removesuffix(".")
         namespace = ["-n", self.namespace] if self.namespace else []
-        return shlex.join(["kubectl", "--context", context, *namespace, verb, f"{resource}/{self.name}"])
+        return shlex.join(["kubectl", "--context", context, *namespace, verb, f"{self.resource}/{self.name}"])
 
     def __str__(self) -> str:
         return f"{self.kind}/{self.key}"

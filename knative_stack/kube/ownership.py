@@ -11,7 +11,10 @@ from knative_stack.kube.objects import Obj
 from knative_stack.kube.paths import Item, Path, put_all
 
 # When it updates an object, Pulumi's provider first takes over the managers whose names start like this.
-_TAKEN_OVER = ("kubectl", "before-first-apply")
+_TAKEN_OVER_BY_PULUMI = ("kubectl", "before-first-apply")
+# The Knative Operator's. `with_claims` renames it, so that its fields go the way of kubectl's.
+MANIFESTIVAL = "manifestival"
+_TAKEN_OVER = (*_TAKEN_OVER_BY_PULUMI, MANIFESTIVAL)
 # Other tools with which people edit objects. The provider leaves their fields alone.
 _EDITORS = ("kn", "k9s")
 _OUR_ENTRY = (FIELD_MANAGER, "Apply")
@@ -113,6 +116,9 @@ def _key(fields: Obj, step: str | Item) -> str | None:
 def with_claims(live: Obj, paths: Iterable[Path]) -> Obj:
     """The object with these fields made ours alone in its `managedFields`. Our next apply then removes them."""
     entries: list[Obj] = copy.deepcopy(live["metadata"].get("managedFields", []))
+    for entry in entries:
+        if entry["manager"] == MANIFESTIVAL:
+            entry["manager"] = f"kubectl-{MANIFESTIVAL}"
     ours = next((each for each in entries if (each["manager"], each.get("operation")) == _OUR_ENTRY), None)
     if ours is None:
         ours = {"manager": FIELD_MANAGER, "operation": "Apply", "apiVersion": live["apiVersion"]}

@@ -52,6 +52,8 @@ class Release:
     unsupported: str | None = None
     # Whether the lock has the day on which that support ends.
     has_known_lifetime: bool = False
+    # Where `gateway.namespace` has put each of the objects that it moves.
+    moved: dict[ObjectRef, ObjectRef] = field(default_factory=dict)
     joined: tuple["Release", ...] = ()
 
     @property

@@ -88,7 +88,7 @@ def test_capture_lists_what_it_cannot_express(project, cli):
     assert 'Did you mean "max-scale"?' in text
 
 
-def test_capture_pins_the_digest_that_the_pods_run_and_verify_checks_it(project, cli, edit):
+def test_capture_names_the_digest_that_the_pods_run_and_verify_checks_it(project, cli, edit):
     tag, digest = "docker.io/envoyproxy/envoy:v1.37-latest", "sha256:" + "b" * 64
     edit(GATEWAY.name, {"template": {"spec": {"containers": [{"name": "kourier-gateway", "image": tag}]}}})
     status = {
@@ -108,7 +108,9 @@ def test_capture_pins_the_digest_that_the_pods_run_and_verify_checks_it(project,
         "-p",
         json.dumps({"status": {"containerStatuses": [status]}}),
     )
-    assert captured(project, cli)[1]["gateway"]["image"] == f"{tag}@{digest}"
+    text, config = captured(project, cli)
+    assert "image" not in config["gateway"]
+    assert f"gateway.image: {tag}@{digest}" in text
     project.configure(CONFIG)
     assert f"runs {digest}, not sha256:d9b4" in cli("verify", expect=1)
 

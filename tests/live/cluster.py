@@ -22,6 +22,8 @@ FINALIZED = (
     "routes.serving.knative.dev",
     "domainmappings.serving.knative.dev",
     "inmemorychannels.messaging.knative.dev",
+    "knativeeventings.operator.knative.dev",
+    "knativeservings.operator.knative.dev",
     "pingsources.sources.knative.dev",
     "subscriptions.messaging.knative.dev",
 )

@@ -15,8 +15,7 @@ from typing import NamedTuple
 from knative_stack.cluster.client import UnreachableError
 from tests.e2e.observe import one
 
-SERVICE = ("service/kourier", "-n", "kourier-system")
-PROXY = "/api/v1/namespaces/kourier-system/services/kourier:80/proxy/"
+PROXY = "/api/v1/namespaces/{}/services/kourier:80/proxy/"
 TIMEOUT = 60
 LONGEST_LOAD = 1200
 
@@ -49,6 +48,11 @@ class Gateway:
 
     def __init__(self, project, *, direct):
         self._project, self._direct = project, direct
+        self.namespace = "kourier-system"
+
+    @property
+    def _service(self):
+        return "service/kourier", "-n", self.namespace
 
     def get(self, host):
         """One request over plain HTTP."""
@@ -100,7 +104,7 @@ class Gateway:
         def send():
             if self._direct:
                 return _exchange(http.client.HTTPConnection(address, timeout=TIMEOUT), host)
-            response = client.fetch(PROXY, {"Host": host}, timeout=TIMEOUT)
+            response = client.fetch(PROXY.format(self.namespace), {"Host": host}, timeout=TIMEOUT)
             return Answer(response.status, response.body.decode(), response.headers.get("Location", ""))
 
         yield send
@@ -125,11 +129,11 @@ class Gateway:
         if self._direct:
             yield self._cluster_ip(), 443
             return
-        with forwarded(self._project, SERVICE, 443) as address:
+        with forwarded(self._project, self._service, 443) as address:
             yield address
 
     def _cluster_ip(self):
-        return one(self._project, *SERVICE)["spec"]["clusterIP"]
+        return one(self._project, *self._service)["spec"]["clusterIP"]
 
 
 @contextlib.contextmanager

@@ -61,3 +61,19 @@ def check_gateway(facts: Facts) -> Iterator[Finding]:
         yield warn(
             f"{gateway.service} gives up {', '.join(lost)}. Going back to {old_type} may not bring the same again."
         )
+
+
+def check_gateway_namespace(facts: Facts) -> Iterator[Finding]:
+    """A Service in another namespace has other addresses, so the gateway moves only if the config says where to."""
+    gateway = facts.desired.release.ingress.gateway
+    if not gateway or (old := gateway.namespace_among(facts.live.objects)) in (None, gateway.service.namespace):
+        return
+    new = gateway.service.namespace
+    move = f"This change moves the gateway from {old} to {new}, where it has other addresses and node ports."
+    if facts.stack.config.gateway.namespace:
+        yield warn(f"{move} Requests to the old ones will fail.")
+    else:
+        yield refuse(
+            f"{move}\n  To leave it where it is: knative-stack:gateway: {{namespace: {old}}}\n"
+            f"  To move it: knative-stack:gateway: {{namespace: {new}}}"
+        )

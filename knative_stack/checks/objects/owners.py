@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from knative_stack.changes import Action
-from knative_stack.changes.owners import Owner, other_owner, other_stack
+from knative_stack.changes.owners import THE_OPERATOR, Owner, other_owner, other_stack
 from knative_stack.checks.findings import Facts, Finding, Level, refuse, some
+from knative_stack.checks.objects.operator import check_operator
 from knative_stack.checks.objects.removals import removals_line
 from knative_stack.errors import count
 from knative_stack.knative.serving.names import RECEIPT
@@ -36,6 +37,7 @@ def check_owners(facts: Facts) -> Iterator[Finding]:
             declared.setdefault(owner, []).append(ref)
     if live.receipt and live.receipt.stack != label and live.receipt.objects:
         declared.setdefault(other_stack(live.receipt.stack), []).append(RECEIPT)
+    yield from check_operator(facts, declared.pop(THE_OPERATOR, []))
     for owner, refs in declared.items():
         yield refuse(
             f"{_owns(owner)} {count(len(refs), 'object')}: {some(refs, 3)}.\n"

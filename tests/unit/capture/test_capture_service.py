@@ -1,13 +1,15 @@
 """`capture --service`, and the Services that plain `capture` leaves to their files. tests/e2e has the real webhook."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 import yaml
 
-from knative_stack.capture.service_manifest import service_as_yaml
+from knative_stack.capture.service_manifest import capture_namespace, service_as_yaml
 from knative_stack.capture.services import capture_services
 from knative_stack.cluster.ledger import Ledger, Receipt
+from knative_stack.errors import StackError
 from knative_stack.knative.serving.names import config_map
 from knative_stack.kube.paths import POD_SPEC, get
 from tests.unit.cluster_model import cluster
@@ -95,3 +97,22 @@ def test_a_service_from_a_file_does_not_become_an_entry_too(folder, stack_of, re
 
 def test_the_service_is_named_with_its_namespace(cli):
     assert "expected NAMESPACE/NAME" in cli("capture", "--context", "a", "--service", "web", expect=2)
+
+
+def test_all_services_of_a_namespace_are_one_stream_without_those_that_a_controller_made():
+    def named(namespace, name, **more):
+        return live() | {"metadata": {"namespace": namespace, "name": name, **more}}
+
+    made = [{"apiVersion": "fn.example/v1", "kind": "Function", "name": "f", "controller": True}]
+    services = [
+        named("shop", "web"),
+        named("blog", "web"),
+        named("shop", "api"),
+        named("shop", "f", ownerReferences=made),
+    ]
+    client = SimpleNamespace(context="test", each=lambda *_: services, get=lambda *_: None)
+    text = capture_namespace(client, "shop")
+    assert list(yaml.safe_load_all(text)) == [captured(named("shop", "api")), captured(named("shop", "web"))]
+    assert "Left out: Service/shop/f, which Function/shop/f manages." in text
+    with pytest.raises(StackError, match='Did you mean "shop"'):
+        capture_namespace(client, "shpo")

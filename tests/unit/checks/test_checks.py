@@ -80,7 +80,6 @@ def test_a_discard_that_matches_nothing_is_pointed_out(said):
 @pytest.mark.parametrize(
     ("path", "value", "owner"),
     [
-        (("ownerReferences",), [{"kind": "KnativeServing"}], "The Knative Operator"),
         (("annotations", "meta.helm.sh/release-name"), "kn", "The Helm release kn"),
         (("annotations", "argocd.argoproj.io/tracking-id"), "kn:apps/Deployment:x", "The Argo CD application kn"),
         (("labels", "kustomize.toolkit.fluxcd.io/name"), "kn", "Flux's Kustomization kn"),

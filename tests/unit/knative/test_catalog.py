@@ -240,5 +240,5 @@ def test_they_are_captured(store, folder, stack_of, installed, monkeypatch, valu
     monkeypatch.setattr(capture, "read_snapshot", lambda _, __, wanted: replace(everything, objects=among(wanted)))
     text = yaml.safe_load(capture.capture(client, store, folder))["config"]
     captured = {key.removeprefix("knative-stack:"): value for key, value in text.items()}
-    captured.get("gateway", {}).pop("image", None)  # It always pins the proxy's.
+    captured.get("gateway", {}).pop("image", None)  # The file has a digest.
     assert captured == config.written()

@@ -21,13 +21,14 @@ GATEWAY_BOOTSTRAP = ObjectRef(*CONFIG_MAP, GATEWAY_NAMESPACE, "kourier-bootstrap
 
 GATEWAY_SERVICE = ObjectRef(*SERVICE, GATEWAY_NAMESPACE, "kourier")
 _ENV: Path = (*container("controller"), "env")
+_GATEWAY_NAMESPACE_FIELD = Location(INGRESS_CONTROLLER, (*_ENV, Item("name", "KOURIER_GATEWAY_NAMESPACE"), "value"))
 
 _PART = Part(
     name="kourier",
     title="Kourier",
     repository="knative-extensions/net-kourier",
     file="3-kourier.yaml",
-    landmark=GATEWAY,
+    landmark=INGRESS_CONTROLLER,
     has_own_version=True,
     settings=KOURIER_SETTINGS,
     startup_settings=(StartupSetting(GATEWAY_BOOTSTRAP, ("*",), (GATEWAY,)), *controller_settings(INGRESS_CONTROLLER)),
@@ -46,7 +47,7 @@ KOURIER = Ingress(
     title="Kourier",
     class_name=INGRESS_CLASS,
     part=_PART,
-    gateway=Gateway("Envoy", GATEWAY, GATEWAY_CONTAINER, GATEWAY_SERVICE),
+    gateway=Gateway("Envoy", GATEWAY, GATEWAY_CONTAINER, GATEWAY_SERVICE, _GATEWAY_NAMESPACE_FIELD),
     entrances=Entrances(
         GATEWAY_SERVICE,
         GATEWAY_SERVICE._replace(name="kourier-internal"),

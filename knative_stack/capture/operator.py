@@ -1,0 +1,33 @@
+"""What a KnativeServing or a KnativeEventing asks for, and the live objects of the release do not show."""
+
+from collections.abc import Iterator
+
+from knative_stack.knative.operator import is_install
+from knative_stack.kube.objects import Objects
+from knative_stack.plain import single_values
+
+_ADD_FILES = "Its objects stay as they are. To manage them, add their files under manifests."
+# By the field of `spec`. Every other field shapes the release's own objects, from which it is captured.
+_BEYOND_THE_RELEASE = {
+    "additionalManifests": _ADD_FILES,
+    "clusterProfileRef": "It installs to another cluster. Capture that one.",
+    "manifests": "The stack installs the locked files, and what differs in them is written out as patches.",
+    "security": _ADD_FILES,
+    "source": _ADD_FILES,
+}
+
+
+def remarks_on_installs(others: Objects) -> Iterator[str]:
+    """The comments for each of the Operator's resources among these objects."""
+    for ref, install in others.items():
+        if not is_install(ref):
+            continue
+        yield f"The Knative Operator manages this, through {ref}. `knative-stack diff` prints how to make it let go."
+        spec = install.get("spec") or {}
+        for field, remedy in _BEYOND_THE_RELEASE.items():
+            # The Operator writes each section that is not in use, with `enabled: false`.
+            if any(value for _, value in single_values(spec.get(field))):
+                yield f"Not expressed: {ref} spec.{field}. {remedy}"
+        ingresses = [name for name, each in (spec.get("ingress") or {}).items() if each.get("enabled")]
+        if len(ingresses) > 1:
+            yield f"Not expressed: {ref} has {' and '.join(ingresses)}, and a stack has the one of ingress-class."

@@ -1,0 +1,76 @@
+"""The commands that make the Knative Operator let go of an install, and delete nothing."""
+
+import shlex
+from collections.abc import Iterator
+
+from knative_stack.checks.findings import Facts, Finding, refuse, some
+from knative_stack.cluster.snapshot import Snapshot
+from knative_stack.errors import count
+from knative_stack.knative.operator import INSTALLS, MARK, OPERATOR, installs_owning, is_install
+from knative_stack.kube.objects import DEPLOYMENT, Listing, Obj, ObjectRef, annotations, labels
+from knative_stack.kube.ownership import MANIFESTIVAL, manager_names
+
+# The Operator gives this label to all that it installs.
+_PRODUCT_LABEL = "app.kubernetes.io/name"
+_NO_FINALIZERS = '{"metadata":{"finalizers":null}}'
+
+
+def lookups(live: Snapshot) -> Listing:
+    """The Operator's own resources, on a cluster where it has written one of the objects."""
+    return INSTALLS if any(MANIFESTIVAL in manager_names(obj) for obj in live.objects.values()) else {}
+
+
+def check_operator(facts: Facts, marked: list[ObjectRef]) -> Iterator[Finding]:
+    """Refuse while it owns the `marked` objects, or while a resource of its would make it take them back."""
+    live = facts.live
+    namespaces = {ref.namespace for ref in facts.desired.release.objects}
+    installs = {ref for ref in live.others if is_install(ref) and ref.namespace in namespaces}
+    installs |= {owner for ref in marked for owner in installs_owning(live.objects[ref])}
+    if not (marked or installs):
+        return
+    owned = (
+        f"{count(len(marked), 'object')}: {some(marked, 3)}" if marked else f"this install, through {some(installs)}"
+    )
+    steps = [*_release(facts, sorted(installs)), *_unmark(facts, [live.objects[ref] for ref in marked])]
+    yield refuse(
+        "\n    ".join(
+            [
+                f"The Knative Operator owns {owned}.\n  To hand them over: run these, in this order. "
+                "They delete and restart nothing of Knative's.",
+                *steps,
+            ]
+        )
+    )
+
+
+def _release(facts: Facts, installs: list[ObjectRef]) -> Iterator[str]:
+    """A running Operator would put its finalizer back, and then delete what has no namespace."""
+    context = facts.live.context
+    namespaces = sorted({pod.namespace for pod in facts.live.pods if pod.labels.get("name") == OPERATOR})
+    for namespace in namespaces if installs else ():
+        yield f"{ObjectRef(*DEPLOYMENT, namespace, OPERATOR).kubectl('scale', context)} --replicas=0"
+        yield _kubectl(facts, "-n", namespace, "wait", "pods", "-l", f"name={OPERATOR}", "--for=delete", "--timeout=5m")
+    if installs and not namespaces:
+        yield "# No pod of the Operator runs on this cluster. If it runs elsewhere, stop it first."
+    for ref in installs:
+        yield f"{ref.kubectl('patch', context)} --type=merge -p {shlex.quote(_NO_FINALIZERS)}"
+        yield f"{ref.kubectl('delete', context)} --cascade=orphan"
+
+
+def _unmark(facts: Facts, objects: list[Obj]) -> Iterator[str]:
+    """One command for each product, and one for each object that has lost the product's label."""
+    kinds_by_product: dict[str, set[str]] = {}
+    for obj in (obj for obj in objects if MARK in annotations(obj)):
+        ref = ObjectRef.of(obj)
+        if product := labels(obj).get(_PRODUCT_LABEL):
+            kinds_by_product.setdefault(product, set()).add(ref.resource)
+        else:
+            yield f"{ref.kubectl('annotate', facts.live.context)} {MARK}-"
+    for product, kinds in kinds_by_product.items():
+        yield _kubectl(
+            facts, "annotate", ",".join(sorted(kinds)), "-A", "-l", f"{_PRODUCT_LABEL}={product}", f"{MARK}-"
+        )
+
+
+def _kubectl(facts: Facts, *arguments: str) -> str:
+    return shlex.join(["kubectl", "--context", facts.live.context, *arguments])

@@ -1,0 +1,53 @@
+"""A release with its gateway in another namespace, as the Knative Operator lays it out."""
+
+import contextlib
+from dataclasses import replace
+
+from knative_stack.errors import StackError, found
+from knative_stack.kube.objects import NAMESPACE, ObjectRef, Objects, to_yaml
+from knative_stack.kube.paths import Path, put
+from knative_stack.releases.release import Release
+
+
+def with_gateway_in(release: Release, namespace: str | None) -> Release:
+    """The same release with all that is in the gateway's namespace moved to that of its controller."""
+    ingress = release.ingress
+    gateway, doors = ingress.gateway, ingress.entrances
+    if not gateway or gateway.deployment not in release.objects or namespace in (None, gateway.deployment.namespace):
+        return release
+    shipped, told_at = gateway.deployment.namespace, gateway.namespace_field
+    if not told_at or namespace != told_at.ref.namespace:
+        expected = " or ".join([shipped, *([told_at.ref.namespace] if told_at else [])])
+        raise StackError(f"found {found(namespace)}, expected {expected}.")
+    moved = {ref: ref._replace(namespace=namespace) for ref in release.objects if ref.namespace == shipped}
+    edits: dict[ObjectRef, Path] = {**dict.fromkeys(moved, ("metadata", "namespace")), told_at.ref: told_at.path}
+
+    def at(ref: ObjectRef) -> ObjectRef:
+        return moved.get(ref, ref)
+
+    kept = [ref for ref in release.objects if ref != ObjectRef(*NAMESPACE, "", shipped)]
+    objects = {
+        at(ref): put(release.objects[ref], edits[ref], namespace) if ref in edits else release.objects[ref]
+        for ref in kept
+    }
+    return replace(
+        release,
+        objects=objects,
+        owners={at(ref): release.owners[ref] for ref in kept},
+        origins={at(ref): release.origins[ref] for ref in kept},
+        texts={at(ref): to_yaml(objects[at(ref)]) if ref in edits else release.texts[ref] for ref in kept},
+        moved=moved,
+        ingress=replace(
+            ingress,
+            gateway=gateway._replace(deployment=at(gateway.deployment), service=at(gateway.service)),
+            entrances=doors and doors._replace(public=at(doors.public), local=at(doors.local)),
+        ),
+    )
+
+
+def as_installed(release: Release, live: Objects) -> Release:
+    """The release with its gateway where the live controller looks for it, if it can be there."""
+    with contextlib.suppress(StackError):
+        if gateway := release.ingress.gateway:
+            return with_gateway_in(release, gateway.namespace_among(live))
+    return release
