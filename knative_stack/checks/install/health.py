@@ -20,7 +20,7 @@ def check_health(facts: Facts) -> Iterator[Finding]:
     """Warn of what is broken already, so that nobody takes it for the work of the next `up`."""
     for ref in facts.desired.release.objects:
         live = facts.live.objects.get(ref)
-        if live and ref.type == DEPLOYMENT and _is_down(live):
+        if live and facts.desired.counts_pods_of(ref) and _is_down(live):
             yield warn(f"{ref} is down: none of its pods is available. To see why: knative-stack verify")
     if unready := _unready_services_of_others(facts):
         yield warn(f"Knative Services that this stack does not declare are not Ready: {some(unready)}.")
@@ -34,7 +34,7 @@ def health_problems(facts: Facts, unready: Mapping[ObjectRef, str]) -> Iterator[
             continue  # The report says that it is missing.
         if problem := unready.get(ref) or _not_in_service(facts, ref, live):
             yield f"{ref}: {problem}"
-        if ref.type == DEPLOYMENT:
+        if facts.desired.counts_pods_of(ref):
             for pod in pods_of(live, facts.live.pods):
                 yield from (
                     f"{ref}: {difference}"

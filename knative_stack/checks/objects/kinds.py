@@ -6,8 +6,9 @@ from knative_stack.changes import Action
 from knative_stack.checks.findings import Facts, Finding, refuse, some, warn
 from knative_stack.desired.enforce import POLICY
 from knative_stack.errors import dotted
+from knative_stack.knative.catalog import PRODUCTS
 from knative_stack.kube.display import masked, short_path
-from knative_stack.kube.objects import CRD, NAMESPACE, Obj
+from knative_stack.kube.objects import CRD, NAMESPACE, Obj, ObjectRef
 from knative_stack.kube.paths import get
 from knative_stack.kube.shapes import Schema, misfits
 
@@ -21,13 +22,19 @@ def check_kinds(facts: Facts) -> Iterator[Finding]:
         if kind not in defined and kind not in facts.live.namespaced:
             # The placement's check has better advice for its own admission policy.
             if not ref.kind.startswith(POLICY):
-                yield refuse(
-                    f"{ref}: the cluster does not serve {ref.kind} in {kind[0]}. Install its CRD, or mend the name."
-                )
+                yield refuse(f"{ref}: the cluster does not serve {ref.kind} in {kind[0]}. {_how_to_serve(facts, ref)}")
         elif ref.namespace and ref.namespace not in namespaces:
             yield refuse(f"{ref}: there is no namespace {ref.namespace}. Create it, or declare it under manifests.")
         if get(facts.live.objects.get(ref), ("metadata", "deletionTimestamp")) and ref not in facts.changes.finished:
             yield refuse(f"{ref} is being deleted. Wait until it is gone; if it stays, look at its finalizers.")
+
+
+def _how_to_serve(facts: Facts, ref: ObjectRef) -> str:
+    for product in PRODUCTS:
+        groups = {group for part in product.parts for webhook in part.webhooks for group in webhook.groups}
+        if ref.group and ref.group in groups and product not in facts.stack.config.versions:
+            return f"To install Knative {product.title}, set knative-stack:{product.name}."
+    return "Install its CRD, or mend the name."
 
 
 def check_fields(facts: Facts) -> Iterator[Finding]:

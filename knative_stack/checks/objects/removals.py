@@ -176,7 +176,8 @@ def _check_crds(facts: Facts) -> Iterator[Finding]:
             kinds |= kind_defined_by(crd)
     if unread := sorted(kinds.keys() & facts.live.forbidden):
         yield refuse(f"You may not list {some(ref.kind for ref in unread)}, so what would go with them is not known.")
-    instances = {ref: obj for ref, obj in facts.live.others.items() if ref._replace(namespace="", name="") in kinds}
+    known = facts.desired.objects | facts.live.others
+    instances = {ref: obj for ref, obj in known.items() if ref._replace(namespace="", name="") in kinds}
     # An object goes with its owner, and that is judged in its place. Knative makes some for each namespace.
     deleted = [obj for ref, obj in facts.live.objects.items() if facts.is_deleted(ref)]
     uids = {obj["metadata"].get("uid") for obj in [*instances.values(), *deleted]}

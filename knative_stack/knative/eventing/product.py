@@ -14,7 +14,7 @@ from knative_stack.knative.eventing.names import (
 )
 from knative_stack.knative.eventing.settings import CHANNEL_SETTINGS, CORE_SETTINGS
 from knative_stack.knative.model import Part, Product, StartupSetting, Webhook
-from knative_stack.knative.serving.product import controller_settings
+from knative_stack.knative.serving.product import controller_settings, exporter_settings
 from knative_stack.kube.objects import CRD, JOB, SECRET, STATEFUL_SET, ObjectRef
 from knative_stack.kube.paths import Path, container
 from knative_stack.kube.runtime import REPLICAS
@@ -25,13 +25,14 @@ _WEBHOOK = deployment("eventing-webhook")
 _CHANNEL_CONTROLLER = deployment("imc-controller")
 _BROKER_CONTROLLER = deployment("mt-broker-controller")
 _BROKER_PROXIES = (deployment("mt-broker-ingress"), deployment("mt-broker-filter"))
-_SINKS = (deployment("job-sink"), ObjectRef(*STATEFUL_SET, EVENTING_NAMESPACE, "request-reply"))
+_JOB_SINK = deployment("job-sink")
+_REPLIER = ObjectRef(*STATEFUL_SET, EVENTING_NAMESPACE, "request-reply")
 _IMAGE_LISTS = (config_map("eventing-integrations-images"), config_map("eventing-transformations-images"))
 _READ_BY_WEBHOOKS = (BROKER_DEFAULTS, CHANNEL_DEFAULTS, FEATURES, config_map("config-ping-defaults"))
 _CONVERSION: Path = ("spec", "conversion", "webhook", "clientConfig")
 
 # The workloads that events pass through, or start from.
-EVENT_CARRIERS = (PING_ADAPTER, DISPATCHER, *_BROKER_PROXIES, *_SINKS)
+EVENT_CARRIERS = (PING_ADAPTER, DISPATCHER, *_BROKER_PROXIES, _JOB_SINK, _REPLIER)
 
 
 def _configuration(kind: str, name: str) -> ObjectRef:
@@ -81,6 +82,7 @@ CORE = Part(
     settings=CORE_SETTINGS,
     startup_settings=(
         *controller_settings(CONTROLLER, _WEBHOOK),
+        exporter_settings(_JOB_SINK),
         *(StartupSetting(images, ("*",), (CONTROLLER,)) for images in _IMAGE_LISTS),
     ),
     image_holders=(CONTROLLER, *_IMAGE_LISTS),
@@ -96,7 +98,7 @@ IN_MEMORY_CHANNEL_ADDON = Part(
     webhooks=_webhooks("inmemorychannel.eventing.knative.dev", _CHANNEL_CONTROLLER, ("messaging.knative.dev",)),
     runtime_fields=_filled_at_run_time("inmemorychannel-webhook-certs"),
     settings=CHANNEL_SETTINGS,
-    startup_settings=controller_settings(_CHANNEL_CONTROLLER),
+    startup_settings=controller_settings(_CHANNEL_CONTROLLER, DISPATCHER),
     image_holders=(_CHANNEL_CONTROLLER,),
     caveat="The in-memory channel is not for production: it loses the events that it holds whenever its pod stops.",
 )
@@ -108,7 +110,7 @@ CHANNEL_BROKER_ADDON = Part(
     file="4-mt-channel-broker.yaml",
     landmark=_BROKER_CONTROLLER,
     addon="channelBroker",
-    startup_settings=controller_settings(_BROKER_CONTROLLER),
+    startup_settings=(*controller_settings(_BROKER_CONTROLLER), exporter_settings(*_BROKER_PROXIES)),
 )
 
 STORAGE_MIGRATION = Part(

@@ -1,7 +1,7 @@
 """Knative Serving as a product: its CRDs, its core, and two add-ons."""
 
 from knative_stack.knative.model import Part, Product, StartupSetting, Webhook
-from knative_stack.knative.serving.names import ACTIVATOR, CONTROLLER, NETWORK, SERVING_NAMESPACE, WEBHOOK, config_map
+from knative_stack.knative.serving.names import ACTIVATOR, CONTROLLER, NETWORK, SERVING_NAMESPACE, WEBHOOK
 from knative_stack.knative.serving.settings import SERVING_SETTINGS
 from knative_stack.kube.objects import CONFIG_MAP, CRD, DEPLOYMENT, JOB, SECRET, ObjectRef
 
@@ -20,9 +20,15 @@ _MESH_KEYS = ("enable-mesh-pod-addressability", "mesh-compatibility-mode")
 
 def controller_settings(*deployments: ObjectRef) -> tuple[StartupSetting, ...]:
     """The settings that every controller built on Knative's libraries reads only when it starts."""
-    keys = {"config-leader-election": ("*",), "config-observability": _EXPORTER_KEYS}
-    namespace = deployments[0].namespace
-    return tuple(StartupSetting(ObjectRef(*CONFIG_MAP, namespace, name), keys[name], deployments) for name in keys)
+    leader_election = ObjectRef(*CONFIG_MAP, deployments[0].namespace, "config-leader-election")
+    return StartupSetting(leader_election, ("*",), deployments), exporter_settings(*deployments)
+
+
+def exporter_settings(*workloads: ObjectRef) -> StartupSetting:
+    """Those of them that a process without a leader reads too."""
+    return StartupSetting(
+        ObjectRef(*CONFIG_MAP, workloads[0].namespace, "config-observability"), _EXPORTER_KEYS, workloads
+    )
 
 
 def _webhook(kind: str, name: str, groups: tuple[str, ...]) -> Webhook:
@@ -57,7 +63,7 @@ CORE = Part(
         StartupSetting(NETWORK, _INTERNAL_TLS_KEYS, (CONTROLLER, ACTIVATOR)),
         StartupSetting(NETWORK, _CERTIFICATE_KEYS, (CONTROLLER,)),
         StartupSetting(NETWORK, _MESH_KEYS, (ACTIVATOR, AUTOSCALER)),
-        StartupSetting(config_map("config-observability"), _EXPORTER_KEYS, (ACTIVATOR,)),
+        exporter_settings(ACTIVATOR),
         *controller_settings(CONTROLLER, WEBHOOK, AUTOSCALER),
     ),
     autoscaler_class="kpa.autoscaling.knative.dev",

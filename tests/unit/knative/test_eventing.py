@@ -256,6 +256,12 @@ def test_taking_it_out_of_the_config_removes_its_crds_unless_others_use_them(con
     assert "does not delete them: Trigger/shop/theirs" in as_text(review(values, live, [of_others(TRIGGER)]).report)
 
 
+def test_a_broker_without_eventing_is_told_what_to_set(config, installed, review):
+    values = {"manifests": config([BROKER])["manifests"]}
+    assert "set knative-stack:eventing" in as_text(review(values, installed({})).report)
+    assert "does not delete them: Broker/default/main" in as_text(review(values, installed(config([]))).report)
+
+
 def test_a_trigger_that_no_controller_has_seen_is_not_ready():
     failed = {"type": "Ready", "status": "False", "reason": "BrokerDoesNotExist"}
     assert "no controller has looked at it" in not_ready(TRIGGER).reason
