@@ -25,8 +25,11 @@ from knative_stack.kube.objects import Obj, ObjectRef, Objects
 from knative_stack.kube.paths import get, within
 
 _HOLD_EVENTS = (BROKER, CHANNEL, IN_MEMORY_CHANNEL)
-# The controller writes these into the ping adapter's environment.
-_RESTART_THE_ADAPTER = (config_map("config-logging"), config_map("config-observability"))
+# The controller writes these settings into the ping adapter's environment. By ConfigMap, how the keys start.
+_IN_THE_ADAPTER = {
+    config_map("config-logging"): ("zap-logger-config", "loglevel.pingsource"),
+    config_map("config-observability"): ("metrics-", "runtime-", "sink-", "tracing-"),
+}
 
 
 def has_events(desired: Desired) -> bool:
@@ -99,7 +102,11 @@ def _effect(facts: Outlook, ref: ObjectRef) -> Effect | None:
 def _restarts(facts: Outlook) -> Iterator[Effect]:
     changes = facts.changes.objects
     restarted = [ref for ref in EVENT_CARRIERS if ref in changes and changes[ref].restarts]
-    has_new_settings = any(facts.changes.fields(ref) for ref in _RESTART_THE_ADAPTER)
+    has_new_settings = any(
+        str(field.path[-1]).startswith(keys)
+        for ref, keys in _IN_THE_ADAPTER.items()
+        for field in facts.changes.fields(ref)
+    )
     if has_new_settings and get(facts.live.objects.get(PING_ADAPTER), ("spec", "replicas")):
         restarted = list(dict.fromkeys([*restarted, PING_ADAPTER]))
     if not restarted:

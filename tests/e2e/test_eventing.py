@@ -122,7 +122,7 @@ def test_writes_keep_what_eventing_wrote_and_bindings_come_with_a_change_of_thei
         target="two",
         patches=[labelled],
         workloads={"pingsource-mt-adapter": {"requests": {"cpu": "20m"}}},
-        configMaps={"config-logging": {"loglevel.controller": "warn"}},
+        configMaps={"config-logging": {"loglevel.pingsource": "warn"}},
     )
     project.pulumi("up", "--yes")
     after = variables(project, *ADAPTER)

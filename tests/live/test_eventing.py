@@ -94,7 +94,7 @@ def test_one_up_installs_both_products_and_events_arrive(project, configure):
 def test_a_write_to_the_ping_adapter_leaves_it_pinging(project, configure):
     configure(
         workloads={"pingsource-mt-adapter": {"requests": {"cpu": "20m"}}},
-        configMaps={"config-logging": {"loglevel.controller": "warn"}},
+        configMaps={"config-logging": {"loglevel.pingsource": "warn"}},
     )
     assert "events pass through (pingsource-mt-adapter)" in project.up()
     pings = received(project).count(PING)
