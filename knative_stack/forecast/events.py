@@ -25,9 +25,9 @@ from knative_stack.kube.objects import Obj, ObjectRef, Objects
 from knative_stack.kube.paths import get, within
 
 _HOLD_EVENTS = (BROKER, CHANNEL, IN_MEMORY_CHANNEL)
-# The controller writes these settings into the ping adapter's environment. By ConfigMap, how the keys start.
+# The controller writes these settings into the ping adapter when it next sees a PingSource. By how keys start.
 _IN_THE_ADAPTER = {
-    config_map("config-logging"): ("zap-logger-config", "loglevel.pingsource"),
+    config_map("config-logging"): ("zap-logger-config", "loglevel.pingsource", "klog-verbosity"),
     config_map("config-observability"): ("metrics-", "runtime-", "sink-", "tracing-"),
 }
 

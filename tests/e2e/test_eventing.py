@@ -118,7 +118,7 @@ def test_writes_keep_what_eventing_wrote_and_bindings_come_with_a_change_of_thei
     labelled = {"target": f"CustomResourceDefinition/{CONVERTED}", "patch": {"metadata": {"labels": {"a": "b"}}}}
     configure(
         project,
-        FIRST + BINDINGS,
+        [BROKER, TRIGGER, put(PING, ("spec", "data"), "new"), SEQUENCE, WORKER, *BINDINGS],
         target="two",
         patches=[labelled],
         workloads={"pingsource-mt-adapter": {"requests": {"cpu": "20m"}}},
