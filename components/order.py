@@ -108,11 +108,12 @@ class Order:
     def _after_handover(self, dependencies: Dependencies) -> Dependencies:
         """The same resources, once each route that moves is ready on its new ingress. The old one is deleted later."""
         client, facts = self._plan.client, self._plan.facts
-        if not (moving := facts.moves.moving):
+        moving, ending = facts.moves.moving, facts.moves.ending
+        if not (moving or ending):
             return dependencies
 
         async def ask_all() -> None:
-            for ref in moving:
+            for ref in (*moving, *ending):
                 await asyncio.to_thread(again_on_conflict, partial(handover.ask_again, client, ref))
 
         asked = _after(_after_wait(dependencies, partial(handover.class_obstacle, client, moving)), ask_all)

@@ -26,6 +26,7 @@ from knative_stack.kube.objects import Obj, ObjectRef, Objects
 from knative_stack.kube.paths import POD_SPEC, Path, get, show
 from knative_stack.kube.scopes import ScopeOf, without_cluster
 from knative_stack.releases import Release, Store, load_release
+from knative_stack.releases.relocation import with_gateway_in
 from knative_stack.transforms import configmaps, gateway, registry, workloads
 from knative_stack.transforms.features import turn_on_flags
 from knative_stack.transforms.patches import apply_patches
@@ -66,6 +67,10 @@ def release_of(stack: Stack, store: Store) -> Release:
 
     config = stack.config
     release = load((), store, config.version, config.addons, config.options)
+    try:
+        release = with_gateway_in(release, config.gateway.namespace)
+    except StackError as error:
+        raise ConfigError(stack.locate([*stack.problems, Problem(("gateway", "namespace"), str(error))])) from None
     for product, section in config.products.items():
         release = release.join(
             load((product.name,), store.of(product), section.version, section.addons, section.addons)
@@ -76,7 +81,8 @@ def release_of(stack: Stack, store: Store) -> Release:
 def build(stack: Stack, release: Release, scope_of: ScopeOf = without_cluster) -> Desired:
     """The desired objects, from a release that has the stack's add-ons. Raises one ConfigError with every mistake."""
     config = stack.config
-    release = replace(release, ingress=ingress_of(config.ingress))
+    if not release.ingress.part:
+        release = replace(release, ingress=ingress_of(config.ingress))  # Only the config describes a bare class.
     desired = Desired(release, dict(release.objects))
     problems = [*stack.problems, *_add(desired, _additions(stack, release, scope_of))]
     desired.objects = {ref: desired.sources[ref] for ref in sorted(desired.sources, key=desired.stage)}

@@ -6,6 +6,7 @@ from knative_stack.cluster.snapshot import Snapshot
 from knative_stack.desired import Desired
 from knative_stack.forecast.outlook import Outlook
 from knative_stack.knative.ingress import INGRESSES
+from knative_stack.knative.model import Ingress
 from knative_stack.knative.serving.annotations import INGRESS_CLASS
 from knative_stack.knative.serving.names import (
     DOMAIN_MAPPING,
@@ -34,6 +35,10 @@ class Moves:
     moving: dict[ObjectRef, str] = field(default_factory=dict)
     # Those that stay where they are, because they set a class of their own, with that class.
     staying: dict[ObjectRef, str] = field(default_factory=dict)
+    # Those that get another class on their way out, since their app is deleted.
+    ending: list[ObjectRef] = field(default_factory=list)
+    # The ingresses whose parts are deleted.
+    replaced: list[Ingress] = field(default_factory=list)
 
 
 def changes_the_ingress(desired: Desired, live: Snapshot) -> bool:
@@ -58,13 +63,16 @@ def lookups(desired: Desired, live: Snapshot) -> Listing:
 def moves_of(facts: Outlook) -> Moves:
     moves, default = Moves(), facts.desired.release.ingress.class_name
     is_switch = changes_the_ingress(facts.desired, facts.live)
+    moves.replaced = [each for each in INGRESSES if each.part and facts.is_deleted(each.part.landmark)]
     for ref, obj in facts.live.others.items():
         owner = controller_of(obj) if ref.type == INGRESS else None
         app = owner and _app_of(facts, owner)
-        if not app or facts.is_deleted(app):
+        if not app:
             continue
         own = _own_class_after(facts, app)
-        if (own or default) != _own_class(obj) or (is_switch and own in (None, default)):
+        if facts.is_deleted(app):
+            moves.ending += [ref] if is_switch and not own else []
+        elif (own or default) != _own_class(obj) or (is_switch and own in (None, default)):
             moves.moving[ref] = own or default
         elif own and is_switch:
             moves.staying[ref] = own

@@ -51,6 +51,10 @@ class Gateway:
         self._service = (f"service/{name}", "-n", namespace)
         self._proxy = f"/api/v1/namespaces/{namespace}/services/{name}:80/proxy/"
 
+    def at(self, service):
+        """The same way to send requests, to another Service."""
+        return Gateway(self._project, direct=self._direct, service=service)
+
     def get(self, host):
         """One request over plain HTTP."""
         with self._http(host) as send:

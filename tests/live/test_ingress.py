@@ -11,7 +11,6 @@ import pytest
 
 from harness.story import DECLARED
 from tests.e2e.observe import items, one, until
-from tests.live.gateway import Gateway
 
 INGRESS = json.loads(os.environ.get("LIVE_INGRESS", "null"))
 HOST = "web.default.example.com"
@@ -37,7 +36,7 @@ def test_each_request_to_the_address_of_the_moment_succeeds(project, gateway, im
     report = project.cli("diff", expect=1)
     assert "Until they are ready there, send requests to Service/kourier-system/kourier (" in report
     assert f"From then on, send them to Service/{INGRESS['service']} (" in report
-    new = Gateway(project, direct=os.environ.get("LIVE_DIRECT") == "1", service=INGRESS["service"])
+    new = gateway.at(INGRESS["service"])
     with ThreadPoolExecutor(1) as background:
         with gateway.load(HOST) as before:
             up = background.submit(project.up)
@@ -52,10 +51,10 @@ def test_each_request_to_the_address_of_the_moment_succeeds(project, gateway, im
     assert "routes 2 declared hosts" in project.cli("verify", "--wait", "60")
 
 
-def test_without_kourier_a_new_app_is_served_and_an_old_one_goes_whole(project, image):
+def test_without_kourier_a_new_app_is_served_and_an_old_one_goes_whole(project, gateway, image):
     configure(project, image, "next", ingress=INGRESS, gateway={"probe": True})
     project.up()
-    new = Gateway(project, direct=os.environ.get("LIVE_DIRECT") == "1", service=INGRESS["service"])
+    new = gateway.at(INGRESS["service"])
     assert "next" in new.get("next.default.example.com").text
     until(lambda: [each["metadata"]["name"] for each in items(project, ROUTE)] == ["next"])
     project.pulumi("preview", "--expect-no-changes")

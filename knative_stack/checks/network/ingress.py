@@ -7,7 +7,6 @@ from knative_stack.checks.findings import Facts, Finding, note, refuse, some, wa
 from knative_stack.errors import found
 from knative_stack.forecast import moves
 from knative_stack.knative.ingress import INGRESSES
-from knative_stack.knative.model import Ingress
 from knative_stack.knative.serving.annotations import INGRESS_CLASS
 from knative_stack.knative.serving.names import config_map
 from knative_stack.knative.settings.reading import Settings
@@ -64,8 +63,7 @@ def check_moves(facts: Facts) -> Iterator[Finding]:
     moving, staying = facts.moves.moving, facts.moves.staying
     if unread := sorted(moves.LOOKUPS.keys() & facts.live.forbidden):
         yield refuse(f"You may not list each {some(ref.kind for ref in unread)}, so which routes move is not known.")
-    going = [each for each in INGRESSES if each.part and facts.is_deleted(each.part.landmark)]
-    for old in going:
+    for old in facts.moves.replaced:
         if stranded := [ref.key for ref, own in (staying | moving).items() if own == old.class_name]:
             yield refuse(
                 f"This change deletes {old.title}, and these name it as their own class: {some(stranded)}.\n"
@@ -75,17 +73,17 @@ def check_moves(facts: Facts) -> Iterator[Finding]:
     for ref, new in moving.items():
         by_way.setdefault((INGRESS_CLASS.read(facts.live.others[ref]["metadata"]), new), []).append(ref.key)
     for (old_class, new_class), routes in by_way.items():
-        yield warn(_describe_move(facts, old_class, new_class, routes, going))
+        yield warn(_describe_move(facts, old_class, new_class, routes))
     if staying:
         yield note(f"These keep a class of their own: {some(f'{ref.key} ({own})' for ref, own in staying.items())}.")
 
 
-def _describe_move(facts: Facts, old_class: str, new_class: str, routes: list[str], going: list[Ingress]) -> str:
+def _describe_move(facts: Facts, old_class: str, new_class: str, routes: list[str]) -> str:
     lines = [f"These routes move to {new_class}: {some(routes)}. Their host names stay."]
     if old_class != new_class:
         lines.append(f"Until they are ready there, send requests to {_entrance(facts, old_class)}.")
     lines.append(f"From then on, send them to {_entrance(facts, new_class)}. Point DNS, or what is in front, at that.")
-    lines += [f"{old.title} is deleted once they are, and its addresses end with it." for old in going]
+    lines += [f"{old.title} is deleted once they are, and its addresses end with it." for old in facts.moves.replaced]
     return "\n  ".join(lines)
 
 
@@ -100,6 +98,8 @@ def _entrance(facts: Facts, class_name: str) -> str:
     if not ingress or not ingress.entrances:
         return f"the address of {class_name}"
     ref = ingress.entrances.public
+    if ingress.gateway and (namespace := ingress.gateway.namespace_among(facts.live.objects)):
+        ref = ref._replace(namespace=namespace)
     service = facts.live.objects.get(ref) or facts.live.others.get(ref)
     addresses = [*_load_balancer(service), *(get(service, ("spec", "externalIPs")) or [])]
     addresses += [
@@ -131,4 +131,20 @@ def check_gateway(facts: Facts) -> Iterator[Finding]:
     if lost:
         yield warn(
             f"{gateway.service} gives up {', '.join(lost)}. Going back to {old_type} may not bring the same again."
+        )
+
+
+def check_gateway_namespace(facts: Facts) -> Iterator[Finding]:
+    """A Service in another namespace has other addresses, so the gateway moves only if the config says where to."""
+    gateway = facts.desired.release.ingress.gateway
+    if not gateway or (old := gateway.namespace_among(facts.live.objects)) in (None, gateway.service.namespace):
+        return
+    new = gateway.service.namespace
+    move = f"This change moves the gateway from {old} to {new}, where it has other addresses and node ports."
+    if facts.stack.config.gateway.namespace:
+        yield warn(f"{move} Requests to the old ones will fail.")
+    else:
+        yield refuse(
+            f"{move}\n  To leave it where it is: knative-stack:gateway: {{namespace: {old}}}\n"
+            f"  To move it: knative-stack:gateway: {{namespace: {new}}}"
         )

@@ -40,9 +40,9 @@ def _configured(ingress: Ingress, data: Obj) -> Ingress:
     public, local = (
         ObjectRef(*SERVICE, *each["service"].split("/")) if each.get("service") else None for each in entries
     )
-    return replace(
-        ingress, needs=ingress.needs | gateways, entrances=Entrances(public, local) if public and local else None
-    )
+    services = {service: "v1" for service in (public, local) if service}
+    entrances = Entrances(public, local) if public and local else None
+    return replace(ingress, needs=ingress.needs | gateways | services, entrances=entrances)
 
 
 _PART = Part(
