@@ -13,7 +13,7 @@ test: .venv/.complete  ## The quick tests
 	$(BIN)/pytest tests/unit tests/cluster
 
 e2e: setup  ## With the real Pulumi, provider and Knative webhook
-	$(BIN)/python -m harness.lanes tests/e2e --durations=10
+	$(BIN)/pytest tests/e2e -n 2 --dist loadfile --durations=10
 
 installed: setup  ## The wheel, the git URL, the examples and the manual
 	$(BIN)/pytest tests/installed --durations=10

@@ -1,18 +1,18 @@
 """Time and memory of whole commands."""
 
+import contextlib
+import os
 import statistics
-import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+
+import psutil
 
 from harness.project import CommandError, Project
 
-# A child starts with its parent's peak memory, so the parent is this small process and not the benchmark.
-_LAUNCHER = """
-import os, sys, time
-began = time.perf_counter()
-_, status, usage = os.wait4(os.posix_spawnp("sh", ["sh", "-ec", "exec >&2; " + sys.argv[1]], os.environ), 0)
-print(time.perf_counter() - began, usage.ru_maxrss / 1024, os.waitstatus_to_exitcode(status))
-"""
+_SAMPLE_SECONDS = 0.1
 
 
 @dataclass
@@ -21,10 +21,18 @@ class Runs:
     megabytes: float = 0
 
     def add(self, project: Project, script: str, expect: int = 0) -> None:
-        done = project.run(sys.executable, "-S", "-c", _LAUNCHER, script)
-        seconds, megabytes, code = map(float, done.stdout.split())
-        if code != expect:
-            raise CommandError(f"{script} exited with {code:.0f}:\n{done.stderr[-4000:]}")
+        with tempfile.TemporaryFile() as output, ThreadPoolExecutor(1) as background:
+            began = time.perf_counter()
+            shell = psutil.Popen(
+                ["sh", "-ec", script], cwd=project.folder, env=project.env, stdout=output, stderr=output
+            )
+            peak = background.submit(_peak_megabytes, shell)
+            # psutil's own wait polls, which would add to the time.
+            code = os.waitstatus_to_exitcode(os.waitpid(shell.pid, 0)[1])
+            seconds, megabytes = time.perf_counter() - began, peak.result()
+            if code != expect:
+                output.seek(0)
+                raise CommandError(f"{script} exited with {code}:\n{output.read().decode()[-4000:]}")
         self.seconds.append(seconds)
         self.megabytes = max(self.megabytes, megabytes)
 
@@ -35,6 +43,16 @@ class Runs:
     def __str__(self) -> str:
         spread = f" ({min(self.seconds):.2f}–{max(self.seconds):.2f})" if len(self.seconds) > 1 else ""
         return f"{self.median:.2f} s{spread}, {self.megabytes:.0f} MB"
+
+
+def _peak_megabytes(shell: psutil.Process) -> float:
+    """The most that the command's processes have in memory together, for as long as it runs."""
+    peak = 0
+    while shell.is_running():
+        with contextlib.suppress(psutil.Error):
+            peak = max(peak, sum(each.memory_info().rss for each in [shell, *shell.children(recursive=True)]))
+        time.sleep(_SAMPLE_SECONDS)
+    return peak / 2**20
 
 
 def repeated(project: Project, script: str, rounds: int, expect: int = 0) -> Runs:

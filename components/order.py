@@ -50,7 +50,12 @@ class Order:
         done: list[ObjectRef] = []
         previous: list[ObjectRef] = []
         for stage, refs in plan_steps(plan.facts, with_inventory=bool(plan.inventory)).items():
-            self.before |= dict.fromkeys(refs, self._before(stage, refs, previous, done))
+            after_previous = self._before(stage, refs, previous, done)
+            # The steps wait for the CRDs in any case. For the release's objects, the state says so explicitly.
+            with_crds = _joined(after_previous, self._of(ref for ref in done if ref.type == CRD))
+            self.before |= {
+                ref: with_crds if ref in plan.facts.desired.release.objects else after_previous for ref in refs
+            }
             done, previous = done + refs, refs
         # Every object, once all are written, ready and confirmed.
         self.everything = self._after_confirmation(
@@ -76,8 +81,8 @@ class Order:
     def _before(
         self, stage: Stage, refs: list[ObjectRef], previous: list[ObjectRef], done: list[ObjectRef]
     ) -> Dependencies:
-        """Each object depends on the step before its own, and explicitly on every CRD."""
-        dependencies = self._of([*previous, *(ref for ref in done if ref.type == CRD)])
+        """The step before these objects' own, once all that their step needs is there."""
+        dependencies = self._of(previous)
         written = self._plan.facts.changes.objects
         awaited = [ref for ref in previous if ref.type == CRD and ref in written]
         if stage.needs_rollouts:
@@ -139,6 +144,10 @@ class Order:
         """Of those objects that will be written, one for each kind and set of feature flags."""
         written = [self._objects[ref] for ref in refs if ref in self._plan.facts.changes.objects]
         return list({(ObjectRef.of(obj).type, *flags_used(obj)): obj for obj in written}.values())
+
+
+def _joined(one: Dependencies, other: Dependencies) -> Dependencies:
+    return pulumi.Output.all(one, other).apply(lambda both: list(dict.fromkeys([*both[0], *both[1]])))
 
 
 def _after_wait(dependencies: Dependencies, obstacle: Callable[[], Obstacle]) -> Dependencies:

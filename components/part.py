@@ -10,7 +10,7 @@ from knative_stack.components.state import IN_A_PART
 from knative_stack.enforcement.sending import as_sent
 from knative_stack.gate import Plan
 from knative_stack.kube.bookkeeping import RETAINED
-from knative_stack.kube.objects import SECRET, Obj, ObjectRef
+from knative_stack.kube.objects import CRD, SECRET, Obj, ObjectRef
 from knative_stack.kube.ownership import versions_written
 from knative_stack.kube.paths import show
 from knative_stack.plain import without_nulls
@@ -36,12 +36,22 @@ class PartComponent(pulumi.ComponentResource):
         self._plan, self._order, self._hooks = plan, order, hooks
         desired = plan.facts.desired
         sources = {ref: obj for ref, obj in desired.sources.items() if desired.part(ref) == name}
+        sources |= {ref: _identity(obj) for ref, obj in sources.items() if self._is_left_alone(ref)}
         self.resources = load(name, prefix, sources, self._shape, self)
         self.register_outputs({})
+
+    def _is_left_alone(self, ref: ObjectRef) -> bool:
+        """Whether it is a CRD that Pulumi has and need not write. Its schema is most of what the SDK would walk."""
+        facts, entry = self._plan.facts, self._plan.state.objects.get(ref)
+        is_unchanged = ref in facts.desired.objects and ref not in facts.changes.objects
+        return ref.type == CRD and is_unchanged and entry is not None
 
     def _shape(self, source: Obj, opts: pulumi.ResourceOptions) -> Obj | None:
         """The object as Pulumi is given it: transformed, stamped, and with its secret values."""
         ref, facts = ObjectRef.of(source), self._plan.facts
+        if self._is_left_alone(ref):
+            self._set_options(ref, source["apiVersion"], opts)
+            return source
         loaded, obj = run(source, facts.desired.transforms.get(ref, [])), facts.desired.objects.get(ref)
         # ConfigFile drops a null, which some of upstream's objects have.
         if loaded != obj and loaded != without_nulls(obj):
@@ -66,7 +76,7 @@ class PartComponent(pulumi.ComponentResource):
         changes, entry = self._plan.facts.changes, self._plan.state.objects.get(ref)
         if entry and f"{IN_A_PART}$" not in entry.urn:
             opts.aliases = [*opts.aliases, entry.urn]
-        is_settled = entry is not None and ref in changes.settled
+        is_settled = entry is not None and (ref in changes.settled or self._is_left_alone(ref))
         opts.ignore_changes = ["*"] if is_settled else [show(path) for path in changes.pinned.get(ref, [])]
         if changes.action(ref) == Action.REPLACE:
             # The provider does not know every fixed field, and would try an update that the API server rejects.
@@ -82,3 +92,8 @@ class PartComponent(pulumi.ComponentResource):
         if ref in state:
             versions.add(state[ref].api_version)
         return versions
+
+
+def _identity(obj: Obj) -> Obj:
+    """Enough of an object to name it. With all changes ignored, the engine takes the rest from its state."""
+    return {"apiVersion": obj["apiVersion"], "kind": obj["kind"], "metadata": {"name": obj["metadata"]["name"]}}

@@ -10,6 +10,7 @@ import pulumi_kubernetes as kubernetes
 
 from knative_stack.components.entry import for_pulumi
 
+_REQUESTS_A_SECOND = 1000
 _CONTEXTS = WeakKeyDictionary[kubernetes.Provider, str]()
 
 
@@ -34,6 +35,8 @@ def make_provider(
         enable_secret_mutable=True,
         delete_unreachable=False,
         skip_update_unreachable=False,
+        # Its own limit of 50 requests a second makes a refresh of a few hundred apps take minutes.
+        kube_client_settings={"qps": _REQUESTS_A_SECOND, "burst": _REQUESTS_A_SECOND},
         opts=opts,
         **{key: value for key, value in newer.items() if key in accepted},
     )

@@ -1,4 +1,4 @@
-"""`make demo`: an install on an empty sandbox, then the adoption of one that was made by hand."""
+"""`make demo`: a report, an install on an empty sandbox, then the adoption of one that was made by hand."""
 
 import sys
 import tempfile
@@ -6,8 +6,9 @@ from pathlib import Path
 
 from harness import story
 from harness.project import CommandError, Project, fresh_project
-from harness.source import NOTICE, find_source
+from harness.source import NOTICE, Source, find_source
 from knative_stack.errors import StackError
+from knative_stack.sandbox.plane import Sandbox
 
 _REQUESTS = "custom-columns=DEPLOYMENT:.metadata.name,CPU:.spec.template.spec.containers[0].resources.requests.cpu"
 
@@ -26,18 +27,30 @@ def headline(output: str) -> str:
     return "\n".join([first, *(line for line in rest if not line.startswith(" "))])
 
 
+def first_look(folder: Path, source: Source) -> None:
+    """This needs no Pulumi, and nothing that is built."""
+    sandbox = Sandbox(folder / "sandbox", print)
+    sandbox.up(kwok=False)
+    try:
+        project = Project(folder / "project", sandbox, source)
+        project.configure(story.DECLARED)
+        project.echo = whole
+        heading("1. The report on an install with six lower CPU requests, a ClusterIP gateway and a pinned Envoy")
+        project.cli("diff", expect=1)
+    finally:
+        sandbox.down()
+    print("\nThe rest needs Pulumi and Knative's webhook. While you read, they are fetched or built, once.", flush=True)
+
+
 def install(project: Project) -> None:
     project.configure(story.DECLARED)
     project.pulumi("stack", "ls")
-    project.echo = whole
-    heading("1. Preview an install with six lower CPU requests, a ClusterIP gateway and a pinned Envoy")
-    project.pulumi("preview")
     heading("2. Install, and read the six requests from the cluster")
     project.echo = headline
     project.up()
     project.echo = whole
     project.kubectl("get", "deployments", "--all-namespaces", "-o", _REQUESTS)
-    heading("3. Preview again")
+    heading("3. Preview: nothing is left to do")
     project.echo = headline
     project.pulumi("preview", "--expect-no-changes")
 
@@ -65,6 +78,9 @@ def adopt(project: Project) -> None:
     project.cli("approve", "--key", "founder", "--yes")
     project.up()
     project.cli("verify", "--wait", "60")
+    heading("8. Pulumi is told to replace the activator. The report does not list that, so the write is stopped")
+    project.echo = whole
+    project.pulumi("up", "--yes", "--skip-preview", "--replace", "**Deployment::knative-*/activator", fails=True)
 
 
 def main() -> None:
@@ -76,6 +92,7 @@ def main() -> None:
             else NOTICE
         )
         print(notice, flush=True)
+        first_look(Path(scratch, "look"), source)
         for part in (install, adopt):
             with fresh_project(Path(scratch, part.__name__), source) as project:
                 project.env["PULUMI_SKIP_CHECKPOINTS"] = "true"

@@ -71,6 +71,7 @@ jobs:
         run: |
           printenv KUBECONFIG_TEXT > "$RUNNER_TEMP/kubeconfig"
           export KUBECONFIG="$RUNNER_TEMP/kubeconfig"
-          # With these options Pulumi prints the report once, and no line for an object that stays as it is.
-          pulumi up --yes --skip-preview --diff --suppress-outputs -s "$STACK"
+          # The report and any error come last. What is before them is a line or more for each object.
+          set -o pipefail
+          pulumi up --yes --skip-preview --suppress-outputs -s "$STACK" | sed -n '/^Diagnostics:/,$p'
           .venv/bin/knative-stack verify -s "$STACK" --wait 120

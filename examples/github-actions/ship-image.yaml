@@ -86,5 +86,7 @@ jobs:
         env:
           PULUMI_CONFIG_PASSPHRASE: ${{ secrets.PULUMI_CONFIG_PASSPHRASE }}
         run: |
-          pulumi up --yes --skip-preview --diff --suppress-outputs -s "$STACK"
+          # The report and any error come last. What is before them is a line or more for each object.
+          set -o pipefail
+          pulumi up --yes --skip-preview --suppress-outputs -s "$STACK" | sed -n '/^Diagnostics:/,$p'
           .venv/bin/knative-stack verify -s "$STACK" --wait 120

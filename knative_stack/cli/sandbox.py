@@ -32,9 +32,7 @@ def sandbox() -> None:
 @click.option(
     "--nodes", type=click.IntRange(0, 1000), default=1, metavar="N", help="How many nodes of 4 CPUs. Default: 1."
 )
-@click.option(
-    "--knative", is_flag=True, help="Also run Knative's own webhook and controller. They listen on every interface."
-)
+@click.option("--knative", is_flag=True, help="Also run Knative's own webhook and controller.")
 @click.option("--eventing", is_flag=True, help="As --knative, and also run those of Eventing 1.23.")
 def up(nodes: int, knative: bool, eventing: bool) -> None:
     """Start it, installing what it needs."""

@@ -44,6 +44,8 @@ def _findings(report: Report, level: Level) -> list[list[str]]:
 
 
 def _objects(report: Report, *, full: bool) -> list[str]:
+    if report.is_for_another_cluster and not full:
+        return []
     entries, rest = outline(report.change, full=full)
     lines = []
     for entry in entries:

@@ -23,6 +23,11 @@ class Report(Data):
         return [finding for finding in self.findings if finding.level == level]
 
     @property
+    def is_for_another_cluster(self) -> bool:
+        """Whether the context reaches the wrong cluster. What the change would do there is of no interest."""
+        return any(finding.check == "cluster" for finding in self.having(Level.REFUSE))
+
+    @property
     def exit_code(self) -> int:
         """2 for a refusal, 1 for differences, and otherwise 0."""
         if self.having(Level.REFUSE):

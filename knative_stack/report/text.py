@@ -46,6 +46,8 @@ def lines_of(report: Report, *, full: bool = False) -> Iterator[Line]:
         yield from (Line(f"  - {sentence}") for sentence in impact.lines)
     for level in (Level.REFUSE, Level.HOLD, Level.WARN):
         yield from _findings(report, level)
+    if report.is_for_another_cluster and not full:
+        return
     entries, rest = outline(report.change, full=full)
     for entry in entries:
         yield Line(f"  {entry.object:<{_NAME_WIDTH}} {action_of(entry)}", _ACTION_COLOURS.get(entry.action, "cyan"))

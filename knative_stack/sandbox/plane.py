@@ -15,11 +15,9 @@ from knative_stack.cluster.client import Client
 from knative_stack.errors import StackError
 from knative_stack.kube.objects import Obj
 from knative_stack.sandbox.processes import Processes
-from knative_stack.sandbox.tools import EVENTING_PROGRAMS, Tools, run
+from knative_stack.sandbox.tools import EVENTING_PROGRAMS, SERVING_PROGRAMS, Tools, run
 
 CONTEXT = "sandbox"
-# Knative's controller binds it, and has no setting to move it.
-CONTROLLER_PORT = 8080
 
 _MARKER = ".knative-stack-sandbox"
 
@@ -53,12 +51,10 @@ class Sandbox:
         """Without `kwok` nothing is built with Go, and pods are scheduled but never run. `eventing` needs `knative`."""
         if self.processes.find("kube-apiserver"):
             raise StackError(f"A sandbox is running in {self.folder}. To start afresh: knative-stack sandbox down")
-        programs = ["webhook", "controller", *(EVENTING_PROGRAMS if eventing else ())] if knative else []
+        programs = [*SERVING_PROGRAMS, *(EVENTING_PROGRAMS if eventing else ())] if knative else []
         for name in ["etcd", *(["kwok"] if kwok else []), *programs]:
             self.tools.program(name)
         self.down()
-        if knative:
-            _need_port(CONTROLLER_PORT)
         self.progress(f"Starting the control plane in {self.folder}")
         self.folder.mkdir(parents=True, mode=0o700, exist_ok=True)
         (self.folder / _MARKER).touch()
@@ -173,12 +169,3 @@ def _free_ports(number: int) -> list[int]:
     with contextlib.ExitStack() as open_sockets:
         servers = [open_sockets.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(number)]
         return [server.getsockname()[1] for server in servers]
-
-
-def _need_port(port: int) -> None:
-    try:
-        socket.create_server(("127.0.0.1", port)).close()
-    except OSError:
-        raise StackError(
-            f"Port {port} is taken, and Knative's controller needs it. Stop what uses it (another sandbox?)."
-        ) from None

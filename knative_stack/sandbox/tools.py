@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -48,20 +49,24 @@ _NO_SYMBOLS = "-s -w"
 # Each program's package, and the minutes that it takes to build on two cores.
 _GO_PROGRAMS = {
     "kwok": ("sigs.k8s.io/kwok/cmd/kwok@v0.7.0", 2),
-    "webhook": ("knative.dev/serving/cmd/webhook@v0.49.0", 2),
-    "controller": ("knative.dev/serving/cmd/controller@v0.49.0", 1),
     "migrate": ("knative.dev/pkg/apiextensions/storageversion/cmd/migrate@v0.0.0-20260422015212-ec452872dcc1", 1),
 }
 
-# The programs of the wrapper module `eventing`, by the Deployment that runs each.
+# The programs of the wrapper modules `serving` and `eventing`, by the Deployment that runs each.
+SERVING_PROGRAMS = {"webhook": "webhook", "controller": "controller"}
 EVENTING_PROGRAMS = {
     "eventing-webhook": "webhook",
     "eventing-controller": "controller",
     "imc-controller": "channel_controller",
     "mt-broker-controller": "mtchannel_broker",
 }
-_EVENTING_VERSION = "v0.50.0"
-_PROBES_PORT = "HealthCheckDefaultPort = "
+# For each of those modules: its programs, their version, and the minutes that they take to build.
+_KNATIVE = {"serving": (SERVING_PROGRAMS, "v0.49.0", 3), "eventing": (EVENTING_PROGRAMS, "v0.50.0", 6)}
+# Knative's library listens on every interface, and for health probes on port 8080. It has no setting for either.
+_LOOPBACK_EDITS = {
+    "injection/health_check.go": ('":" + strconv.Itoa(port)', '"127.0.0.1:" + strconv.Itoa(0)'),
+    "webhook/webhook.go": ('fmt.Sprint(":", ', 'fmt.Sprint("127.0.0.1:", '),
+}
 
 
 class Tools:
@@ -83,11 +88,14 @@ class Tools:
         return folders
 
     def program(self, name: str) -> Path:
-        if name in EVENTING_PROGRAMS:
-            folder = self.folder / f"eventing-{_EVENTING_VERSION}"
-            notice = "Building Knative Eventing's programs with Go. This takes about 6 min on two cores, once."
-            self._once(folder, notice, lambda: self._build_eventing(folder))
-            return folder / EVENTING_PROGRAMS[name]
+        for module, (programs, tag, minutes) in _KNATIVE.items():
+            if name in programs:
+                folder = self.folder / f"knative-{module}-{tag}"
+                notice = (
+                    f"Building Knative {module.title()} with Go. This takes about {minutes} min on two cores, once."
+                )
+                self._once(folder, notice, partial(self._build_knative, module, folder))
+                return folder / programs[name]
         if name not in _GO_PROGRAMS:
             return self.conda(_PACKAGES) / name
         package, minutes = _GO_PROGRAMS[name]
@@ -97,10 +105,9 @@ class Tools:
         self._once(folder, notice, lambda: self._go(install, {"GOBIN": str(folder)}))
         return folder / name
 
-    def module_of(self, name: str) -> Path:
-        """The folder with the source of the Go module that one of the programs is built from."""
-        package, _, tag = _GO_PROGRAMS[name][0].partition("@")
-        return self._download(f"{package.partition('/cmd/')[0]}@{tag}")
+    def source_of_serving(self) -> Path:
+        """The folder with the Go module that Serving's programs are built from."""
+        return self._download("knative.dev/serving", Path(__file__).with_name("serving"))
 
     def conda(self, packages: Sequence[str]) -> Path:
         """The `bin` folder of an environment with these conda-forge packages."""
@@ -150,7 +157,7 @@ class Tools:
 
     def install_all(self) -> None:
         self.install_provider()
-        for name in (*_GO_PROGRAMS, *EVENTING_PROGRAMS):
+        for name in (*_GO_PROGRAMS, *SERVING_PROGRAMS, *EVENTING_PROGRAMS):
             self.program(name)
 
     def _prefix_of(self, packages: Sequence[str]) -> Path:
@@ -162,20 +169,20 @@ class Tools:
         flags = ["-v", "-buildvcs=false", _UNOPTIMIZED, "-ldflags", f"{_NO_SYMBOLS} {stamp}"]
         self._go(["build", "-C", source, *flags, "-o", binary, package], {})
 
-    def _build_eventing(self, folder: Path) -> None:
-        """Each of these would bind port 8080 for its health probes, so they are built to take any free port."""
+    def _build_knative(self, name: str, folder: Path) -> None:
+        """Build the programs of a wrapper module, with a copy of Knative's library that listens on loopback."""
         with tempfile.TemporaryDirectory() as scratch:
             module, library = Path(scratch, "module"), Path(scratch, "pkg")
-            shutil.copytree(Path(__file__).with_name("eventing"), module, copy_function=shutil.copyfile)
+            shutil.copytree(Path(__file__).with_name(name), module, copy_function=shutil.copyfile)
             shutil.copytree(self._download("knative.dev/pkg", module), library, copy_function=shutil.copyfile)
-            probes = library / "injection" / "health_check.go"
-            probes.write_text(probes.read_text().replace(f"{_PROBES_PORT}8080", f"{_PROBES_PORT}0"))
+            for file, (old, new) in _LOOPBACK_EDITS.items():
+                (library / file).write_text((library / file).read_text().replace(old, new))
             with (module / "go.mod").open("a") as requirements:
                 requirements.write("replace knative.dev/pkg => ../pkg\n")
             flags = ["-v", "-buildvcs=false", "-ldflags", _NO_SYMBOLS]
             self._go(["build", "-C", str(module), *flags, "-o", f"{folder}/", "tool"], {})
 
-    def _download(self, module: str, required_by: Path | None = None) -> Path:
+    def _download(self, module: str, required_by: Path) -> Path:
         """The folder with a Go module's source."""
         command, env = [self._go_program(), "mod", "download", "-json", module], {**os.environ, **_GO_ENV}
         printed = subprocess.run(command, cwd=required_by, env=env, capture_output=True, check=True).stdout

@@ -8,8 +8,6 @@ from harness.project import fresh_project
 QUICK = {
     "PULUMI_SKIP_CHECKPOINTS": "true",
     "GOGC": "400",
-    "PULUMI_K8S_CLIENT_QPS": "1000",
-    "PULUMI_K8S_CLIENT_BURST": "1000",
 }
 
 

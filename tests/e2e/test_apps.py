@@ -72,7 +72,7 @@ def split(shop, service="web"):
 
 def install_cert_managers_crds(project):
     """They are read where Knative's Go module has them."""
-    module = project.sandbox.tools.module_of("controller")
+    module = project.sandbox.tools.source_of_serving()
     documents = yaml.load_all(
         (module / "third_party/cert-manager-latest/cert-manager.yaml").read_text(), yaml.CSafeLoader
     )

@@ -12,7 +12,6 @@ import subprocess
 
 import pytest
 
-from harness.lanes import OLD_PULUMI
 from harness.project import Project
 from knative_stack.sandbox.plane import Sandbox
 from tests.e2e.apps import (
@@ -44,6 +43,7 @@ MANIFESTS = {
     "plain": config_map("plain", a="1"),
     "other": config_map("other", a="1"),
 }
+OLD_PULUMI = ("pulumi-core==3.125.0", "pulumi-sdk-python==3.125.0")
 BREAK_THE_DIFFER = """import knative_stack.changes, knative_stack.gate
 compare = knative_stack.gate.compare
 knative_stack.gate.compare = lambda *args: knative_stack.changes.ChangeSet(pinned=compare(*args).pinned)

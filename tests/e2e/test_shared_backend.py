@@ -7,7 +7,6 @@ import subprocess
 import pytest
 
 from harness import story
-from harness.lanes import S3_SERVER
 from harness.project import Project
 from tests.e2e.observe import killed_after_steps, nothing_written, requests, until
 
@@ -21,7 +20,7 @@ def bucket(project, tmp_path_factory):
     (folder / "state").mkdir()
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"
-    rclone = project.sandbox.tools.conda(S3_SERVER) / "rclone"
+    rclone = project.sandbox.tools.conda(["rclone"]) / "rclone"
     command = [rclone, "serve", "s3", folder, "--addr", address, "--auth-key", "team,not-a-secret"]
     with (folder / "log").open("w") as log, subprocess.Popen(command, stdout=log, stderr=log) as server:
         try:
