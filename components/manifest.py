@@ -11,7 +11,7 @@ from pulumi_kubernetes.yaml import ConfigFile
 
 from knative_stack.kinds import has_fields_of_its_own
 from knative_stack.kube.bookkeeping import DECLARED
-from knative_stack.kube.objects import Obj, ObjectRef, annotations, whole_numbers
+from knative_stack.kube.objects import CRD, Obj, ObjectRef, annotations, whole_numbers
 
 # Gives the object as Pulumi should have it, or None to drop it, and sets its options.
 Shaper = Callable[[Obj, pulumi.ResourceOptions], Obj | None]
@@ -53,8 +53,12 @@ def load(
 
 
 def _is_carried(obj: Obj) -> bool:
-    """ConfigFile takes any kind that ends in List for a list, and hands on only the spec of a kind that it lacks."""
-    return not obj["kind"].endswith("List") and not has_fields_of_its_own(obj)
+    """ConfigFile takes any kind that ends in List for a list, and hands on only the spec of a kind that it lacks.
+
+    It also insists on a CRD's spec, which one that is left alone does not have.
+    """
+    is_only_named = ObjectRef.of(obj).type == CRD and "spec" not in obj
+    return not (obj["kind"].endswith("List") or has_fields_of_its_own(obj) or is_only_named)
 
 
 def as_document(obj: Obj) -> str:

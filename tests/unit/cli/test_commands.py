@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 from importlib.metadata import version
 
@@ -47,9 +48,13 @@ def test_init_adds_a_stack_to_a_project_where_pulumi_looks_for_it(empty, cli):
     assert "$schema=../stack.schema.json" in (empty / "stacks" / "Pulumi.edge.yaml").read_text()
 
 
-def test_init_has_no_default_version(empty, cli):
-    assert "needs both -s and --version" in cli("init", "-s", "prod", expect=2)
+def test_init_writes_the_newest_locked_version_as_an_exact_one(empty, cli):
+    assert "Name it with -s" in cli("init", "--version", "v1.22.0", expect=2)
     assert not list(empty.iterdir())
+    cli("init", "-s", "prod")
+    newest = cli("releases", "list").splitlines()
+    written = re.search(r"version: (v\S+)", (empty / "Pulumi.prod.yaml").read_text())[1]
+    assert written == max(line.split()[0] for line in newest if line.startswith("v"))
 
 
 def test_with_several_stacks_one_must_be_named(folder, cli):

@@ -10,6 +10,7 @@ import yaml
 from harness.sample import sample_object, sample_webhook, sample_workload, write_part
 from knative_stack import capture, gate
 from knative_stack.config import StackConfig, load
+from knative_stack.config.ingress import IngressClass
 from knative_stack.config.stack import ProductConfig
 from knative_stack.desired import load_desired
 from knative_stack.desired.render import render
@@ -60,7 +61,7 @@ FERRY = Ingress(
     gateway=Gateway("Skiff", PROXY, "skiff", QUAY),
     certificate_fields=(CertificateFields(FERRY_SETTINGS, ("data", "cert-namespace"), ("data", "cert-name")),),
 )
-BARE = Ingress("bare", "Bare", "bare.ingress.example")
+BARE = {"class": "bare.example"}
 
 CONFIG = {
     "ingress": "ferry",
@@ -75,7 +76,7 @@ CONFIG = {
 
 
 class ConfigWithTides(StackConfig):
-    ingress: str | None = None
+    ingress: IngressClass | str | None = None
     tides: ProductConfig | None = None
 
 
@@ -114,7 +115,7 @@ def store(folder, source, monkeypatch, cli):
     monkeypatch.setenv("KNATIVE_STACK_CACHE", str(folder / "store"))
     monkeypatch.setattr(load, "StackConfig", ConfigWithTides)
     PRODUCTS.append(TIDES)
-    INGRESSES.extend([FERRY, BARE])
+    INGRESSES.append(FERRY)
     try:
         for version in ("v3.0.0", "v3.1.0", "v3.2.0"):
             write_tides(mirror, version)
@@ -123,7 +124,7 @@ def store(folder, source, monkeypatch, cli):
         yield Store(folder)
     finally:
         PRODUCTS.remove(TIDES)
-        del INGRESSES[-2:]
+        INGRESSES.remove(FERRY)
 
 
 @pytest.fixture
@@ -187,8 +188,8 @@ def test_they_are_rendered_with_their_settings_and_without_the_default_ingress(d
         (with_tides(addons=["hpa"]), "tides.addons: there is no add-on hpa"),
         (CONFIG | {"workloads": {"flood": {}}}, "workloads.flood: .* has no such Deployment"),
         (CONFIG | {"gateway": {"probe": True}}, "gateway.probe: cannot reach Ferry"),
-        (CONFIG | {"ingress": "bare"}, "gateway: the stack installs no gateway for Bare"),
-        ({"ingress": "bare", "tls": {"secret": "a/b"}}, "tls.secret: Bare takes no certificate"),
+        (CONFIG | {"ingress": BARE}, "gateway: the stack installs no gateway for bare.example"),
+        ({"ingress": BARE, "tls": {"secret": "a/b"}}, "tls.secret: bare.example takes no certificate"),
     ],
 )
 def test_a_mistake_is_named_at_its_own_key(desired_of, values, message):
@@ -215,7 +216,9 @@ def test_they_are_compared_and_reported(review, installed):
 
 
 def test_the_gate_asks_for_what_the_ingress_needs(review, installed):
-    assert f"Refused: Ferry needs {HARBOUR}" in as_text(review(CONFIG, installed(CONFIG), others=()).report)
+    assert f"lacks what Knative needs of Ferry: {HARBOUR}" in as_text(
+        review(CONFIG, installed(CONFIG), others=()).report
+    )
 
 
 def test_an_upgrade_of_the_product_is_judged_by_its_own_versions(review, installed):
@@ -228,7 +231,7 @@ def test_an_upgrade_of_the_product_is_judged_by_its_own_versions(review, install
     assert "the pods of Tides v3.2.0 exit below 1.99" in refused
 
 
-@pytest.mark.parametrize("values", [CONFIG, CONFIG | {"tls": {"secret": "ferry/wildcard"}}, {"ingress": "bare"}])
+@pytest.mark.parametrize("values", [CONFIG, CONFIG | {"tls": {"secret": "ferry/wildcard"}}, {"ingress": BARE}])
 def test_they_are_captured(store, folder, stack_of, installed, monkeypatch, values):
     everything, config = installed(values), stack_of(**values).config
 
