@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -74,7 +75,7 @@ def review(stack_of, folder, monkeypatch):
             there = live.objects | {ObjectRef.of(obj): obj for obj in others}
             return {r: o for r, o in there.items() if r in wanted or r._replace(namespace="", name="") in wanted}, set()
 
-        monkeypatch.setattr(gate, "Client", lambda context: None)
+        monkeypatch.setattr(gate, "Client", lambda context: SimpleNamespace(resource=lambda *_: None))
         monkeypatch.setattr(gate, "_read_cluster", lambda *_: replace(live))
         monkeypatch.setattr(gate, "read_objects", lambda *_: {})
         monkeypatch.setattr(gate, "look_up", look_up)
