@@ -3,9 +3,8 @@
 import json
 
 from harness import story
-from tests.e2e.apps import CLAIM
+from tests.e2e.apps import ANY_FIELDS, CLAIM, DEFAULT, custom_kind, storage_class
 from tests.e2e.observe import one
-from tests.e2e.test_promise import CLASS, WIDGETS
 
 DEPLOYMENTS = list(story.DECLARED["workloads"])
 KEYS = {
@@ -106,7 +105,11 @@ EXTRAS = {
 }
 EXTRA_KINDS = "pvc,limitrange,statefulset,job,cronjob,networkpolicy,priorityclass,widget"
 # What the extras need, made with kubectl beforehand.
-GROUNDWORK = [CLASS, WIDGETS, {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "extra"}}]
+GROUNDWORK = [
+    storage_class("standard", **DEFAULT),
+    custom_kind("Widget", schema=ANY_FIELDS),
+    {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "extra"}},
+]
 
 
 def random_config(rng):
