@@ -18,7 +18,7 @@ e2e: setup  ## With the real Pulumi, provider and Knative webhook
 installed: setup  ## The wheel, the git URL, the examples and the manual
 	$(BIN)/pytest tests/installed --durations=10
 
-live: setup  ## On the disposable cluster that LIVE_CONTEXT names; see docs/verifying.md
+live: setup  ## On the disposable cluster that LIVE_CONTEXT names; see docs/testing.md
 	$(BIN)/pytest tests/live -s --durations=10
 
 lint: .venv/.complete
@@ -30,6 +30,7 @@ lint: .venv/.complete
 
 bench: setup  ## Time and memory, against kubectl
 	$(BIN)/python -u -m benchmarks.run
+	$(BIN)/python -u -m benchmarks.growth
 
 .venv/.complete: requirements.txt requirements-dev.txt pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -2,8 +2,7 @@
 
 import json
 
-from benchmarks.growth import UP, UP_WITHOUT_CHECKPOINTS
-from benchmarks.measure import Runs
+from benchmarks.measure import UP, UP_WITHOUT_CHECKPOINTS, Runs
 from harness import story
 from harness.project import Project
 from knative_stack.kube.objects import Obj

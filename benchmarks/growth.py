@@ -3,19 +3,36 @@
 import json
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
-from benchmarks.measure import Runs, repeated
+from benchmarks import peer
+from benchmarks.measure import UP_WITHOUT_CHECKPOINTS, Runs, main, repeated, table
 from harness import story
-from harness.project import Project
+from harness.project import Project, fresh_project
+from harness.source import Source
 from knative_stack.cluster.connection import CONNECTIONS
 from knative_stack.kube.objects import Obj
 
 Row = tuple[str, Runs, Runs]
 
-UP = "pulumi up --yes --skip-preview"
-UP_WITHOUT_CHECKPOINTS = f"PULUMI_SKIP_CHECKPOINTS=true {UP}"
-
 _ROUNDS = 3
+
+
+def measure(scratch: Path, source: Source) -> None:
+    with fresh_project(scratch / "project", source) as project:
+        project.configure(story.DECLARED)
+        project.pulumi("stack", "ls")
+        peer.write_overlays(project)
+        project.run("sh", "-ec", peer.APPLY)
+        story.wait_for_webhook(project)
+        rows = [*stacks(project), *text(project), *pods(project)]
+    table(
+        ("", "Time", "Memory"),
+        *(
+            (name, f"{many.median / few.median:.1f}×", f"{many.megabytes / few.megabytes:.1f}×")
+            for name, few, many in rows
+        ),
+    )
 
 
 def stacks(project: Project) -> Iterator[Row]:
@@ -58,34 +75,6 @@ def pods(project: Project) -> Iterator[Row]:
     yield "`diff`, 500 and 5,000 pods", runs[0], runs[1]
 
 
-def services(project: Project) -> Iterator[Row]:
-    """On our own install. `up` adds 20 Services to none, and then 180 more."""
-    scripts = {"up": UP_WITHOUT_CHECKPOINTS, "preview": "pulumi preview", "diff": "knative-stack diff"}
-    runs: dict[str, list[Runs]] = {name: [] for name in scripts}
-    for number in (20, 200):
-        declared = {
-            f"default/app-{n}": {"image": "dev.local/app", "tolerations": "key=a,operator=exists"}
-            for n in range(number)
-        }
-        small = {"config-deployment": {"queue-sidecar-cpu-request": "1m"}}
-        project.configure(story.DECLARED, services=declared, configMaps=small)
-        for name, script in scripts.items():
-            runs[name].append(repeated(project, script, 1 if name == "up" else _ROUNDS))
-    yield from ((f"`{name}`, 20 and 200 Services", few, many) for name, (few, many) in runs.items())
-
-
-def config_maps(project: Project) -> Iterator[Row]:
-    """On our own install. Each `up` adds its ConfigMaps to none."""
-    for name, script in (("`up`", UP_WITHOUT_CHECKPOINTS), ("`up` with checkpoints", UP)):
-        runs = []
-        for number in (50, 500):
-            _declare(project, [_config_map(f"small-{n}", "a") for n in range(number)])
-            runs.append(repeated(project, script, 1))
-            project.configure(story.DECLARED)
-            project.run("sh", "-c", UP_WITHOUT_CHECKPOINTS)
-        yield f"{name}, 50 and 500 ConfigMaps", runs[0], runs[1]
-
-
 def text(project: Project) -> Iterator[Row]:
     """A ConfigMap whose lines repeat, with every tenth line changed."""
     runs = []
@@ -95,7 +84,8 @@ def text(project: Project) -> Iterator[Row]:
         _declare(project, [_config_map("text", "\n".join(old))])
         project.run("sh", "-c", UP_WITHOUT_CHECKPOINTS)
         _declare(project, [_config_map("text", "\n".join(new))])
-        runs.append(repeated(project, "knative-stack diff", _ROUNDS, expect=1))
+        runs.append(repeated(project, f"knative-stack diff -s {project.stack}", _ROUNDS, expect=1))
+    _declare(project, [_config_map("text", "\n".join(old))])
     yield "`diff` of a repetitive text, 2,000 and 20,000 lines", runs[0], runs[1]
 
 
@@ -107,3 +97,7 @@ def _config_map(name: str, value: str) -> Obj:
 def _declare(project: Project, objects: list[Obj]) -> None:
     (project.folder / "more.yaml").write_text("\n---\n".join(map(json.dumps, objects)))
     project.configure(story.DECLARED, manifests=["more.yaml"])
+
+
+if __name__ == "__main__":
+    main(measure)

@@ -1,16 +1,25 @@
 """Time and memory of whole commands."""
 
+import compileall
 import contextlib
 import os
 import statistics
+import sys
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import psutil
 
+from harness import ROOT
 from harness.project import CommandError, Project
+from harness.source import Source, find_source
+
+UP = "pulumi up --yes --skip-preview"
+UP_WITHOUT_CHECKPOINTS = f"PULUMI_SKIP_CHECKPOINTS=true {UP}"
 
 _SAMPLE_SECONDS = 0.1
 
@@ -65,3 +74,15 @@ def repeated(project: Project, script: str, rounds: int, expect: int = 0) -> Run
 def table(*rows: tuple[object, ...]) -> None:
     lines = [f"| {' | '.join(map(str, row))} |" for row in rows]
     print("\n".join([lines[0], "|---" * len(rows[0]) + "|", *lines[1:], ""]), flush=True)
+
+
+def main(measure: Callable[[Path, Source], None]) -> None:
+    # As pip does when it installs the package.
+    for folder in ("knative_stack", "components", "transforms"):
+        compileall.compile_dir(ROOT / folder, quiet=1)
+    with tempfile.TemporaryDirectory() as scratch:
+        source = find_source(Path(scratch))
+        if not source.is_real:
+            sys.exit("The benchmark needs the real release. Set KNATIVE_STACK_MIRROR.")
+        print(f"Knative {source.version}, {os.cpu_count()} cores\n")
+        measure(Path(scratch), source)

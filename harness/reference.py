@@ -22,7 +22,7 @@ _SHARED = [*ContainerConfig.key_names(), *Placement.key_names()]
 _HAVE_SHARED_KEYS = ("workloads", "services", "placement")
 _TYPE_NAMES = {"string": "text", "integer": "whole number", "object": "mapping", "array": "list"}
 _COMMON_OPTIONS = ("--stack", "--config-file")
-_KEY_HEADER = ["| Key | Type | Default | Meaning |", "|---|---|---|---|"]
+_KEY_HEADER = ["| Key | Type | Meaning |", "|---|---|---|"]
 
 
 def current_page() -> str:
@@ -49,8 +49,8 @@ def _shared_keys() -> Iterator[str]:
 
 def _rows(key: str, field: Obj, required: bool, left_out: list[str]) -> Iterator[str]:
     """The key's row, and those of the described keys below it."""
-    default = "required" if required else _default(field)
-    yield f"| `{key}` | {_type(field)} | {default} | {_cell(field['description'])} |"
+    default = ", required" if required else _default(field)
+    yield f"| `{key}` | {_type(field)}{default} | {_cell(field['description'])} |"
     prefix, section = _section(key, field)
     for name, inner in section.get("properties", {}).items():
         if "description" in inner and name not in left_out:
@@ -78,7 +78,8 @@ def _type(field: Obj) -> str:
     for form in _forms(field):
         # A value that may be written as a number or a boolean too is read as text.
         kind = "string" if isinstance(form.get("type"), list) else form.get("type", "object")
-        names += [f"`{choice}`" for choice in form["enum"]] if "enum" in form else [_TYPE_NAMES.get(kind, kind)]
+        is_told = all(choice in field["description"] for choice in form.get("enum", []))
+        names += [_TYPE_NAMES.get(kind, kind)] if is_told else [f"`{choice}`" for choice in form["enum"]]
     return " or ".join(dict.fromkeys(names))
 
 
@@ -86,7 +87,7 @@ def _default(field: Obj) -> str:
     default = field.get("default")
     if default in (None, {}, []):
         return ""
-    return f"`{default if isinstance(default, str) else json.dumps(default)}`"
+    return f", default `{default if isinstance(default, str) else json.dumps(default)}`"
 
 
 def _commands(group: click.Group = main, prefix: str = "") -> Iterator[str]:

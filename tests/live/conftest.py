@@ -1,4 +1,4 @@
-"""Tests for a disposable cluster whose containers run. docs/verifying.md says how to run them.
+"""Tests for a disposable cluster whose containers run. docs/testing.md says how to run them.
 
 Each module is one story, and its tests run in order. It begins on the empty cluster, which is emptied again after it.
 """

@@ -3,7 +3,7 @@
 The fixture installs the example, and each test can be run alone.
 """
 
-# ruff: noqa: T201  The figures are for docs/production.md.
+# ruff: noqa: T201  The figures are for docs/testing.md.
 
 import ssl
 from collections import Counter

@@ -1,6 +1,6 @@
 """A canary with a generated ConfigMap, a lost pod, a new password and a rollback, under load."""
 
-# ruff: noqa: T201  The figures are for docs/verifying.md.
+# ruff: noqa: T201  The figures are for docs/testing.md.
 
 import json
 

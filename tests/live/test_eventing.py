@@ -1,6 +1,6 @@
 """Events really flow: on a first install, and while one made with kubectl is adopted. Each test needs the last."""
 
-# ruff: noqa: T201  The figures are for docs/verifying.md.
+# ruff: noqa: T201  The figures are for docs/testing.md.
 
 import contextlib
 import http.client

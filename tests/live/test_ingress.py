@@ -1,6 +1,6 @@
-"""From Kourier to an ingress that needs no file, under load. docs/verifying.md says how to name that ingress."""
+"""From Kourier to an ingress that needs no file, under load. docs/testing.md says how to name that ingress."""
 
-# ruff: noqa: T201  The figures are for docs/verifying.md.
+# ruff: noqa: T201  The figures are for docs/testing.md.
 
 import json
 import os

@@ -1,6 +1,6 @@
 """A first install that serves, and the ways in which one that looks ready does not. Each test needs the first."""
 
-# ruff: noqa: T201  The figures are for docs/verifying.md.
+# ruff: noqa: T201  The figures are for docs/testing.md.
 
 import json
 import time

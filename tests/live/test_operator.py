@@ -1,6 +1,6 @@
 """The real Knative Operator installs both products, and the stack takes them over. Each test needs the last."""
 
-# ruff: noqa: T201  The figures are for docs/verifying.md.
+# ruff: noqa: T201  The figures are for docs/testing.md.
 
 import json
 import os

@@ -1,6 +1,6 @@
 """An install made with kubectl is adopted, upgraded and rolled back while it serves. Each test needs the last."""
 
-# ruff: noqa: T201  The figures are for docs/verifying.md.
+# ruff: noqa: T201  The figures are for docs/testing.md.
 
 import json
 
