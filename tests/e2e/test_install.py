@@ -45,6 +45,7 @@ def test_another_cluster_is_refused(project):
     output = project.cli("diff", expect=2)
     assert "This is another cluster" in output
     assert project.sandbox.uid() in output
+    assert "Deployment/" not in output
 
 
 def test_one_up_installs_everything_and_the_gateway_is_never_upstreams(project):
