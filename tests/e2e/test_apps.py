@@ -83,7 +83,7 @@ def install_cert_managers_crds(project):
 
 @contextlib.contextmanager
 def simulated_issuing(project):
-    """Marks each Certificate that Knative asks for as Ready, in cert-manager's place.
+    """Marks the issuer, and each Certificate that Knative asks for, as Ready, in cert-manager's place.
 
     The sandbox's controller outlives a rollout. So it is started anew here, but only once its pods have been replaced.
     """
@@ -94,10 +94,13 @@ def simulated_issuing(project):
         until(lambda: done.wait(1) or old_pods.isdisjoint(pods(project, "-l", "app=controller")))
         project.sandbox.processes.find("controller").kill()
         while not done.wait(1):
-            for asked in items(project, "certificates.cert-manager.io", "-n", "shop"):
-                if "status" not in asked:
-                    name = f"certificates.cert-manager.io/{asked['metadata']['name']}"
-                    project.kubectl("patch", name, "-n", "shop", "--subresource=status", "--type=merge", "-p", ready)
+            for kind in ("clusterissuers.cert-manager.io", "certificates.cert-manager.io"):
+                for asked in items(project, kind, "-n", "shop"):
+                    if "status" not in asked:
+                        name = f"{kind}/{asked['metadata']['name']}"
+                        project.kubectl(
+                            "patch", name, "-n", "shop", "--subresource=status", "--type=merge", "-p", ready
+                        )
 
     with ThreadPoolExecutor(1) as background:
         issuing = background.submit(issue)
