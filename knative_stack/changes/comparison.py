@@ -16,6 +16,7 @@ from knative_stack.changes.replacement import is_fixed, stays_when_undeclared
 from knative_stack.desired.secrets import as_comparable
 from knative_stack.kinds import derived_defaults
 from knative_stack.knative.catalog import handed_over
+from knative_stack.knative.operator import is_operators_mark
 from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.knative.serving.service_defaults import (
     SERVICE_LINKS,
@@ -180,6 +181,8 @@ class Comparison:
             return Origin.CLUSTER
         if owner.ours:
             return Origin.CONFIG
+        if is_operators_mark(path, owner):
+            return Origin.CLUSTER
         if self._is_allocated_port(path):
             return Origin.HAND if owner.by_hand and self._keeps_port(path) else Origin.CLUSTER
         # `kubectl scale` leaves no manager on replicas that had none.

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
-from knative_stack.knative.catalog import all_parts
+from knative_stack.knative.catalog import PRODUCTS
 from knative_stack.knative.ingress import INGRESSES
 from knative_stack.kube.objects import Obj, ObjectRef, condition, labels
 from knative_stack.kube.paths import get
@@ -48,7 +48,7 @@ class Pod:
 
 def _knatives_namespaces() -> list[str]:
     gateways = [ingress.gateway.deployment for ingress in INGRESSES if ingress.gateway]
-    return [ref.namespace for ref in [*gateways, *(part.landmark for part in all_parts())]]
+    return [ref.namespace for ref in [*gateways, *(product.controller for product in PRODUCTS)]]
 
 
 def pods_of(deployment: Obj, pods: list[Pod]) -> list[Pod]:

@@ -4,8 +4,8 @@ import contextlib
 from dataclasses import replace
 
 from knative_stack.errors import StackError, found
-from knative_stack.kube.objects import NAMESPACE, ObjectRef, Objects, to_yaml
-from knative_stack.kube.paths import Path, put
+from knative_stack.kube.objects import NAMESPACE, ObjectRef, Objects, labels, to_yaml
+from knative_stack.kube.paths import Path, put_all
 from knative_stack.releases.release import Release
 
 
@@ -20,16 +20,16 @@ def with_gateway_in(release: Release, namespace: str | None) -> Release:
         expected = " or ".join([shipped, *([told_at.ref.namespace] if told_at else [])])
         raise StackError(f"found {found(namespace)}, expected {expected}.")
     moved = {ref: ref._replace(namespace=namespace) for ref in release.objects if ref.namespace == shipped}
-    edits: dict[ObjectRef, Path] = {**dict.fromkeys(moved, ("metadata", "namespace")), told_at.ref: told_at.path}
+    old_home, new_home = (ObjectRef(*NAMESPACE, "", name) for name in (shipped, namespace))
+    edits: dict[ObjectRef, dict[Path, object]] = {ref: {("metadata", "namespace"): namespace} for ref in moved}
+    edits[told_at.ref] = {told_at.path: namespace}
+    edits[new_home] = {("metadata", "labels"): labels(release.objects[old_home]) | labels(release.objects[new_home])}
 
     def at(ref: ObjectRef) -> ObjectRef:
         return moved.get(ref, ref)
 
-    kept = [ref for ref in release.objects if ref != ObjectRef(*NAMESPACE, "", shipped)]
-    objects = {
-        at(ref): put(release.objects[ref], edits[ref], namespace) if ref in edits else release.objects[ref]
-        for ref in kept
-    }
+    kept = [ref for ref in release.objects if ref != old_home]
+    objects = {at(ref): put_all(release.objects[ref], edits.get(ref, {})) for ref in kept}
     return replace(
         release,
         objects=objects,

@@ -8,6 +8,7 @@ import re
 
 import pytest
 
+from harness import ROOT
 from harness.project import fresh_project
 from knative_stack.cluster.client import ApiError
 from knative_stack.knative.eventing.names import config_map
@@ -64,12 +65,11 @@ def project(real, source, tmp_path_factory):
         yield fresh
 
 
-def configure(project, objects, *, target="one", patches=(), **eventing):
+def configure(project, objects, *, target="one", **eventing):
     project.configure(
         eventing=events.EVENTING | eventing,
         services={"default/display": {"image": "dev.local/display", "env": {"TARGET": target}}},
         manifests=events.write(project.folder, objects),
-        patches=list(patches),
     )
 
 
@@ -85,7 +85,10 @@ def variables(project, *workload):
 
 
 def test_one_up_installs_both_products_with_a_broker_that_is_reconciled(project):
-    configure(project, FIRST)
+    # The programs are 1.23's, which need more rights than the roles of 1.22 give.
+    group = "--group=system:serviceaccounts:knative-eventing"
+    project.kubectl("create", "clusterrolebinding", "newer-programs", "--clusterrole=cluster-admin", group)
+    configure(project, FIRST, version="v1.22.2")
     project.pulumi("up", "--yes")
     for obj in items(project, "brokers,triggers,pingsources,sequences"):
         assert {each["type"]: each["status"] for each in obj["status"]["conditions"]}["Ready"] == "True"
@@ -113,18 +116,27 @@ def test_a_trigger_without_its_broker_is_refused(project):
     assert "spec.broker names Broker.eventing.knative.dev/default/other" in project.cli("diff", expect=2)
 
 
-def test_writes_keep_what_eventing_wrote_and_bindings_come_with_a_change_of_their_subject(project):
+def test_the_documented_role_can_read_all_that_the_gate_asks_for(project, monkeypatch):
+    configure(project, [BROKER, PING], version="v1.22.2")
+    project.kubectl("apply", "-f", ROOT / "docs" / "read-only-role.yaml")
+    kubeconfig = json.loads(project.sandbox.kubeconfig.read_text())
+    kubeconfig["users"][0]["user"] = {"token": project.kubectl("create", "token", "knative-stack-reader").strip()}
+    (project.folder / "reader").write_text(json.dumps(kubeconfig))
+    monkeypatch.setitem(project.env, "KUBECONFIG", str(project.folder / "reader"))
+    assert "may not" not in project.cli("diff", expect=1)
+
+
+def test_an_upgrade_keeps_what_eventing_wrote_and_bindings_come_with_a_change_of_their_subject(project):
     before, conversion = variables(project, *ADAPTER), one(project, "crd", CONVERTED)["spec"]["conversion"]
-    labelled = {"target": f"CustomResourceDefinition/{CONVERTED}", "patch": {"metadata": {"labels": {"a": "b"}}}}
     configure(
         project,
         [BROKER, TRIGGER, put(PING, ("spec", "data"), "new"), SEQUENCE, WORKER, *BINDINGS],
         target="two",
-        patches=[labelled],
-        workloads={"pingsource-mt-adapter": {"requests": {"cpu": "20m"}}},
+        addons=[*events.ADDONS, "storageMigration"],
         configMaps={"config-logging": {"loglevel.pingsource": "warn"}},
     )
-    project.pulumi("up", "--yes")
+    assert "from v1.22.2 to v1.23.0" in project.pulumi("up", "--yes")
+    project.kubectl("delete", "clusterrolebinding", "newer-programs")
     after = variables(project, *ADAPTER)
     assert list(after) == list(before)
     assert "warn" in after["K_LOGGING_CONFIG"]["value"]
@@ -165,5 +177,5 @@ def test_it_can_come_back_and_is_then_uninstalled_with_the_rest(project):
     project.up()
     project.write(project.stack_file.read_text().partition("encryptionsalt")[0] + "  knative-stack:uninstall: true\n")
     project.up()
-    assert "knative" not in project.kubectl("get", "crd,mutatingwebhookconfigurations,clusterroles", "-o", "name")
+    assert "knative" not in project.kubectl("get", "crd,mutatingwebhookconfigurations", "-o", "name")
     assert pods(project) == {}

@@ -90,6 +90,7 @@ def test_after_capture_the_printed_commands_and_up_no_pod_and_no_address_has_cha
         captured = project.cli("capture", "--context", "sandbox")
         print(f"\n{captured}")
         assert "Not expressed" not in captured
+        assert "patches" not in captured
         (project.folder / "apps.yaml").write_text(
             project.cli("capture", "--context", "sandbox", "--services", "default")
         )
@@ -98,7 +99,7 @@ def test_after_capture_the_printed_commands_and_up_no_pod_and_no_address_has_cha
         refusal = next(each["message"] for each in project.report()["findings"] if each["level"] == "refused")
         print(refusal)
         for command in refusal.splitlines()[2:]:
-            project.run("bash", "-c", command)
+            project.run("bash", "-c", command.removesuffix("&&"))
             if " wait " in command:
                 operator.kill()
         print(project.cli("diff"))

@@ -6,12 +6,10 @@ from collections.abc import Iterator
 from knative_stack.checks.findings import Facts, Finding, refuse, some
 from knative_stack.cluster.snapshot import Snapshot
 from knative_stack.errors import count
-from knative_stack.knative.operator import INSTALLS, MARK, OPERATOR, installs_owning, is_install
+from knative_stack.knative.operator import INSTALLS, MARK, OPERATOR, PRODUCT_LABEL, installs_owning, is_install
 from knative_stack.kube.objects import DEPLOYMENT, Listing, Obj, ObjectRef, annotations, labels
 from knative_stack.kube.ownership import MANIFESTIVAL, manager_names
 
-# The Operator gives this label to all that it installs.
-_PRODUCT_LABEL = "app.kubernetes.io/name"
 _NO_FINALIZERS = '{"metadata":{"finalizers":null}}'
 
 
@@ -32,26 +30,28 @@ def check_operator(facts: Facts, marked: list[ObjectRef]) -> Iterator[Finding]:
         f"{count(len(marked), 'object')}: {some(marked, 3)}" if marked else f"this install, through {some(installs)}"
     )
     steps = [*_release(facts, sorted(installs)), *_unmark(facts, [live.objects[ref] for ref in marked])]
-    yield refuse(
-        "\n    ".join(
-            [
-                f"The Knative Operator owns {owned}.\n  To hand them over: run these, in this order. "
-                "They delete and restart nothing of Knative's.",
-                *steps,
-            ]
-        )
+    is_out_of_sight = installs and not _namespaces_of_operator(facts)
+    caution = (
+        " No pod of the Operator is on this cluster: if it runs elsewhere, stop it first." if is_out_of_sight else ""
     )
+    # Each step is safe only if the one before it has succeeded.
+    commands = " &&\n    ".join(steps)
+    yield refuse(
+        f"The Knative Operator owns {owned}.\n"
+        f"  To hand them over, run this. It deletes and restarts nothing of Knative's.{caution}\n    {commands}"
+    )
+
+
+def _namespaces_of_operator(facts: Facts) -> list[str]:
+    return sorted({pod.namespace for pod in facts.live.pods if pod.labels.get("name") == OPERATOR})
 
 
 def _release(facts: Facts, installs: list[ObjectRef]) -> Iterator[str]:
     """A running Operator would put its finalizer back, and then delete what has no namespace."""
     context = facts.live.context
-    namespaces = sorted({pod.namespace for pod in facts.live.pods if pod.labels.get("name") == OPERATOR})
-    for namespace in namespaces if installs else ():
+    for namespace in _namespaces_of_operator(facts) if installs else ():
         yield f"{ObjectRef(*DEPLOYMENT, namespace, OPERATOR).kubectl('scale', context)} --replicas=0"
         yield _kubectl(facts, "-n", namespace, "wait", "pods", "-l", f"name={OPERATOR}", "--for=delete", "--timeout=5m")
-    if installs and not namespaces:
-        yield "# No pod of the Operator runs on this cluster. If it runs elsewhere, stop it first."
     for ref in installs:
         yield f"{ref.kubectl('patch', context)} --type=merge -p {shlex.quote(_NO_FINALIZERS)}"
         yield f"{ref.kubectl('delete', context)} --cascade=orphan"
@@ -62,14 +62,12 @@ def _unmark(facts: Facts, objects: list[Obj]) -> Iterator[str]:
     kinds_by_product: dict[str, set[str]] = {}
     for obj in (obj for obj in objects if MARK in annotations(obj)):
         ref = ObjectRef.of(obj)
-        if product := labels(obj).get(_PRODUCT_LABEL):
+        if product := labels(obj).get(PRODUCT_LABEL):
             kinds_by_product.setdefault(product, set()).add(ref.resource)
         else:
             yield f"{ref.kubectl('annotate', facts.live.context)} {MARK}-"
     for product, kinds in kinds_by_product.items():
-        yield _kubectl(
-            facts, "annotate", ",".join(sorted(kinds)), "-A", "-l", f"{_PRODUCT_LABEL}={product}", f"{MARK}-"
-        )
+        yield _kubectl(facts, "annotate", ",".join(sorted(kinds)), "-A", "-l", f"{PRODUCT_LABEL}={product}", f"{MARK}-")
 
 
 def _kubectl(facts: Facts, *arguments: str) -> str:

@@ -12,11 +12,12 @@ from knative_stack.kube.objects import DEPLOYMENT, ObjectRef
 from knative_stack.kube.ownership import manager_names, with_claims
 from knative_stack.kube.paths import container, put
 from knative_stack.releases import Store
-from tests.unit.cluster_model import cluster, facts, findings, pod
+from tests.unit.cluster_model import cluster, edited, facts, findings, pod
 
 IN_PLACE = {"gateway": {"namespace": "knative-serving"}}
 GATEWAY = ObjectRef(*DEPLOYMENT, "knative-serving", "3scale-kourier-gateway")
 INSTALL = ObjectRef("operator.knative.dev", "KnativeServing", "knative-serving", "ours")
+CERTIFICATE = ObjectRef("networking.internal.knative.dev", "Certificate", "knative-serving", "routing-serving-certs")
 OWNED = (("metadata", "ownerReferences"), [{"kind": INSTALL.kind, "name": INSTALL.name}])
 MARKED = (("metadata", "annotations", "manifestival"), "new")
 
@@ -83,6 +84,8 @@ def test_the_operators_fields_become_such_as_an_update_takes_over(live):
 def test_capture_has_what_the_operator_set_and_names_what_it_cannot_have(stack_of, moved, folder):
     values = IN_PLACE | {"workloads": {"activator": {"nodeSelector": {"pool": "a"}}}}
     live = cluster(stack_of(**values), moved, by="manifestival")
+    for mark in (MARKED, (("metadata", "labels", "app.kubernetes.io/name"), "knative-serving")):
+        live.objects[CERTIFICATE] = edited(live.objects[CERTIFICATE], *mark, "manifestival")
     spec = {"additionalManifests": [{"URL": "a.yaml"}], "security": {"securityGuard": {"enabled": False}}}
     live.others = {INSTALL: {"spec": spec}}
     text, config = captured(live, folder)
