@@ -7,6 +7,8 @@ from typing import Any
 
 import pulumi
 
+from knative_stack.cluster import handover
+from knative_stack.cluster.removal import again_on_conflict
 from knative_stack.cluster.revisions import restart, restart_obstacle
 from knative_stack.cluster.snapshot import api_versions
 from knative_stack.cluster.waits import Obstacle, Wait, patience, probe_obstacle, ready_obstacle, webhook_obstacle
@@ -48,10 +50,17 @@ class Order:
         done: list[ObjectRef] = []
         previous: list[ObjectRef] = []
         for stage, refs in plan_steps(plan.facts, with_inventory=bool(plan.inventory)).items():
-            self.before |= dict.fromkeys(refs, self._before(stage, refs, previous, done))
+            after_previous = self._before(stage, refs, previous, done)
+            # The steps wait for the CRDs in any case. For the release's objects, the state says so explicitly.
+            with_crds = _joined(after_previous, self._of(ref for ref in done if ref.type == CRD))
+            self.before |= {
+                ref: with_crds if ref in plan.facts.desired.release.objects else after_previous for ref in refs
+            }
             done, previous = done + refs, refs
         # Every object, once all are written, ready and confirmed.
-        self.everything = self._after_confirmation(self._after_ready(self._of(done), api_versions(self._objects)))
+        self.everything = self._after_confirmation(
+            self._after_ready(self._after_handover(self._of(done)), api_versions(self._objects))
+        )
 
     def _after_webhooks(self, dependencies: Dependencies, probes: Sequence[Obj]) -> Dependencies:
         """The same resources, once the release's webhooks answer and accept the `probes`."""
@@ -72,8 +81,8 @@ class Order:
     def _before(
         self, stage: Stage, refs: list[ObjectRef], previous: list[ObjectRef], done: list[ObjectRef]
     ) -> Dependencies:
-        """Each object depends on the step before its own, and explicitly on every CRD."""
-        dependencies = self._of([*previous, *(ref for ref in done if ref.type == CRD)])
+        """The step before these objects' own, once all that their step needs is there."""
+        dependencies = self._of(previous)
         written = self._plan.facts.changes.objects
         awaited = [ref for ref in previous if ref.type == CRD and ref in written]
         if stage.needs_rollouts:
@@ -101,6 +110,21 @@ class Order:
 
         return _after_wait(_after(dependencies, restart_all), partial(restart_obstacle, client, marks))
 
+    def _after_handover(self, dependencies: Dependencies) -> Dependencies:
+        """The same resources, once each route that moves is ready on its new ingress. The old one is deleted later."""
+        client, facts = self._plan.client, self._plan.facts
+        moving, ending = facts.moves.moving, facts.moves.ending
+        if not (moving or ending):
+            return dependencies
+
+        async def ask_all() -> None:
+            for ref in (*moving, *ending):
+                await asyncio.to_thread(again_on_conflict, partial(handover.ask_again, client, ref))
+
+        asked = _after(_after_wait(dependencies, partial(handover.class_obstacle, client, moving)), ask_all)
+        going = set(filter(facts.is_deleted, facts.changes.objects))
+        return _after_wait(asked, partial(handover.handover_obstacle, client, moving, going))
+
     def _after_confirmation(self, dependencies: Dependencies) -> Dependencies:
         async def read_back() -> None:
             self.stored_forms = await asyncio.to_thread(confirm, self._plan)
@@ -120,6 +144,10 @@ class Order:
         """Of those objects that will be written, one for each kind and set of feature flags."""
         written = [self._objects[ref] for ref in refs if ref in self._plan.facts.changes.objects]
         return list({(ObjectRef.of(obj).type, *flags_used(obj)): obj for obj in written}.values())
+
+
+def _joined(one: Dependencies, other: Dependencies) -> Dependencies:
+    return pulumi.Output.all(one, other).apply(lambda both: list(dict.fromkeys([*both[0], *both[1]])))
 
 
 def _after_wait(dependencies: Dependencies, obstacle: Callable[[], Obstacle]) -> Dependencies:

@@ -20,12 +20,16 @@ rules:
       - cert-manager.io
       - eventing.knative.dev
       - flows.knative.dev
+      - gateway.networking.k8s.io
       - messaging.knative.dev
       - networking.internal.knative.dev
+      - networking.istio.io
       - node.k8s.io
       - policy
+      - projectcontour.io
       - rbac.authorization.k8s.io
       - scheduling.k8s.io
+      - security.istio.io
       - serving.knative.dev
       - sinks.knative.dev
       - sources.knative.dev

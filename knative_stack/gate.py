@@ -26,7 +26,8 @@ from knative_stack.releases.release import installed_options, load_release
 from knative_stack.releases.relocation import as_installed
 from knative_stack.report import Report, report_of
 
-# `capture` cannot work these sections of the config out from the objects, so the receipt keeps them.
+# `capture` cannot work these sections of the config out from the objects, so the receipt keeps them. So it does
+# the `ingress` of a bare class, which has no object.
 _SECTIONS_IN_RECEIPT = ("capacity", "domains", "manifests", "placement", "tls")
 
 
@@ -153,6 +154,7 @@ def _next_inventory(facts: Facts) -> Listing:
 def _next_receipt(facts: Facts, decision: Decision) -> Receipt:
     """The receipt that this `up` writes. With nothing to change it equals the last one."""
     change, config = decision.change, facts.stack.config.written()
+    kept = [*_SECTIONS_IN_RECEIPT, *(["ingress"] if facts.desired.release.ingress.part is None else [])]
     return Receipt(
         stack=change.stack,
         change=decision.completed_id,
@@ -160,7 +162,7 @@ def _next_receipt(facts: Facts, decision: Decision) -> Receipt:
         approvers=change.approvers.after,
         objects=api_versions(facts.desired.objects | {ref: facts.live.objects[ref] for ref in facts.changes.held}),
         adopted_from=_adopted_from(facts, change.installed),
-        config={section: config[section] for section in _SECTIONS_IN_RECEIPT if section in config},
+        config={section: config[section] for section in kept if section in config},
         delegation=decision.delegation,
         stored_forms=_known_stored_forms(facts),
         finished_jobs={

@@ -13,6 +13,7 @@ from knative_stack.forecast.bearing import FEW, Effect, effects_of
 from knative_stack.forecast.events import effects_on_events, is_about_events, is_told
 from knative_stack.forecast.facts import Facts
 from knative_stack.forecast.restarts import restarts_every_revision
+from knative_stack.knative.model import version_of
 from knative_stack.knative.serving.names import (
     CONFIGURATION,
     DOMAIN_CLAIM,
@@ -31,7 +32,7 @@ from knative_stack.transforms.tls import EXTERNAL_TLS, HTTP_PROTOCOL, SCHEME
 
 _MAPPED_APP = ("spec", "ref", "name")
 _VISIBILITY = ("metadata", "labels", VISIBILITY_LABEL)
-_MAKE_ADDRESSES = ("domain-template", "ingress-class", "tag-template")
+_MAKE_ADDRESSES = ("domain-template", "tag-template")
 # Each of these runs a program, and restarts it when its template changes.
 _PROGRAM_KINDS = (DEPLOYMENT, ("apps", "DaemonSet"), ("apps", "StatefulSet"))
 # A sentence of its own tells of a new one of these.
@@ -47,7 +48,7 @@ def impact_of(facts: Facts, change: Change) -> Impact:
     """Return the impact of a change that is not empty."""
     if facts.stack.config.uninstall:
         return _of_uninstall(facts, change)
-    removals = [each for each in _with_action(facts, Action.DELETE, Action.REPLACE) if not is_told(facts, each.ref)]
+    removals = [each for each in _with_action(facts, Action.DELETE, Action.REPLACE) if not _is_told(facts, each.ref)]
     effects = [*_sentences_of(removals), *effects_on_events(facts)]
     effects += [effect for find in (_apps, _domains, _restarts, _addresses, _room) for effect in find(facts)]
     rest = list(effects_of(facts, _unaccounted_for(facts, change)))
@@ -63,6 +64,12 @@ def impact_of(facts: Facts, change: Change) -> Impact:
     ]
     effects.sort(key=lambda effect: _GRAVEST_FIRST.index(effect.notice))
     return Impact(notice=effects[0].notice, lines=[effect.sentence for effect in effects])
+
+
+def _is_told(facts: Facts, ref: ObjectRef) -> bool:
+    """Return whether a sentence about a whole part of Knative covers the object's deletion."""
+    is_the_old_ingresses = bool(facts.moves.replaced) and facts.is_deleted(ref) and version_of(facts.live.objects[ref])
+    return bool(is_the_old_ingresses) or is_told(facts, ref)
 
 
 def _of_uninstall(facts: Facts, change: Change) -> Impact:
@@ -219,6 +226,11 @@ def _restarts_in_place(change: ObjectChange) -> bool:
 
 
 def _addresses(facts: Facts) -> Iterator[Effect]:
+    for old in facts.moves.replaced:
+        yield Effect(_if_apps_exist(facts), f"Removes {old.title} as the way into the cluster. Its addresses end.")
+    if moving := [ref.key for ref in facts.moves.moving]:
+        sentence = f"Moves {some(moving, FEW)} to another way into the cluster, which has another address."
+        yield Effect(Notice.POSSIBLE, sentence)
     for change in _with_action(facts, Action.CHANGE, Action.ADOPT):
         ref = change.ref
         fields = [field for field in change.fields if _is_address(ref, field)]
@@ -271,7 +283,7 @@ def _unaccounted_for(facts: Facts, summary: Change) -> dict[ObjectRef, Sequence[
     summaries = {entry.object: entry for entry in summary.objects}
     rest: dict[ObjectRef, Sequence[Deviation]] = {}
     for ref, change in facts.changes.objects.items():
-        if is_about_events(ref) or (facts.is_deleted(ref) and is_told(facts, ref)):
+        if is_about_events(ref) or (facts.is_deleted(ref) and _is_told(facts, ref)):
             continue
         if change.action == Action.CREATE:
             if not (ref in facts.desired.release.objects or ref.type in _ANNOUNCED or _has_gone_missing(facts, ref)):
@@ -304,6 +316,8 @@ def _is_accounted_for(facts: Facts, ref: ObjectRef, field: Deviation) -> bool:
     if ref.type == REVISION or (ref.type in _PROGRAM_KINDS and changes_template([field.path])):
         return True
     if ref in facts.changes.rolls.sources and ref not in facts.left_behind:
+        return True
+    if ref == NETWORK and _setting(field)[-1] == "ingress-class" and facts.moves.moving:
         return True
     return restarts_every_revision(ref, field.path) or _is_address(ref, field)
 

@@ -15,7 +15,6 @@ from typing import NamedTuple
 from knative_stack.cluster.client import UnreachableError
 from tests.e2e.observe import one
 
-PROXY = "/api/v1/namespaces/{}/services/kourier:80/proxy/"
 TIMEOUT = 60
 LONGEST_LOAD = 1200
 
@@ -46,13 +45,15 @@ class Gateway:
     With `direct` they go to the Service's cluster IP, each on a new connection. That needs a route to that address.
     """
 
-    def __init__(self, project, *, direct):
+    def __init__(self, project, *, direct, service="kourier-system/kourier"):
+        namespace, name = service.split("/")
         self._project, self._direct = project, direct
-        self.namespace = "kourier-system"
+        self._service = (f"service/{name}", "-n", namespace)
+        self._proxy = f"/api/v1/namespaces/{namespace}/services/{name}:80/proxy/"
 
-    @property
-    def _service(self):
-        return "service/kourier", "-n", self.namespace
+    def at(self, service):
+        """The same way to send requests, to another Service."""
+        return Gateway(self._project, direct=self._direct, service=service)
 
     def get(self, host):
         """One request over plain HTTP."""
@@ -104,7 +105,7 @@ class Gateway:
         def send():
             if self._direct:
                 return _exchange(http.client.HTTPConnection(address, timeout=TIMEOUT), host)
-            response = client.fetch(PROXY.format(self.namespace), {"Host": host}, timeout=TIMEOUT)
+            response = client.fetch(self._proxy, {"Host": host}, timeout=TIMEOUT)
             return Answer(response.status, response.body.decode(), response.headers.get("Location", ""))
 
         yield send

@@ -84,7 +84,7 @@ def test_after_capture_the_printed_commands_and_up_no_pod_and_no_address_has_cha
     install(project, "KnativeServing", "knative-serving", SERVING)
     install(project, "KnativeEventing", "knative-eventing", {"version": "1.23.0"})
     deploy_with_kubectl(project, image)
-    gateway.namespace = "knative-serving"
+    gateway = gateway.at("knative-serving/kourier")
     until(lambda: gateway.get(HOST).status == 200)
     with gateway.load(HOST) as load:
         captured = project.cli("capture", "--context", "sandbox")

@@ -60,6 +60,10 @@ def is_host_name(text: str) -> bool:
     return _is_dns_name(name) and all(len(label) <= _LONGEST_DNS_LABEL for label in name.split("."))
 
 
+def is_namespaced_name(text: str | None) -> bool:
+    return re.fullmatch(f"{DNS_NAME}/{DNS_NAME}", text or "") is not None
+
+
 def _is_label(key: str, value: str | None) -> bool:
     prefix, slash, name = key.rpartition("/")
     if slash and not _is_dns_name(prefix):
@@ -93,3 +97,4 @@ RUNTIME_CLASSES = Form(
     _names_and_labels_are_valid,
 )
 JSON_OBJECT = Form("a JSON object", json.loads, lambda value: isinstance(value, dict)).or_empty()
+NAMESPACED_NAME = Form("namespace/name", str, is_namespaced_name)
