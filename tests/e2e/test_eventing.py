@@ -123,7 +123,7 @@ def test_the_documented_role_can_read_all_that_the_gate_asks_for(project, monkey
     kubeconfig["users"][0]["user"] = {"token": project.kubectl("create", "token", "knative-stack-reader").strip()}
     (project.folder / "reader").write_text(json.dumps(kubeconfig))
     monkeypatch.setitem(project.env, "KUBECONFIG", str(project.folder / "reader"))
-    assert "may not" not in project.cli("diff", expect=1)
+    assert "you may not" not in project.cli("diff", expect=1).lower()
 
 
 def test_an_upgrade_keeps_what_eventing_wrote_and_bindings_come_with_a_change_of_their_subject(project):
