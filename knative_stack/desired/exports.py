@@ -4,7 +4,7 @@ from knative_stack.knative.eventing.names import API_GROUPS
 from knative_stack.kube.bookkeeping import PREFIXES, template_marks
 from knative_stack.kube.objects import Obj
 from knative_stack.kube.paths import put, put_all
-from knative_stack.kube.runtime import SERVER_FIELDS
+from knative_stack.kube.runtime import SERVER_FIELDS, gathers_its_rules
 
 _MORE_SERVER_FIELDS = ("deletionGracePeriodSeconds", "deletionTimestamp", "selfLink")
 # Each of these holds a copy of the whole object, and so a Secret's values.
@@ -50,6 +50,8 @@ def as_declared(obj: Obj) -> Obj:
         own = [name for name in finalizers if name not in _CONTROLLERS_FINALIZERS and not name.endswith(".knative.dev")]
         obj = put(obj, ("metadata", "finalizers"), own or None)
         obj = put_all(obj, dict.fromkeys(template_marks(obj)))
+        if gathers_its_rules(obj):
+            obj = put(obj, ("rules",), None)
     for field in ("labels", "annotations"):
         values = obj["metadata"].get(field) or {}
         kept = {key: value for key, value in values.items() if not key.startswith(added)}

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from knative_stack.errors import found
 from knative_stack.kube.objects import DEPLOYMENT, SERVICE, Obj, ObjectRef
 from knative_stack.kube.paths import POD_SPEC, Fields, Item, Path, get, show
+from knative_stack.kube.runtime import gathers_its_rules
 
 
 class Pair(NamedTuple):
@@ -51,6 +52,9 @@ def mismatches(obj: Obj) -> Iterator[Mismatch]:
     if get(obj, old) and get(obj, new) and get(obj, old) != get(obj, new):
         message = f"the API server would overwrite {show(old)} with serviceAccountName. Set serviceAccountName only."
         yield Mismatch((old, new), message)
+    if gathers_its_rules(obj) and obj.get("rules"):
+        message = "rules would be overwritten with those that aggregationRule gathers. Remove one of the two."
+        yield Mismatch((("rules",), ("aggregationRule",)), message)
 
 
 def _pairs(obj: Obj) -> list[Pair]:

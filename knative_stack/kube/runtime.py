@@ -17,11 +17,15 @@ SERVER_FIELDS: list[Path] = [
 ]
 
 
+def gathers_its_rules(obj: Obj) -> bool:
+    return obj["kind"] == "ClusterRole" and bool(obj.get("aggregationRule"))
+
+
 def runtime_fields(obj: Obj) -> list[Path]:
     """The fields that Kubernetes itself writes. The catalog adds those that Knative's controllers write."""
     ref = ObjectRef.of(obj)
     fields: list[Path] = []
-    if ref.type == ("rbac.authorization.k8s.io", "ClusterRole") and obj.get("aggregationRule"):
+    if gathers_its_rules(obj):
         fields = [("rules",)]
     elif ref.type == SERVICE and get(obj, CLUSTER_IP) != "None":
         fields = [CLUSTER_IP, ("spec", "clusterIPs"), ("spec", "ipFamilies")]

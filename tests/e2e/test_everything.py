@@ -12,7 +12,8 @@ from tests.e2e.observe import items, one, pods, until
 HERE = Path(__file__).parent
 EVERYTHING = yaml.safe_load((HERE / "everything.yaml").read_text())
 # These have stories of their own.
-ELSEWHERE = {"addons", "domains", "ignore", "ingress", "removals", "restartOnChange", "secrets", "tls", "uninstall"}
+ELSEWHERE = {"addons", "domains", "eventing", "ignore", "ingress", "removals", "restartOnChange", "secrets", "tls"}
+ELSEWHERE |= {"uninstall"}
 SECRET = "{apiVersion: v1, kind: Secret, metadata: {name: token, namespace: default}, stringData: {a: b}}\n---\n"
 QUOTA = "{apiVersion: v1, kind: ResourceQuota, metadata: {name: few, namespace: default}, spec: {hard: {pods: 9}}}"
 LIMITS = """apiVersion: v1

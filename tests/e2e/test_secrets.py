@@ -48,10 +48,11 @@ def apply_with_kubectl(project, name, values):
     project.kubectl("apply", "-f", "-", stdin=json.dumps(secret))
 
 
-def listed_keys(project):
-    """Return the Secret's fields in the report, which must list nothing else."""
-    (entry,) = project.report()["change"]["objects"]
-    assert entry["object"] == DB
+def listed_keys(project, *readers):
+    """Return the Secret's fields in the report, which must list nothing else but these readers."""
+    entries = {entry["object"]: entry for entry in project.report()["change"]["objects"]}
+    assert entries.keys() == {DB, *readers}
+    entry = entries[DB]
     return {field["path"]: (field["old"], field["new"]) for field in entry["fields"]}
 
 
@@ -83,13 +84,13 @@ def test_the_commands_and_the_preview_give_the_same_keys_with_no_passphrase(proj
     set_secret(project, "a.b", SECOND)
     set_secret(project, "new", FIRST)
     project.pulumi("config", "rm", "--path", 'knative-stack:secrets["default/db"].old')
-    assert listed_keys(project) == {
+    assert listed_keys(project, "Service/default/web") == {
         'data["a.b"]': ("(secret)", "(secret)"),
         "data.new": (None, "(secret)"),
         "data.old": ("(secret)", None),
     }
     report = project.cli("diff", "--save", "saved.yaml", expect=1)
-    assert "environment of default/web. Running pods keep the old value" in report
+    assert "Starts a new version of the app default/web" in report
     assert project.report()["id"] in project.pulumi("preview", "--diff")
     project.cli("diff", "--format", "markdown", "--full", expect=1)
     approve_and_up(project)

@@ -239,7 +239,7 @@ def test_the_printed_commands_free_a_config_map_and_a_service_that_knative_denie
     project.up()
     assert one(project, "ksvc/slow")["spec"]["template"]["spec"]["timeoutSeconds"] == 900
 
-    configure(project, MESH, {"image": "dev.local/two"})
+    configure(project, MESH, {"image": "dev.local/two"}, restartOnChange=False)
     output = project.cli("diff", expect=None)
     assert "has timeoutSeconds 900, which Knative denies with max-revision-timeout-seconds: 600" in output
     run_printed_command(project, output, "patch")
@@ -263,11 +263,11 @@ def test_restart_on_change_rolls_the_readers_in_the_same_up(project, client):
     (project.folder / "account.yaml").write_text(json.dumps(account))
     settings = {"config-network": {"mesh-compatibility-mode": "disabled"}}
     service = {"image": "dev.local/two", "serviceAccount": "robot"}
-    configure(project, settings, service, restartOnChange=True)
+    configure(project, settings, service)
     assert "ServiceAccount/default/robot is neither on the cluster nor declared" in project.cli("diff", expect=None)
-    configure(project, settings, service, restartOnChange=True, manifests=["account.yaml"])
+    configure(project, settings, service, manifests=["account.yaml"])
     output = project.up()
-    assert "This change restarts Deployment/knative-serving/activator" in output
+    assert "This change replaces the pods of Deployment/knative-serving/activator" in output
     assert "must restart" not in output
     until(lambda: before[0].isdisjoint(started(project, "activator")), 30)
     assert started(project, "webhook") == before[1]

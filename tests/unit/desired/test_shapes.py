@@ -6,6 +6,8 @@ import random
 import pytest
 
 from knative_stack.desired import build, pipeline
+from knative_stack.desired.exports import as_declared
+from knative_stack.desired.pairs import mismatches
 from knative_stack.errors import StackError
 from tests.unit.cluster_model import cluster, findings
 
@@ -163,6 +165,20 @@ def test_a_field_that_the_server_would_not_keep_is_refused(error_of, service_typ
 def test_a_field_that_the_server_keeps_is_accepted(objects_of, service_type, spec):
     service = objects_of(gateway={"serviceType": service_type}, **patch(GATEWAY_SERVICE, spec))[GATEWAY_SERVICE]
     assert service["spec"] | spec == service["spec"]
+
+
+def test_the_rules_of_a_role_that_gathers_them_are_refused_unless_the_cluster_printed_them():
+    role = {
+        "apiVersion": "rbac.authorization.k8s.io/v1",
+        "kind": "ClusterRole",
+        "metadata": {"name": "all"},
+        "aggregationRule": {"clusterRoleSelectors": [{}]},
+        "rules": [{"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]}],
+    }
+    [refused] = mismatches(as_declared(role))
+    assert "Remove one of the two" in refused.message
+    assert not list(mismatches(role | {"rules": []}))
+    assert "rules" not in as_declared(role | {"metadata": {"name": "all", "uid": "1"}})
 
 
 @pytest.mark.parametrize("name", ["envoyproxy/envoy:distroless-v1.37.1", "envoyproxy/envoy-distroless:v1.37.1"])
