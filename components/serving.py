@@ -37,7 +37,9 @@ class KnativeServing(pulumi.ComponentResource):
         # A parent's provider, which may be for any cluster, is never inherited.
         given, desired = given_provider(opts, plan.context), plan.facts.desired
         super().__init__("knative-stack:index:KnativeServing", name, None, opts)
-        self.plan, self.provider = plan, given or make_provider(plan.context, name)
+        # A state with another rate limit takes ours with its next change, so that an idle preview stays empty.
+        idle = pulumi.ResourceOptions(ignore_changes=[] if plan.facts.changes.objects else ["kubeClientSettings"])
+        self.plan, self.provider = plan, given or make_provider(plan.context, name, idle)
         self._hooks, self.order = Hooks(name, plan), Order(plan)
         self.order.resolve(self._register_objects(name))
         self.ready = self.order.everything
