@@ -34,5 +34,5 @@ bench: setup  ## Time and memory, against kubectl
 
 .venv/.complete: requirements.txt requirements-dev.txt pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check -r requirements-dev.txt -e .
+	$(BIN)/pip install --quiet --no-compile --disable-pip-version-check -r requirements-dev.txt -e .
 	touch $@

@@ -1,5 +1,5 @@
 name: knative-stack
-description: Knative Serving and Kourier, one stack per cluster
+description: Knative, one stack per cluster
 runtime:
   name: python
   options:
