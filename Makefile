@@ -1,12 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check
 
 .PHONY: setup demo test e2e installed live lint bench
 
 setup: .venv/.complete  ## Create .venv and get every tool
 	$(BIN)/knative-stack sandbox tools
 
-demo: .venv/.complete  ## Install, adopt and approve on a sandbox
+demo: .venv/.sandbox  ## Install, adopt and approve on a sandbox
 	$(BIN)/python -u -m harness.demo
 
 test: .venv/.complete  ## The quick tests
@@ -32,7 +33,12 @@ bench: setup  ## Time and memory, against kubectl
 	$(BIN)/python -u -m benchmarks.run
 	$(BIN)/python -u -m benchmarks.growth
 
-.venv/.complete: requirements.txt requirements-dev.txt pyproject.toml
+# The demo does not wait for the tools that only tests need.
+.venv/.sandbox: requirements.txt requirements-dev.txt pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile --disable-pip-version-check -r requirements-dev.txt -e .
+	$(INSTALL) -r requirements.txt -c requirements-dev.txt -e '.[sandbox]'
+	touch $@
+
+.venv/.complete: .venv/.sandbox
+	$(INSTALL) -r requirements-dev.txt
 	touch $@
