@@ -46,6 +46,8 @@ _GO_ENV = {"CGO_ENABLED": "0", "GOROOT": "", "GOTOOLCHAIN": "auto", "GOGC": "400
 # Half of the provider's build is this generated code, which only components that we do not use ever run.
 _UNOPTIMIZED = "-gcflags=github.com/pulumi/pulumi-kubernetes/sdk/...=-N -l -dwarf=false"
 _NO_SYMBOLS = "-s -w"
+# A quarter of the compiler's time goes into information for debuggers, which the linker would drop.
+_NO_DEBUG_INFO = "-gcflags=all=-dwarf=false"
 # Each program's package, and the minutes that it takes to build on two cores.
 _GO_PROGRAMS = {
     "kwok": ("sigs.k8s.io/kwok/cmd/kwok@v0.7.0", 2),
@@ -101,7 +103,7 @@ class Tools:
         package, minutes = _GO_PROGRAMS[name]
         folder = self.folder / f"{name}-{package.rpartition('@')[2]}"
         notice = f"Building {package} with Go. This takes about {minutes} min on two cores, once."
-        install = ["install", "-v", "-ldflags", _NO_SYMBOLS, package]
+        install = ["install", "-v", _NO_DEBUG_INFO, "-ldflags", _NO_SYMBOLS, package]
         self._once(folder, notice, lambda: self._go(install, {"GOBIN": str(folder)}))
         return folder / name
 
@@ -166,7 +168,7 @@ class Tools:
     def _build(self, module: str, package: str, stamp: str, binary: str) -> None:
         """Build a package of one of the wrapper modules beside this file."""
         source = str(Path(__file__).with_name(module))
-        flags = ["-v", "-buildvcs=false", _UNOPTIMIZED, "-ldflags", f"{_NO_SYMBOLS} {stamp}"]
+        flags = ["-v", "-buildvcs=false", _NO_DEBUG_INFO, _UNOPTIMIZED, "-ldflags", f"{_NO_SYMBOLS} {stamp}"]
         self._go(["build", "-C", source, *flags, "-o", binary, package], {})
 
     def _build_knative(self, name: str, folder: Path) -> None:
@@ -179,7 +181,7 @@ class Tools:
                 (library / file).write_text((library / file).read_text().replace(old, new))
             with (module / "go.mod").open("a") as requirements:
                 requirements.write("replace knative.dev/pkg => ../pkg\n")
-            flags = ["-v", "-buildvcs=false", "-ldflags", _NO_SYMBOLS]
+            flags = ["-v", "-buildvcs=false", _NO_DEBUG_INFO, "-ldflags", _NO_SYMBOLS]
             self._go(["build", "-C", str(module), *flags, "-o", f"{folder}/", "tool"], {})
 
     def _download(self, module: str, required_by: Path) -> Path:
