@@ -16,13 +16,16 @@ def result_of_write(client: Client, live: Obj, sent: Obj, *, is_update: bool) ->
     """The object as it would be after the provider has written `sent`. Raises ApiError if the server refuses that.
 
     An apply removes what was ours and is no longer sent. But a dry run cannot take over another manager's fields first,
-    so those are removed from its answer, and the server judges that in a second dry run.
+    so those are removed from its answer, and the server judges that in a second dry run. If the object is no longer
+    `live`, the server answers with a conflict, so that what someone else wrote is not taken for our write's effect.
     """
     path = client.path(sent["apiVersion"], ObjectRef.of(sent))
 
+    def over_live(obj: Obj) -> Obj:
+        return obj | {"metadata": obj["metadata"] | {"resourceVersion": live["metadata"]["resourceVersion"]}}
+
     def replace_with(obj: Obj) -> Obj:
-        metadata = obj["metadata"] | {"resourceVersion": live["metadata"]["resourceVersion"]}
-        return client.request("PUT", path, obj | {"metadata": metadata}, dryRun="All", fieldManager=FIELD_MANAGER)
+        return client.request("PUT", path, over_live(obj), dryRun="All", fieldManager=FIELD_MANAGER)
 
     if is_update and ObjectRef.of(sent).type == CRD:
         return replace_with(sent)
@@ -30,7 +33,7 @@ def result_of_write(client: Client, live: Obj, sent: Obj, *, is_update: bool) ->
     ours = _merged([entry for entry in entries if _becomes_ours(entry, is_update=is_update)])
     theirs = [entry for entry in entries if not _becomes_ours(entry, is_update=is_update)]
     try:
-        applied = apply(client, sent)
+        applied = apply(client, over_live(sent))
     except ApiError as error:
         # The object may be invalid only for as long as it has a field that the real write removes.
         if error.status not in (HTTPStatus.UNPROCESSABLE_ENTITY, HTTPStatus.BAD_REQUEST):

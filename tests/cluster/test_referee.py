@@ -4,6 +4,7 @@ import itertools
 
 import pytest
 
+from knative_stack.cluster.removal import again_on_conflict
 from knative_stack.kube.objects import ObjectRef
 from knative_stack.kube.ownership import with_claims
 from knative_stack.kube.paths import POD_SPEC, Item, get, put
@@ -114,6 +115,16 @@ def test_a_controller_may_go_on_writing_what_the_write_leaves_alone(settings):
     assert settings.verdict(sent, paths=[("data", "a")]) is None
     settings.edit({"data": {"a": "3"}}, "a-controller")
     assert "was edited after the report was made: data.a" in settings.verdict(sent, paths=[("data", "a")])
+
+
+def test_what_is_written_between_the_reading_and_the_trial_is_not_blamed_on_the_write(settings):
+    settings.edit({"data": {"theirs": "1"}}, "a-controller")
+    settings.report()
+    stale = settings.live()
+    settings.edit({"data": {"theirs": "2"}}, "a-controller")
+    readings = iter([stale, settings.live()])
+    again_on_conflict(lambda: settings.referee().permit_write(next(readings), settings.declared, is_update=False))
+    assert not list(readings)
 
 
 def test_a_secret_is_judged_and_never_shown(client):
