@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import random
 import secrets
 import shutil
 import socket
@@ -20,6 +21,7 @@ from knative_stack.sandbox.tools import EVENTING_PROGRAMS, SERVING_PROGRAMS, Too
 CONTEXT = "sandbox"
 
 _MARKER = ".knative-stack-sandbox"
+_PORTS = range(15_000, 30_000)
 
 
 class Sandbox:
@@ -89,7 +91,7 @@ class Sandbox:
             self.processes.stop(name)
 
     def _start(self, nodes: int, kwok: bool, programs: list[str]) -> None:
-        etcd, peer, api, tunnel, *ports = _free_ports(4 + len(programs))
+        etcd, peer, api, tunnel = free_ports(4)
         self._write_credentials(api)
         urls = {"client": f"http://127.0.0.1:{etcd}", "peer": f"http://127.0.0.1:{peer}"}
         self._launch(
@@ -129,8 +131,8 @@ class Sandbox:
         if kwok:
             self._launch("kwok", login, "--manage-all-nodes", "--cidr=10.244.0.1/16", env={"HOME": str(self.folder)})
         if kwok or programs:
-            module, given = "knative_stack.sandbox.stand_in", json.dumps(dict(zip(programs, ports, strict=True)))
-            self.processes.start("stand-in", [sys.executable, "-m", module, self.folder, str(tunnel), given])
+            module = "knative_stack.sandbox.stand_in"
+            self.processes.start("stand-in", [sys.executable, "-m", module, self.folder, str(tunnel), *programs])
         self._await("/api/v1/namespaces/default/serviceaccounts/default")
 
     def _launch(self, name: str, *arguments: str, env: Mapping[str, str] | None = None) -> None:
@@ -165,7 +167,12 @@ class Sandbox:
         raise StackError(f"The sandbox did not start in two minutes. See the logs in {self.folder}")
 
 
-def _free_ports(number: int) -> list[int]:
-    with contextlib.ExitStack() as open_sockets:
-        servers = [open_sockets.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(number)]
-        return [server.getsockname()[1] for server in servers]
+def free_ports(number: int) -> list[int]:
+    """Ports that are free now. They are below the range that the kernel hands out, so no other program is given one."""
+    found = []
+    for port in random.SystemRandom().sample(_PORTS, 100):
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            found.append(port)
+        if len(found) == number:
+            return found
+    raise StackError(f"The sandbox found no free ports on 127.0.0.1, from {_PORTS.start} to {_PORTS.stop}.")

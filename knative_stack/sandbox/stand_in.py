@@ -11,6 +11,7 @@ import itertools
 import json
 import sys
 import time
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -22,7 +23,7 @@ from knative_stack.knative.model import has_rules
 from knative_stack.knative.serving.names import SERVING_NAMESPACE
 from knative_stack.kube.objects import DEPLOYMENT, Obj, ObjectRef
 from knative_stack.kube.paths import get, put
-from knative_stack.sandbox.plane import Sandbox
+from knative_stack.sandbox.plane import Sandbox, free_ports
 from knative_stack.sandbox.tools import EVENTING_PROGRAMS
 from knative_stack.sandbox.tunnel import serve_tunnel
 
@@ -44,16 +45,21 @@ def assign_addresses(client: Client) -> None:
             client.request("PATCH", f"{client.path('v1', ObjectRef.of(service))}/status", {"status": status})
 
 
-def follow_pods(sandbox: Sandbox, client: Client, ports: dict[str, int]) -> None:
-    """Start each program when a pod of its Deployment runs, and stop it when they are gone."""
-    for namespace in {_namespace_of(name) for name in ports}:
+def follow_pods(sandbox: Sandbox, client: Client, programs: Sequence[str], ports: dict[str, int]) -> None:
+    """Start each program when a pod of its Deployment runs, and stop it when they are gone.
+
+    Each start takes a port that is free then, and notes it in `ports` under the webhook's Service.
+    """
+    for namespace in {_namespace_of(name) for name in programs}:
         pods = client.each("v1", "Pod", namespace, fieldSelector="status.phase=Running")
         running = {pod["metadata"]["name"].rsplit("-", 2)[0]: pod for pod in pods}
-        for name in (name for name in ports if _namespace_of(name) == namespace):
+        for name in (name for name in programs if _namespace_of(name) == namespace):
             if name not in running:
                 sandbox.processes.stop(name)
             elif not sandbox.processes.find(name):
-                _start(sandbox, client, name, running[name], ports[name])
+                (port,) = free_ports(1)
+                ports[f"{_WEBHOOK_SERVICES.get(name, name)}.{namespace}"] = port
+                _start(sandbox, client, name, running[name], port)
 
 
 def _namespace_of(program: str) -> str:
@@ -138,18 +144,18 @@ def _answer(client: Client, obj: Obj, conditions: tuple[str, ...], **status: str
     client.request("PATCH", f"{client.path(obj['apiVersion'], ObjectRef.of(obj))}/status", {"status": verdict | status})
 
 
-def main(folder: str, tunnel_port: str, programs: str) -> None:
-    """Run until the sandbox's API server stops. `programs` has a port for each of Knative's to run, as JSON."""
-    sandbox, ports = Sandbox(Path(folder)), json.loads(programs)
-    if ports:
-        services = {f"{_WEBHOOK_SERVICES.get(name, name)}.{_namespace_of(name)}": ports[name] for name in ports}
-        serve_tunnel(int(tunnel_port), services)
+def main(folder: str, tunnel_port: str, *programs: str) -> None:
+    """Run until the sandbox's API server stops. `programs` are those of Knative's to run."""
+    sandbox = Sandbox(Path(folder))
+    ports: dict[str, int] = {}
+    if programs:
+        serve_tunnel(int(tunnel_port), ports)
     client = sandbox.client()
     for turn in itertools.takewhile(lambda _: sandbox.processes.find("kube-apiserver"), itertools.count()):
         # Objects come and go between two requests; the next round sees what is there then.
         with contextlib.suppress(StackError):
             assign_addresses(client)
-            follow_pods(sandbox, client, ports)
+            follow_pods(sandbox, client, programs, ports)
             if turn % _RARELY == 0:
                 register_webhooks(client)
             if sandbox.processes.find("imc-controller"):
