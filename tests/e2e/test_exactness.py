@@ -84,11 +84,12 @@ def configure_as_advised(project, config):
     project.configure(config)
     report = project.report()
     refusals = "\n".join(f["message"] for f in report["findings"] if f["level"] == "refused")
-    given_up = re.findall(r"To give it up: knative-stack:discard: \[\{target: (\S+), path: '?(.*?)'?\}\]", refusals)
+    advice = re.findall(r"To give it up: knative-stack:discard: (.*)", refusals)
+    given_up = [entry for line in advice for entry in yaml.safe_load(line)]
     kept_on = re.findall(r"Keep it on for this one `up`: .*\{([\w.-]+): enabled", refusals)
     for flag in kept_on:
         config["configMaps"].setdefault("config-features", {})[flag] = "enabled"
-    project.configure(config, discard=[{"target": target, "path": path} for target, path in given_up])
+    project.configure(config, discard=given_up)
     return project.report() if given_up or kept_on else report
 
 
