@@ -11,13 +11,13 @@ demo: .venv/.sandbox  ## Install, adopt and approve on a sandbox
 	$(BIN)/python -u -m harness.demo
 
 test: .venv/.complete  ## The quick tests
-	$(BIN)/pytest tests/unit tests/cluster
+	$(BIN)/pytest tests/unit tests/cluster -n 2 --dist loadfile
 
 e2e: setup  ## With the real Pulumi, provider and Knative webhook
 	$(BIN)/pytest tests/e2e -n 2 --dist loadfile --durations=10
 
 installed: setup  ## The wheel, the git URL, the examples and the manual
-	$(BIN)/pytest tests/installed --durations=10
+	$(BIN)/pytest tests/installed -n 2 --dist loadfile --durations=10
 
 live: setup  ## On the disposable cluster that LIVE_CONTEXT names; see docs/testing.md
 	$(BIN)/pytest tests/live -s --durations=10

@@ -64,9 +64,10 @@ EVENTING_PROGRAMS = {
 }
 # For each of those modules: its programs, their version, and the minutes that they take to build.
 _KNATIVE = {"serving": (SERVING_PROGRAMS, "v0.49.0", 3), "eventing": (EVENTING_PROGRAMS, "v0.50.0", 6)}
-# Knative's library listens on every interface, and for health probes on port 8080. It has no setting for either.
+# Knative's library listens on every interface, and for probes and profiles on fixed ports. No setting helps.
 _LOOPBACK_EDITS = {
     "injection/health_check.go": ('":" + strconv.Itoa(port)', '"127.0.0.1:" + strconv.Itoa(0)'),
+    "observability/runtime/pprof.go": ('":" + port', '"127.0.0.1:0"'),
     "webhook/webhook.go": ('fmt.Sprint(":", ', 'fmt.Sprint("127.0.0.1:", '),
 }
 
@@ -92,7 +93,7 @@ class Tools:
     def program(self, name: str) -> Path:
         for module, (programs, tag, minutes) in _KNATIVE.items():
             if name in programs:
-                folder = self.folder / f"knative-{module}-{tag}"
+                folder = self.folder / f"knative-{module}-{tag}-{digest(_LOOPBACK_EDITS)[:8]}"
                 notice = (
                     f"Building Knative {module.title()} with Go. This takes about {minutes} min on two cores, once."
                 )
