@@ -50,7 +50,7 @@ _NO_SYMBOLS = "-s -w"
 _NO_DEBUG_INFO = "-gcflags=all=-dwarf=false"
 # Each program's package, and the minutes that it takes to build on two cores.
 _GO_PROGRAMS = {
-    "kwok": ("sigs.k8s.io/kwok/cmd/kwok@v0.7.0", 2),
+    "kwok": ("sigs.k8s.io/kwok/cmd/kwok@v0.7.0", 1),
     "migrate": ("knative.dev/pkg/apiextensions/storageversion/cmd/migrate@v0.0.0-20260422015212-ec452872dcc1", 1),
 }
 
@@ -63,7 +63,7 @@ EVENTING_PROGRAMS = {
     "mt-broker-controller": "mtchannel_broker",
 }
 # For each of those modules: its programs, their version, and the minutes that they take to build.
-_KNATIVE = {"serving": (SERVING_PROGRAMS, "v0.49.0", 3), "eventing": (EVENTING_PROGRAMS, "v0.50.0", 6)}
+_KNATIVE = {"serving": (SERVING_PROGRAMS, "v0.49.0", 2), "eventing": (EVENTING_PROGRAMS, "v0.50.0", 2)}
 # Knative's library listens on every interface, and for probes and profiles on fixed ports. No setting helps.
 _LOOPBACK_EDITS = {
     "injection/health_check.go": ('":" + strconv.Itoa(port)', '"127.0.0.1:" + strconv.Itoa(0)'),
@@ -130,7 +130,7 @@ class Tools:
             try:
                 run([*install, *(["--server", server] if server else [])], env)
             except StackError:
-                self.progress("It cannot be downloaded. Building it with Go takes about 10 min on two cores, once.")
+                self.progress("It cannot be downloaded. Building it with Go takes about 6 min on two cores, once.")
                 with tempfile.TemporaryDirectory() as folder:
                     binary = f"{folder}/pulumi-resource-kubernetes"
                     stamp = f"-X github.com/pulumi/pulumi-kubernetes/provider/v4/pkg/version.Version={PROVIDER_VERSION}"
@@ -148,7 +148,7 @@ class Tools:
             if not os.environ.get("KNATIVE_STACK_PLUGIN_SERVER"):
                 with contextlib.suppress(StackError):
                     return run([sys.executable, "-c", _DOWNLOAD_PULUMI, PULUMI_VERSION, str(folder)])
-            self.progress("It cannot be downloaded. Building it with Go takes about 5 min on two cores, once.")
+            self.progress("It cannot be downloaded. Building it with Go takes about 4 min on two cores, once.")
             stamp = f"-X github.com/pulumi/pulumi/sdk/v3/go/common/version.Version=v{PULUMI_VERSION}"
             self._build("pulumi", "github.com/pulumi/pulumi/pkg/v3/cmd/pulumi", stamp, str(folder / "bin" / "pulumi"))
             for host in self.conda(_LANGUAGE_HOST).glob("pulumi-language-python*"):
