@@ -60,7 +60,6 @@ _OF_SETTINGS = {
     NETWORK: _ROUTING,
     FEATURES: Bearing("the rules by which events are accepted and delivered"),
 }
-_ADDS = "Adds {}. Nothing that runs depends on that yet."
 _UNKNOWN = "This report knows nothing of the effect of {}."
 
 
@@ -82,17 +81,18 @@ def _judge(facts: Facts, ref: ObjectRef, fields: Sequence[Deviation]) -> tuple[N
     action, bearing = facts.changes.action(ref), _bearing_of(facts, ref)
     is_settings = ref in facts.desired.release.objects and ref.type != HPA and not kind_of(ref).pod
     if not _has_users(facts) and (action == Action.CREATE or is_settings):
-        return Notice.UNLIKELY, "Sets up {}. There is no app yet."
+        return Notice.UNLIKELY, "Sets up {}. No app runs before this change."
     if ref.is_custom:
         return Notice.UNKNOWN, _UNKNOWN
     if action == Action.CREATE and not (bearing and bearing.restricts):
-        return Notice.UNLIKELY, _ADDS
+        use = ", which programs will use." if ref in facts.needed_by else ". Nothing that runs depends on that yet."
+        return Notice.UNLIKELY, "Adds {}" + use
     if action == Action.DELETE and (users := facts.needed_by.get(ref)):
         return Notice.POSSIBLE, f"Deletes {{}}, without which {some(users, FEW)} cannot start."
     if action == Action.DELETE and ref.type == HPA and _serves_users(facts, ref):
         return Notice.POSSIBLE, "Stops the scaling by {}."
     if action == Action.DELETE and (ref.type in HELD_KINDS or not bearing):
-        return Notice.UNLIKELY, "Deletes {}, which nothing that runs needs."
+        return Notice.UNLIKELY, "Deletes {}, which nothing needs after this change."
     if any(map(_is_fewer_copies, fields)) and _serves_users(facts, ref):
         return Notice.POSSIBLE, "Lowers the number of copies, by {}. Under load, requests may be slower or fail."
     if readers := facts.left_behind.get(ref):

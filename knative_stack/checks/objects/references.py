@@ -1,5 +1,6 @@
 """Objects that a change refers to, and that are neither on the cluster nor declared."""
 
+import re
 from collections.abc import Iterator
 
 from knative_stack.checks.findings import Facts, Finding, note, refuse, some, warn
@@ -11,6 +12,9 @@ from knative_stack.kinds import kind_of
 from knative_stack.kinds.references import Reference, keys_of, lack_of, listing_of, references
 from knative_stack.kube.objects import SECRET, Listing, ObjectRef
 from knative_stack.kube.paths import Path, get
+
+# What kustomize's generators add to a name.
+_HASH = re.compile(r"-[a-z0-9]{10}$")
 
 
 def lookups(stack: Stack, desired: Desired) -> Listing:
@@ -51,7 +55,7 @@ def _check_needs(facts: Facts) -> Iterator[Finding]:
             users
         )
         if not is_taken_away:
-            yield warn(f"{problem} Create or declare it, or mend the name.")
+            yield warn(f"{problem} {_remedy_for(target, facts.desired)}")
         elif is_chosen:
             yield warn(f"{problem} Their new pods cannot start, as `removals` allows.")
         elif target in facts.desired.objects:
@@ -60,6 +64,13 @@ def _check_needs(facts: Facts) -> Iterator[Finding]:
             yield refuse(
                 f"{problem}\n  Declare it again, or leave it to others: {removals_line(facts, target, 'keep')}"
             )
+
+
+def _remedy_for(target: ObjectRef, desired: Desired) -> str:
+    alike = (ref.name for ref in desired.objects if (ref.type, ref.namespace) == (target.type, target.namespace))
+    if generated := next((name for name in alike if target.name == _HASH.sub("", name) != name), None):
+        return f"If kustomize made {generated} of it, add a nameReference for that field. See docs/services.md."
+    return "Create or declare it, or mend the name."
 
 
 def _users_by_reference(desired: Desired) -> dict[Reference, list[ObjectRef]]:

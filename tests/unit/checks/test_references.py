@@ -93,6 +93,19 @@ def test_what_is_neither_there_nor_declared_is_a_warning(said, manifests, fields
 
 
 @pytest.mark.parametrize(
+    ("declared", "advice"),
+    [
+        (secret("db-f7tbf8dm7t", password="eA=="), "If kustomize made db-f7tbf8dm7t of it, add a nameReference"),
+        (secret("db-f7tbf8dm7t", "other", password="eA=="), "Create or declare it"),
+        (secret("db-old", password="eA=="), "Create or declare it"),
+        (secret("db", user="eA=="), "Create or declare it"),
+    ],
+)
+def test_a_name_that_kustomize_did_not_follow_is_told_from_other_lacks(said, manifests, declared, advice):
+    assert advice in said(manifests=manifests(service_with(PASSWORD), declared))
+
+
+@pytest.mark.parametrize(
     "fields",
     [
         container(envFrom=[{"secretRef": {"name": "db", "optional": True}}]),

@@ -145,8 +145,9 @@ GATEWAY = "3scale-kourier-gateway"
     ("before", "after", "notice", "words"),
     [
         ([ACCOUNT, ROBOT], [ROBOT], "possible", "without which Deployment/default/worker cannot start"),
-        ([ACCOUNT], [], "unlikely", "which nothing that runs needs"),
-        ([], [ACCOUNT, ROBOT], "unlikely", "Nothing that runs depends on that yet"),
+        ([ACCOUNT], [], "unlikely", "which nothing needs after this change"),
+        ([], [ACCOUNT], "unlikely", "Adds ServiceAccount/default/robot. Nothing that runs depends on that yet"),
+        ([], [ACCOUNT, ROBOT], "unlikely", "Adds ServiceAccount/default/robot, which programs will use"),
         ([SETTINGS, READER], [data("settings", a="2"), READER], "possible", "Restarts programs of your own"),
         ([SETTINGS], [data("settings", a="2")], "unlikely", "Nothing restarts for that"),
         ([SETTINGS, READER], [SETTINGS, put(READER, ("spec", "replicas"), 1)], "possible", "Lowers the number"),
