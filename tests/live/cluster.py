@@ -55,9 +55,9 @@ class LiveCluster(Sandbox):
         self._delete_new(WEBHOOKS)
         made = self._names(CLUSTER_WIDE) - self._at_start[CLUSTER_WIDE]
         namespaces = [name.removeprefix("namespace/") for name in made if name.startswith("namespace/")]
-        # Twice, since Knative's controller makes its Services' Deployments again for as long as it runs.
-        for _ in range(2):
-            for namespace in [*namespaces, "default"]:
+        # Knative goes first. While its controllers run, they make an app's Deployment again, and kubectl waits.
+        for group in ([name for name in namespaces if name.startswith("knative-")], [*namespaces, "default"]):
+            for namespace in group:
                 # The pods are deleted apart, so that they skip their minutes of draining.
                 self._run("delete", POD_OWNERS, "--all", "-n", namespace, "--cascade=orphan", "--timeout=120s")
             self._delete_pods()
