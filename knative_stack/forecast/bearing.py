@@ -60,6 +60,8 @@ _OF_SETTINGS = {
     NETWORK: _ROUTING,
     FEATURES: Bearing("the rules by which events are accepted and delivered"),
 }
+_ADDS_USED = "Adds {}, which programs will use."
+_ADDS_UNUSED = "Adds {}. Nothing that runs depends on that yet."
 _UNKNOWN = "This report knows nothing of the effect of {}."
 
 
@@ -85,8 +87,7 @@ def _judge(facts: Facts, ref: ObjectRef, fields: Sequence[Deviation]) -> tuple[N
     if ref.is_custom:
         return Notice.UNKNOWN, _UNKNOWN
     if action == Action.CREATE and not (bearing and bearing.restricts):
-        use = ", which programs will use." if ref in facts.needed_by else ". Nothing that runs depends on that yet."
-        return Notice.UNLIKELY, "Adds {}" + use
+        return Notice.UNLIKELY, _ADDS_USED if ref in facts.needed_by else _ADDS_UNUSED
     if action == Action.DELETE and (users := facts.needed_by.get(ref)):
         return Notice.POSSIBLE, f"Deletes {{}}, without which {some(users, FEW)} cannot start."
     if action == Action.DELETE and ref.type == HPA and _serves_users(facts, ref):

@@ -22,6 +22,7 @@ CONTEXT = "sandbox"
 
 _MARKER = ".knative-stack-sandbox"
 _PORTS = range(15_000, 30_000)
+_PORTS_TO_TRY = 100
 
 
 class Sandbox:
@@ -170,7 +171,7 @@ class Sandbox:
 def free_ports(number: int) -> list[int]:
     """Ports that are free now. They are below the range that the kernel hands out, so no other program is given one."""
     found = []
-    for port in random.SystemRandom().sample(_PORTS, 100):
+    for port in random.SystemRandom().sample(_PORTS, _PORTS_TO_TRY):
         with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
             found.append(port)
         if len(found) == number:

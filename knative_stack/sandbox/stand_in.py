@@ -48,7 +48,7 @@ def assign_addresses(client: Client) -> None:
 def follow_pods(sandbox: Sandbox, client: Client, programs: Sequence[str], ports: dict[str, int]) -> None:
     """Start each program when a pod of its Deployment runs, and stop it when they are gone.
 
-    Each start takes a port that is free then, and notes it in `ports` under the webhook's Service.
+    Each start takes a port that is free then. The tunnel finds it in `ports`, under SERVICE.NAMESPACE.
     """
     for namespace in {_namespace_of(name) for name in programs}:
         pods = client.each("v1", "Pod", namespace, fieldSelector="status.phase=Running")

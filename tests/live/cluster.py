@@ -56,7 +56,8 @@ class LiveCluster(Sandbox):
         made = self._names(CLUSTER_WIDE) - self._at_start[CLUSTER_WIDE]
         namespaces = [name.removeprefix("namespace/") for name in made if name.startswith("namespace/")]
         # Knative goes first. While its controllers run, they make an app's Deployment again, and kubectl waits.
-        for group in ([name for name in namespaces if name.startswith("knative-")], [*namespaces, "default"]):
+        knatives_own = [name for name in namespaces if name.startswith("knative-")]
+        for group in (knatives_own, [*namespaces, "default"]):
             for namespace in group:
                 # The pods are deleted apart, so that they skip their minutes of draining.
                 self._run("delete", POD_OWNERS, "--all", "-n", namespace, "--cascade=orphan", "--timeout=120s")

@@ -14,7 +14,7 @@ from knative_stack.kube.objects import SECRET, Listing, ObjectRef
 from knative_stack.kube.paths import Path, get
 
 # What kustomize's generators add to a name.
-_HASH = re.compile(r"-[a-z0-9]{10}$")
+_HASH_SUFFIX = "-[a-z0-9]{10}"
 
 
 def lookups(stack: Stack, desired: Desired) -> Listing:
@@ -67,9 +67,11 @@ def _check_needs(facts: Facts) -> Iterator[Finding]:
 
 
 def _remedy_for(target: ObjectRef, desired: Desired) -> str:
-    alike = (ref.name for ref in desired.objects if (ref.type, ref.namespace) == (target.type, target.namespace))
-    if generated := next((name for name in alike if target.name == _HASH.sub("", name) != name), None):
-        return f"If kustomize made {generated} of it, add a nameReference for that field. See docs/services.md."
+    """What to do about a missing object. It may be declared after all, under its name with kustomize's hash."""
+    hashed_name = re.compile(re.escape(target.name) + _HASH_SUFFIX)
+    for ref in desired.objects:
+        if (ref.type, ref.namespace) == (target.type, target.namespace) and hashed_name.fullmatch(ref.name):
+            return f"If kustomize made {ref.name} of it, add a nameReference for that field. See docs/services.md."
     return "Create or declare it, or mend the name."
 
 
