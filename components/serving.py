@@ -71,7 +71,7 @@ class KnativeServing(pulumi.ComponentResource):
         if not (plan.steps or (INVENTORY in plan.state.objects and plan.writes_receipt)):
             return {}
         options = pulumi.ResourceOptions(depends_on=self._run.ledger_namespace, hooks=self._hooks.of_writes)
-        manifest = Ledger(inventory=plan.inventory).inventory_manifest()
+        manifest = Ledger(inventory=plan.inventory, handovers=plan.facts.moves.moving).inventory_manifest()
         return {
             INVENTORY.qualified: self._config_map(f"{name}-inventory", manifest, options, is_changed=bool(plan.steps))
         }

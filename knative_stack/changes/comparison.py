@@ -20,7 +20,7 @@ from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.knative.serving.service_defaults import SERVICE_LINKS, TIMEOUT, keeps_its_revision, service_defaults
 from knative_stack.knative.serving.traffic import is_template_redeclared
 from knative_stack.kube.bookkeeping import FIELD_MANAGER, STACK_LABEL, is_redeclared
-from knative_stack.kube.declared_fields import was_declared, was_declared_as
+from knative_stack.kube.declared_fields import was_declared, was_declared_as, was_declared_as_one_value
 from knative_stack.kube.objects import CRD, SERVICE, Obj, ObjectRef, Objects, labels
 from knative_stack.kube.ownership import Writer, managers_of, writer_of
 from knative_stack.kube.paths import POD_METADATA, POD_SPEC, Item, Path, get, overlap, put, put_all, within
@@ -124,16 +124,22 @@ class Comparison:
             filled_in = [
                 each.deviation for each in self.fields if each.writer == Writer.ADMISSION and not each.is_changed
             ]
-            self._find_removed_defaults(folded + [each for each in filled_in if each.in_atomic_value and each in shown])
+            self._find_removed_defaults(folded + [each for each in filled_in if each in shown])
 
     def _classify(self, shown: list[Deviation], derived: list[Path]) -> None:
-        self.fields = [self._field(each) for each in shown]
+        self.fields = self._with_whole_values_removed([self._field(each) for each in shown])
         self._compare_knatives_defaults()
         self._compare_derived_defaults(derived)
 
     def _field(self, deviation: Deviation) -> Field:
         writer = self._writer(deviation)
         return Field(deviation, writer, self._is_changed(deviation, writer))
+
+    def _with_whole_values_removed(self, fields: list[Field]) -> list[Field]:
+        """Account for undeclared atomic mappings, such as a `nodeSelector`: a write can remove all keys or none."""
+        wholes = {each.deviation.owner.whole for each in fields if each.is_changed and each.writer == Writer.PERSON}
+        removed = {whole for whole in wholes if whole and get(self._wanted, whole) is None}
+        return [each._replace(is_changed=True) if each.deviation.owner.whole in removed else each for each in fields]
 
     def _undeclared(self, paths: Collection[Path]) -> list[Path]:
         return [path for path in paths if get(self._wanted, path) is None]
@@ -196,9 +202,9 @@ class Comparison:
         return Writer.STACK if writer == Writer.PERSON and self._was_shipped(deviation) else writer
 
     def _fills_a_dropped_mapping(self, path: Path) -> bool:
-        """Whether it is a default in a mapping that we declared empty, such as `httpGet: {}`, and no longer declare."""
+        """Whether it is a default in a value such as `httpGet: {}` or `ports: [{}]`, which we no longer declare."""
         outermost = len(outermost_missing(self._wanted, path))
-        return any(was_declared_as(self._live, path[:end], {}) for end in range(outermost, len(path)))
+        return any(was_declared_as_one_value(self._live, path[:end]) for end in range(outermost, len(path)))
 
     def _was_added_by_admission(self, deviation: Deviation) -> bool:
         """For an addition to an atomic value that we own: whether our last write declared what we declare now."""

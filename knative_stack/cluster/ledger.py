@@ -15,7 +15,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from knative_stack.cluster.client import Client
 from knative_stack.config.approval import DelegateConfig
 from knative_stack.errors import StackError
-from knative_stack.knative.serving.names import INVENTORY, RECEIPT, SERVICE_API_VERSION
+from knative_stack.knative.serving.names import INGRESS_API_VERSION, INVENTORY, RECEIPT, SERVICE_API_VERSION
 from knative_stack.kube.bookkeeping import FIELD_MANAGER, RETAINED, WRITE_TRIGGER
 from knative_stack.kube.objects import Listing, Obj, ObjectRef, Objects
 from knative_stack.kube.paths import get
@@ -36,6 +36,7 @@ ALWAYS_SEARCHED = {
 _RECEIPT_KEY = "receipt.json"
 _LEFT_OUT_IF_EMPTY = ("delegation", "stored_forms", "finished_jobs", "secrets")
 _INVENTORY_KEY = "objects"
+_HANDOVERS_KEY = "handovers"
 _JOBS_KEY = "finished-jobs.json"
 
 
@@ -157,12 +158,17 @@ class Ledger:
     config_maps: Objects = field(default_factory=dict, compare=False)
     # Whether an `up` has written the inventory and not yet the receipt: it has failed, or is still running.
     is_unfinished: bool = field(default=False, compare=False)
+    # The routes that an unfinished `up` was to hand over. Once a route has its new class, nothing else shows that.
+    handovers: Collection[ObjectRef] = ()
 
     @classmethod
     def read(cls, client: Client) -> Self:
         receipt, inventory = client.get("v1", RECEIPT), client.get("v1", INVENTORY)
         try:
-            listed = _from_lines((get(inventory, ("data", _INVENTORY_KEY)) or "").splitlines())
+            listed, routes = (
+                _from_lines((get(inventory, ("data", key)) or "").splitlines())
+                for key in (_INVENTORY_KEY, _HANDOVERS_KEY)
+            )
             jobs = json.loads(get(inventory, ("data", _JOBS_KEY)) or "{}")
             jobs_follow, finished = jobs.get("follows"), dict(jobs.get("jobs", {}))
         except (TypeError, ValueError, AttributeError):
@@ -170,7 +176,8 @@ class Ledger:
         last = Receipt.of(receipt) if receipt else None
         config_maps = {ObjectRef.of(obj): obj for obj in (receipt, inventory) if obj}
         is_unfinished = _resource_version(inventory) > _resource_version(receipt)
-        return cls(last, listed, finished if jobs_follow == (last and last.change) else {}, config_maps, is_unfinished)
+        finished = finished if jobs_follow == (last and last.change) else {}
+        return cls(last, listed, finished, config_maps, is_unfinished, tuple(routes) if is_unfinished else ())
 
     @property
     def write_trigger(self) -> str | None:
@@ -204,7 +211,10 @@ class Ledger:
 
     def inventory_manifest(self) -> Obj:
         """Return the ConfigMap that stores the inventory."""
-        return _config_map(INVENTORY, {_INVENTORY_KEY: "\n".join(_as_lines(self.inventory))})
+        data = {_INVENTORY_KEY: "\n".join(_as_lines(self.inventory))}
+        if self.handovers:
+            data[_HANDOVERS_KEY] = "\n".join(_as_lines(dict.fromkeys(self.handovers, INGRESS_API_VERSION)))
+        return _config_map(INVENTORY, data)
 
 
 def record_finished_jobs(client: Client, receipt: Receipt | None, jobs: Mapping[str, str]) -> None:

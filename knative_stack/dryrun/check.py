@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from knative_stack.dryrun.fields import Difference, differences
+from knative_stack.dryrun.fields import Difference, differences, reorderings
 from knative_stack.errors import StackError
 from knative_stack.kube.bookkeeping import FIELD_MANAGER, is_bookkeeping
 from knative_stack.kube.declared_fields import was_declared_as
@@ -48,7 +48,9 @@ def check_write(entry: Entry, live: Obj | None, sent: Obj, after: Obj) -> None:
         edits = [edit for edit in differences(entry.seen, live) if edit.after is not None]
         if lost := [edit for edit in edits if _is_lost(edit, effects)]:
             raise _edited(entry.seen, live, lost)
-    if unlisted := [effect for effect in effects if not _is_allowed(effect, entry, live, sent)]:
+    unlisted = [effect for effect in effects if not _is_allowed(effect, entry, live, sent)]
+    unlisted += [each for each in reorderings(live, after, sent) if not _is_listed(each.path, entry)]
+    if unlisted:
         raise _unlisted(ref, entry, unlisted)
 
 
@@ -73,11 +75,15 @@ def _is_lost(edit: Difference, effects: list[Difference]) -> bool:
     return not is_a_note and any(overlap(effect.path, edit.path) for effect in effects)
 
 
+def _is_listed(path: Path, entry: Entry) -> bool:
+    return any(within(path, listed) for listed in entry.paths)
+
+
 def _is_allowed(effect: Difference, entry: Entry, live: Obj, sent: Obj) -> bool:
     path = effect.path
     if is_bookkeeping(path):
         return entry.is_listed or effect.before is None or effect.after is None
-    if any(within(path, listed) for listed in entry.paths):
+    if _is_listed(path, entry):
         return True
     declared = get(sent, path)
     if effect.before is None:

@@ -21,6 +21,17 @@ def differences(before: Obj, after: Obj) -> list[Difference]:
     return list(_walk(_lasting(before), _lasting(after), ()))
 
 
+def reorderings(before: Any, after: Any, sent: Any, path: Path = ()) -> Iterator[Difference]:
+    """Yield each list in which the items that are `sent` change places, with their names in both orders."""
+    old, new, ours = (_parts(value, path) or {} for value in (before, after, sent))
+    shared = [step for step in old if step in new and step in ours]
+    if isinstance(after, list) and shared != (moved := [step for step in new if step in shared]):
+        yield Difference(path, [item.value for item in shared], [item.value for item in moved])
+    for step in shared:
+        if old[step] != new[step]:
+            yield from reorderings(old[step], new[step], ours[step], (*path, step))
+
+
 def _lasting(obj: Obj) -> Obj:
     metadata = {key: value for key, value in obj["metadata"].items() if key not in _VOLATILE}
     return {key: value for key, value in obj.items() if key not in ("apiVersion", "status")} | {"metadata": metadata}
@@ -31,7 +42,8 @@ def _walk(before: Any, after: Any, path: Path) -> Iterator[Difference]:
     if canonical_json(before) == canonical_json(after):
         return
     old, new = _parts(before, path), _parts(after, path)
-    if old is None or new is None:
+    # An empty mapping can have a meaning, as a selector of every pod has.
+    if old is None or new is None or (not old and not new and {} in (before, after)):
         yield Difference(path, before, after)
         return
     for step in old | new:

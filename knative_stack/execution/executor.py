@@ -14,20 +14,16 @@ from knative_stack.cluster import handover, removal, revisions
 from knative_stack.cluster.client import ApiError
 from knative_stack.cluster.connection import CONNECTIONS
 from knative_stack.cluster.ledger import Ledger, record_finished_jobs
-from knative_stack.cluster.secrecy import describe_refusal
 from knative_stack.cluster.snapshot import api_versions, read_objects
 from knative_stack.cluster.waits import Obstacle, Wait, is_temporary, probe_obstacle, ready_obstacle, rules_obstacle
 from knative_stack.errors import StackError
-from knative_stack.execution.payload import payload
 from knative_stack.execution.writes import Writes, describe_altered
 from knative_stack.gate import Plan
-from knative_stack.kinds import kind_of
 from knative_stack.knative.serving.names import INVENTORY
 from knative_stack.kube.bookkeeping import declaration_digest, is_redeclared
-from knative_stack.kube.objects import CRD, WEBHOOK_KINDS, Listing, Obj, ObjectRef
+from knative_stack.kube.objects import Listing, Obj, ObjectRef
 from knative_stack.kube.status import NotReady, removes_itself
 from knative_stack.steps import Step, Verb
-from knative_stack.steps.deletions import needs_controllers
 
 _Result = TypeVar("_Result")
 # Lets Pulumi's provider write one of the release's objects, and returns when the engine is done with it.
@@ -58,11 +54,9 @@ class Executor:
             self._watch_if_job(ref)  # An earlier `up` may have failed while the Job was still running.
         for _, group in groupby(steps, key=lambda step: step.wave):
             wave = list(group)
-            # A deletion has a reason only if it comes before the writes, because the object is in their way.
-            deletes_after_writes = wave[0].verb == Verb.DELETE and not wave[0].reason
-            if deletes_after_writes:
+            if wave[0].verb == Verb.DELETE:  # The deletions of one wave all wait for the same objects.
                 await self._confirm(wave[0].needs_ready)
-                await self._wait_for_dependents(wave)
+                await self._wait_until_finalized(wave[0].needs_finalized)
             await self._run_wave(wave, provider_write)
             await self._wait_for_handover(wave)
         if any(step.verb == Verb.DELETE for step in self._plan.steps):
@@ -130,13 +124,13 @@ class Executor:
             case Verb.ORPHAN:
                 await self.call(partial(self._writes.orphan, ref))
             case Verb.RESTART:
+                await self.call(partial(self._writes.restart, ref))
                 _, tokens = self._facts.changes.rolls.revisions[ref]
-                await self.call(partial(revisions.restart, self._client, self._facts.live.others[ref], tokens))
                 await self._wait(partial(revisions.restart_obstacle, self._client, ref, tokens))
             case Verb.HAND_OVER:
                 if new_class := self._facts.moves.moving.get(ref):
                     await self._wait(partial(handover.class_obstacle, self._client, {ref: new_class}))
-                await self.call(partial(handover.ask_again, self._client, ref))
+                await self.call(partial(self._writes.hand_over, ref))
         self._done += 1
         self._show_progress(f"Step {self._done} of {len(self._plan.steps)}: {step.verb} {ref}")
 
@@ -158,8 +152,7 @@ class Executor:
             except ApiError as error:
                 if error.status == HTTPStatus.CONFLICT:
                     raise
-                sent = payload(self._facts, ref, None, self._writes.secret_values)
-                reason = describe_refusal(self._client, error, sent, self._facts.live.objects.get(ref))
+                reason = self._writes.describe_rejection(ref, error)
                 return NotReady(f"{ref} cannot be written: {reason}", final=not is_temporary(error))
             return None
 
@@ -226,21 +219,19 @@ class Executor:
         unready = ready_obstacle(self._client, listing, self.seen, https=bool(tls and tls.cluster_issuer))
         return unready or rules_obstacle(self._client, {ref: listing[ref] for ref in webhooks})
 
-    async def _wait_for_dependents(self, wave: list[Step]) -> None:
-        """Before controllers are deleted with their CRDs, wait for the objects that they still have to finalize."""
-        deleted = list(filter(self._facts.is_deleted, self._facts.changes.objects))
+    async def _wait_until_finalized(self, crds: Collection[ObjectRef]) -> None:
+        """Wait until no object of these CRDs' kinds is left."""
         kinds: Listing = {}
-        for crd in (ref for ref in deleted if ref.type == CRD):
+        for crd in crds:
             kinds |= kind_defined_by(self._facts.live.objects[crd])
-        stops_controllers = any(step.ref.type in (CRD, *WEBHOOK_KINDS) or kind_of(step.ref).rolls for step in wave)
-        if kinds and stops_controllers and not any(needs_controllers(self._facts, step.ref) for step in wave):
-            await self._wait(partial(removal.dependents_obstacle, self._client, kinds, deleted))
+        if kinds:
+            await self._wait(partial(removal.dependents_obstacle, self._client, kinds, self._facts.deleted))
 
     async def _wait_for_handover(self, wave: list[Step]) -> None:
         """Wait until each route that was handed over is ready on its new ingress. The old one is deleted after that."""
         if wave[0].verb == Verb.HAND_OVER:
-            deleted = set(filter(self._facts.is_deleted, self._facts.changes.objects))
-            await self._wait(partial(handover.handover_obstacle, self._client, self._facts.moves.moving, deleted))
+            moving, deleted = self._facts.moves.moving, self._facts.deleted
+            await self._wait(partial(handover.handover_obstacle, self._client, moving, deleted))
 
     async def _wait(self, obstacle: Callable[[], Obstacle]) -> None:
         waiting, shown = Wait(obstacle), ""

@@ -1,5 +1,6 @@
 """Find out before the first write whether `up` can finish. Every step is tried as a dry run, in a preview too."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -10,11 +11,9 @@ from knative_stack.changes.deviations import Deviation
 from knative_stack.changes.summary import Impact, Notice
 from knative_stack.checks.findings import Finding, note, refuse, warn
 from knative_stack.checks.objects.keeping import config_that_keeps
-from knative_stack.cluster import handover, revisions
 from knative_stack.cluster.client import ApiError
 from knative_stack.cluster.connection import CONNECTIONS
 from knative_stack.cluster.removal import again_on_conflict
-from knative_stack.cluster.secrecy import describe_refusal
 from knative_stack.cluster.waits import is_temporary
 from knative_stack.dryrun import requests
 from knative_stack.dryrun.check import StoppedError, check_write
@@ -37,6 +36,13 @@ _STAND_IN_NAMESPACE = "default"
 _MOST_REFUSALS = 20
 # Knative's webhook says this of every Service without a full securityContext.
 _ROUTINE_WARNING = "Kubernetes default value is insecure"
+# The steps other than an apply are tried with their real requests, which the preflight's client turns into dry runs.
+_REQUESTS: dict[Verb, Callable[[Writes, ObjectRef], object]] = {
+    Verb.DELETE: Writes.delete,
+    Verb.ORPHAN: Writes.orphan,
+    Verb.RESTART: Writes.restart,
+    Verb.HAND_OVER: Writes.hand_over,
+}
 
 
 @dataclass
@@ -96,7 +102,9 @@ def _try(plan: Plan, writes: Writes, step: Step) -> Trial:
     if is_apply and not _can_be_tried(plan, ref):
         return trial  # The executor makes this dry run just before the write.
     try:
-        again_on_conflict(partial(_try_apply, plan, writes, trial) if is_apply else partial(_try_other, writes, step))
+        again_on_conflict(
+            partial(_try_apply, plan, writes, trial) if is_apply else partial(_REQUESTS[step.verb], writes, ref)
+        )
     except StoppedError as error:
         trial.refusals.append(str(error))
     except ApiError as error:
@@ -115,30 +123,12 @@ def _can_be_tried(plan: Plan, ref: ObjectRef) -> bool:
     return bool(is_served) and not is_judged_by_what_changes(plan.facts, ref)
 
 
-def _try_other(writes: Writes, step: Step) -> None:
-    """Send the requests of a step that is not an apply. The client of `writes` turns them into dry runs."""
-    facts, ref = writes.facts, step.ref
-    match step.verb:
-        case Verb.DELETE:
-            writes.delete(ref)
-        case Verb.ORPHAN:
-            writes.orphan(ref)
-        case Verb.RESTART:
-            _, tokens = facts.changes.rolls.revisions[ref]
-            revisions.restart(writes.client, facts.live.others[ref], tokens)
-        case Verb.HAND_OVER:
-            handover.ask_again(writes.client, ref)
-
-
 def _describe_rejection(plan: Plan, writes: Writes, step: Step, error: ApiError) -> str:
-    facts, ref = plan.facts, step.ref
-    live = facts.live.objects.get(ref) or facts.live.others.get(ref)
+    reason = writes.describe_rejection(step.ref, error)
     if step.verb == Verb.APPLY:
-        reason = describe_refusal(plan.client, error, payload(facts, ref, None, writes.secret_values), live)
-        return f"{ref} would be rejected: {reason}\n  {_next_step(plan, ref, error)}"
-    reason = describe_refusal(plan.client, error, live, live) if live else str(error)
+        return f"{step.ref} would be rejected: {reason}\n  {_next_step(plan, step.ref, error)}"
     return (
-        f"The step to {step.verb} {ref} would be rejected: {reason}\n"
+        f"The step to {step.verb} {step.ref} would be rejected: {reason}\n"
         "  Change whatever rejects it, or leave the object as it is in the config."
     )
 

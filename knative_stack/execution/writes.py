@@ -1,11 +1,12 @@
-"""The requests that apply, delete and orphan an object, each with the check that comes before it."""
+"""The requests that carry out each verb of a step, with the checks that come before them."""
 
 from dataclasses import dataclass, replace
 
 from knative_stack.changes.deviations import Deviation, altered_values, deviations
-from knative_stack.cluster import removal
-from knative_stack.cluster.client import Client
+from knative_stack.cluster import handover, removal, revisions
+from knative_stack.cluster.client import ApiError, Client
 from knative_stack.cluster.ledger import Ledger
+from knative_stack.cluster.secrecy import describe_refusal
 from knative_stack.desired.secrets import as_comparable
 from knative_stack.dryrun import requests
 from knative_stack.dryrun.check import StoppedError, check_deletion, check_write
@@ -90,6 +91,19 @@ class Writes:
     def orphan(self, ref: ObjectRef) -> None:
         if live := self.read(ref):
             removal.unmark(self.client, live)
+
+    def restart(self, revision: ObjectRef) -> None:
+        _, tokens = self.facts.changes.rolls.revisions[revision]
+        revisions.restart(self.client, self.facts.live.others[revision], tokens)
+
+    def hand_over(self, route: ObjectRef) -> None:
+        handover.ask_again(self.client, route)
+
+    def describe_rejection(self, ref: ObjectRef, error: ApiError) -> str:
+        """Return why the API server rejected a step, without any of a Secret's values."""
+        live = self.facts.live.objects.get(ref) or self.facts.live.others.get(ref)
+        sent = payload(self.facts, ref, None, self.secret_values) if ref in self.facts.desired.objects else live
+        return describe_refusal(self.client, error, sent, live) if sent else str(error)
 
     def altered_values(self, stored: Obj) -> list[Deviation]:
         """Return the declared values that an object lacks, although it has just been written."""

@@ -60,7 +60,7 @@ def changes_the_ingress(desired: Desired, live: Snapshot) -> bool:
 def lookups(desired: Desired, live: Snapshot) -> Listing:
     apps = (ref for ref in desired.objects if ref.type in (KNATIVE_SERVICE, DOMAIN_MAPPING) and ref in live.objects)
     changes_one = any(_own_class(desired.objects[ref]) != _own_class(live.objects[ref]) for ref in apps)
-    return LOOKUPS if changes_one or changes_the_ingress(desired, live) else {}
+    return LOOKUPS if changes_one or live.ledger.handovers or changes_the_ingress(desired, live) else {}
 
 
 def moves_of(facts: Outlook) -> Moves:
@@ -73,9 +73,10 @@ def moves_of(facts: Outlook) -> Moves:
         if not app:
             continue
         own = _own_class_after(facts, app)
+        may_be_half_moved = ref in facts.live.ledger.handovers or (is_switch and own in (None, default))
         if facts.is_deleted(app):
             moves.ending += [ref] if is_switch and not own else []
-        elif (own or default) != _own_class(obj) or (is_switch and own in (None, default)):
+        elif (own or default) != _own_class(obj) or may_be_half_moved:
             moves.moving[ref] = own or default
         elif own and is_switch:
             moves.staying[ref] = own

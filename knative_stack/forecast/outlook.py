@@ -31,6 +31,11 @@ class Outlook:
                 after[ref] = wanted | {"data": kept | (wanted.get("data") or {})}
         return after
 
+    @cached_property
+    def deleted(self) -> list[ObjectRef]:
+        """The objects that the change deletes."""
+        return list(filter(self.is_deleted, self.changes.objects))
+
     def objects_after(self, kind: tuple[str, str]) -> Objects:
         """Return the objects of the kind that are declared, or that the gate has read and that are not deleted."""
         known = self.live.others | self.live.services | self.desired.objects

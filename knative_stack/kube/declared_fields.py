@@ -46,6 +46,11 @@ def was_declared_as(live: Obj, path: Path, value: Any) -> bool | None:
     return {_word(leaf, each) for leaf, each in leaves(value, path).items()} <= set(words.split())
 
 
+def was_declared_as_one_value(live: Obj, path: Path) -> bool:
+    """Return whether the last write is known to have declared a value at the path that had no named parts."""
+    return any(word.startswith(_path_hash(path)) for word in annotations(live).get(DECLARED_FIELDS, "").split())
+
+
 def _word(path: Path, value: Any) -> str:
     return _path_hash(path) + digest(value)[:_VALUE_LENGTH]
 

@@ -6,6 +6,7 @@ an app down waits for no app.
 """
 
 from collections.abc import Iterator
+from enum import IntEnum, auto
 from itertools import groupby
 
 from knative_stack.changes.cascade import owner_uids
@@ -13,7 +14,7 @@ from knative_stack.forecast.facts import Facts
 from knative_stack.kinds import kind_of, not_ready
 from knative_stack.knative.serving.names import DOMAIN_MAPPING
 from knative_stack.kube.bookkeeping import RETAINED
-from knative_stack.kube.objects import CLAIM, CRON_JOB, HPA, JOB, PDB, VOLUME, WEBHOOK_KINDS, Obj, ObjectRef
+from knative_stack.kube.objects import CLAIM, CRD, CRON_JOB, HPA, JOB, PDB, VOLUME, WEBHOOK_KINDS, Obj, ObjectRef
 from knative_stack.kube.paths import get
 from knative_stack.steps.webhooks import DeclaredWebhook
 from knative_stack.steps.writes import QUOTA_KINDS
@@ -23,29 +24,38 @@ _VALIDATING_WEBHOOK = ("admissionregistration.k8s.io", "ValidatingWebhookConfigu
 _HARMLESS_KINDS = (*QUOTA_KINDS, *_POLICY_KINDS, ("networking.k8s.io", "NetworkPolicy"), PDB, CRON_JOB, JOB)
 
 
-def in_the_way(facts: Facts, deleted: list[ObjectRef]) -> dict[ObjectRef, str]:
+class _Turn(IntEnum):
+    """The order of the deletions that come last."""
+
+    # Custom resources, and the objects that own some, are deleted while their controllers and webhooks still run.
+    CUSTOM_RESOURCES = auto()
+    # A webhook fails closed once its pods are gone.
+    WEBHOOKS = auto()
+    WORKLOADS = auto()
+    # Its controller would create an aggregated ClusterRole again, to take out the rules of the roles that are deleted.
+    AGGREGATED_ROLES = auto()
+    OTHERS = auto()
+    PVCS = auto()
+    VOLUMES = auto()
+    CRDS_AND_NAMESPACES = auto()
+
+
+_LAST_KINDS = {CLAIM: _Turn.PVCS, VOLUME: _Turn.VOLUMES, **dict.fromkeys(RETAINED, _Turn.CRDS_AND_NAMESPACES)}
+
+
+def in_the_way(facts: Facts) -> dict[ObjectRef, str]:
     """Return the objects that are deleted before any write, each with the reason."""
-    return {ref: reason for ref in deleted if (reason := next(_obstructions(facts, ref), None))}
+    return {ref: reason for ref in facts.deleted if (reason := next(_obstructions(facts, ref), None))}
 
 
-def harmless(facts: Facts, deleted: list[ObjectRef]) -> list[ObjectRef]:
+def harmless(facts: Facts) -> list[ObjectRef]:
     """Return the objects that serve no request and hold no data, so that their deletion need not wait for any app."""
     # A deleted workload keeps its NetworkPolicies for as long as it runs, unless they may be what breaks another app.
-    protected = {ref.namespace for ref in deleted if kind_of(ref).rolls}
+    protected = {ref.namespace for ref in facts.deleted if kind_of(ref).rolls}
     protected -= {
         ref.namespace for ref in facts.desired.objects if ref.namespace in protected and _is_unready(facts, ref)
     }
-    return [ref for ref in deleted if ref.type in _HARMLESS_KINDS and ref.namespace not in protected]
-
-
-def needs_controllers(facts: Facts, ref: ObjectRef) -> bool:
-    """Whether it is a custom resource, or the user's object that owns one. Their controllers must finalize those."""
-    if not ref.is_built_in:
-        return True
-    if ref in facts.changes.withdrawn or ref.type in RETAINED:
-        return False
-    uid = facts.live.objects[ref]["metadata"].get("uid")
-    return any(uid in owner_uids(obj) for other, obj in facts.live.others.items() if not other.is_built_in)
+    return [ref for ref in facts.deleted if ref.type in _HARMLESS_KINDS and ref.namespace not in protected]
 
 
 def possible_successors(facts: Facts, deleted: list[ObjectRef]) -> frozenset[ObjectRef]:
@@ -67,22 +77,34 @@ def possible_successors(facts: Facts, deleted: list[ObjectRef]) -> frozenset[Obj
     )
 
 
-def in_order(facts: Facts, deleted: list[ObjectRef]) -> Iterator[list[ObjectRef]]:
-    """Yield the objects in groups. Each group must be gone before the next is deleted, or a finalizer could hang."""
+def in_order(facts: Facts, deleted: list[ObjectRef]) -> Iterator[tuple[list[ObjectRef], frozenset[ObjectRef]]]:
+    """Yield the objects in groups. Each group must be gone before the next is deleted, or a finalizer could hang.
 
-    def turn(ref: ObjectRef) -> int:
-        if needs_controllers(facts, ref) and ref not in facts.desired.release.objects:
-            return 0  # Custom resources are deleted while their controllers and webhooks still run.
-        if ref.type in WEBHOOK_KINDS:
-            return 1  # A webhook fails closed once its pods are gone.
-        if kind_of(ref).pod or ref.type == HPA:
-            return 2
-        if "aggregationRule" in facts.live.objects[ref]:
-            return 3  # Its controller would create it again, to take out the rules of the roles that are deleted.
-        return {CLAIM: 5, VOLUME: 6, **dict.fromkeys(RETAINED, 7)}.get(ref.type, 4)
+    A group that stops controllers comes with the deleted CRDs, whose objects those controllers must finalize first.
+    """
+    custom = [obj for ref, obj in facts.live.others.items() if not ref.is_built_in] if deleted else []
+    owners = {uid for obj in custom for uid in owner_uids(obj)}
+    crds = frozenset(ref for ref in facts.deleted if ref.type == CRD)
+    turns = {ref: _turn(facts, ref, owners) for ref in deleted}
+    for turn, refs in groupby(sorted(deleted, key=turns.__getitem__), turns.__getitem__):
+        group = list(refs)
+        stops_controllers = any(ref.type in (CRD, *WEBHOOK_KINDS) or kind_of(ref).rolls for ref in group)
+        yield group, crds if stops_controllers and turn > _Turn.CUSTOM_RESOURCES else frozenset()
 
-    for _, group in groupby(sorted(deleted, key=turn), turn):
-        yield list(group)
+
+def _turn(facts: Facts, ref: ObjectRef, owners_of_custom_resources: set[str]) -> _Turn:
+    live = facts.live.objects[ref]
+    is_users_owner = ref not in facts.changes.withdrawn and live["metadata"].get("uid") in owners_of_custom_resources
+    needs_controllers = not ref.is_built_in or (is_users_owner and ref.type not in RETAINED)
+    if needs_controllers and ref not in facts.desired.release.objects:
+        return _Turn.CUSTOM_RESOURCES
+    if ref.type in WEBHOOK_KINDS:
+        return _Turn.WEBHOOKS
+    if kind_of(ref).pod or ref.type == HPA:
+        return _Turn.WORKLOADS
+    if "aggregationRule" in live:
+        return _Turn.AGGREGATED_ROLES
+    return _LAST_KINDS.get(ref.type, _Turn.OTHERS)
 
 
 def _obstructions(facts: Facts, ref: ObjectRef) -> Iterator[str]:

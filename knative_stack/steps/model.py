@@ -26,5 +26,7 @@ class Step:
     wave: int = 0
     # The objects that must also be ready before it starts.
     needs_ready: frozenset[ObjectRef] = frozenset()
+    # The CRDs whose objects must all be gone before it starts, because it stops the controller that finalizes them.
+    needs_finalized: frozenset[ObjectRef] = frozenset()
     # Why the step has this place, where that is not the usual one. The report shows it.
     reason: str = ""

@@ -20,10 +20,9 @@ def plan_steps(facts: Facts) -> list[Step]:
 
 
 def _waves(facts: Facts) -> Iterator[list[Step]]:
-    deleted = list(filter(facts.is_deleted, facts.changes.objects))
-    in_the_way = deletions.in_the_way(facts, deleted)
-    harmless = [ref for ref in deletions.harmless(facts, deleted) if ref not in in_the_way]
-    others = [ref for ref in deleted if ref not in in_the_way and ref not in harmless]
+    in_the_way = deletions.in_the_way(facts)
+    harmless = [ref for ref in deletions.harmless(facts) if ref not in in_the_way]
+    others = [ref for ref in facts.deleted if ref not in in_the_way and ref not in harmless]
     orphaned = [ref for ref, change in facts.changes.objects.items() if change.action == Action.KEEP]
 
     # The inventory ConfigMap is written before any other step, and needs its namespace.
@@ -34,8 +33,8 @@ def _waves(facts: Facts) -> Iterator[list[Step]]:
     yield [Step(Verb.HAND_OVER, ref) for ref in (*facts.moves.moving, *facts.moves.ending)]
     yield [Step(Verb.ORPHAN, ref) for ref in orphaned] + [Step(Verb.DELETE, ref) for ref in harmless]
     successors = deletions.possible_successors(facts, others)
-    for group in deletions.in_order(facts, others):
-        yield [Step(Verb.DELETE, ref, needs_ready=successors) for ref in group]
+    for group, crds in deletions.in_order(facts, others):
+        yield [Step(Verb.DELETE, ref, needs_ready=successors, needs_finalized=crds) for ref in group]
 
 
 def _writes(facts: Facts) -> Iterator[list[Step]]:

@@ -14,6 +14,7 @@ from knative_stack.kube.managed_fields import hidden_from_provider, owning_alone
 from knative_stack.kube.objects import ObjectRef
 from knative_stack.kube.ownership import Writer, writer_of
 from knative_stack.kube.paths import POD_SPEC, Item, get, put
+from tests.cluster.stacks import eventually
 
 NUMBERS = itertools.count()
 POD = ("spec", "jobTemplate", *POD_SPEC)
@@ -87,6 +88,29 @@ def test_only_listed_values_may_change_come_or_go(settings):
 @pytest.mark.parametrize(("field", "value"), [("runAsUser", 0), ("runAsUser", 1000), ("runAsNonRoot", False)])
 def test_a_new_zero_value_must_be_listed_like_any_other(job, field, value):
     assert field in job.verdict(put(job.declared, (*MAIN, "securityContext", field), value))
+
+
+def test_a_new_order_of_a_named_list_must_be_listed(client, job):
+    variables = [{"name": name, "value": "1"} for name in "AB"]
+    client.apply(put(job.declared, (*MAIN, "env"), variables), over=None)
+    job.report()
+    sent = put(job.declared, (*MAIN, "env"), variables[::-1])
+    assert 'env   ["A", "B"] → ["B", "A"]' in job.verdict(sent)
+    assert job.verdict(sent, paths=[(*MAIN, "env")]) is None
+
+
+@pytest.mark.parametrize(("old", "new"), [(None, {}), ({}, None)])
+def test_an_empty_selector_is_not_taken_for_none(client, old, new):
+    selector = ("spec", "selector")
+    budget = Case(client, "policy/v1", "PodDisruptionBudget", **put({"spec": {"minAvailable": 0}}, selector, old))
+    sent = put(budget.declared, selector, new)
+    # Its controller writes the status once, and a dry run over an older version would be a conflict.
+    eventually(lambda: budget.live()["status"].get("observedGeneration"))
+    try:
+        assert "spec.selector" in budget.verdict(sent)
+        assert budget.verdict(sent, paths=[selector]) is None
+    finally:
+        client.request("DELETE", budget.path)
 
 
 def test_an_object_that_is_not_listed_may_be_written_only_if_nothing_changes(settings):

@@ -157,6 +157,19 @@ def test_a_zero_value_that_means_something_is_put_back_when_it_is_removed_or_ove
     assert (pod["automountServiceAccountToken"], pod.get("hostname")) == (False, None)
 
 
+def test_one_key_of_an_atomic_mapping_that_was_added_by_hand_is_discarded_only_with_the_others(project, apps):
+    labels = {"kubernetes.io/os": "linux", "kubernetes.io/hostname": "node-1"}
+    edit = {"spec": {"template": {"spec": {"nodeSelector": labels}}}}
+    project.kubectl("patch", "deployment/worker", "-p", json.dumps(edit))
+    entry = {"target": "Deployment/default/worker", "path": "nodeSelector.kubernetes.io/os"}
+    apps.write({"discard": [entry]})
+    refusal = project.cli("diff", expect=2)
+    assert 'hostname"] was set to "node-1" by kubectl-patch, and this change would delete it' in refusal
+    apps.write({"discard": [entry | {"path": "nodeSelector"}]})
+    project.up()
+    assert "nodeSelector" not in one(project, "deployment/worker")["spec"]["template"]["spec"]
+
+
 def test_a_value_that_is_changed_after_the_report_is_named_and_not_overwritten(project, apps):
     edit = ["kubectl", "patch", "secret/token", "-p", '{"stringData": {"a": "by-hand-Lp55"}}']
     apps.write(token=secret("token", a="second-Hd20"))

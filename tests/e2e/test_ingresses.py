@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.e2e.apps import ANY_FIELDS, Apps, custom_kind, knative_service, listed, stopped, thing
+from tests.e2e.apps import ANY_FIELDS, Apps, custom_kind, knative_service, listed, stopped, thing, with_prelude
 from tests.e2e.observe import items, one
 
 CLASS = "networking.knative.dev/ingress.class"
@@ -25,6 +25,10 @@ STEPS = {
         {"config-gateway": {"external-gateways": GATEWAYS, "local-gateways": GATEWAYS}},
     ),
 }
+DIES_AT_THE_HANDOVER = """import os
+from knative_stack.execution.writes import Writes
+Writes.hand_over = lambda *_: os._exit(1)
+"""
 
 
 def crds():
@@ -79,6 +83,20 @@ def test_an_ingress_whose_proxy_is_missing_is_refused_before_any_write(project, 
 def test_an_ingress_that_a_service_still_names_is_not_deleted(project, apps):
     apps.write({"ingress": {"class": "a.example"}}, own=with_class("own", "kourier.ingress.networking.knative.dev"))
     assert "deletes Kourier, and these name it as their own class: default/own" in project.cli("diff", expect=2)
+
+
+def test_a_route_is_still_handed_over_if_up_dies_just_after_its_service_got_another_class(project, apps):
+    patch = json.dumps({"metadata": {"finalizers": [FINALIZER]}})
+    project.kubectl("patch", f"{FINALIZER}/own", "--type=merge", "-p", patch)
+    apps.write(own=with_class("own", "other.example"))
+    with with_prelude(project, DIES_AT_THE_HANDOVER):
+        project.up(fails=True)
+    assert route(project, "own")["metadata"]["annotations"][CLASS] == "other.example"
+    assert [step["verb"] for step in project.report()["steps"]] == ["hand over"]
+    project.up()
+    assert "finalizers" not in route(project, "own")["metadata"]
+    assert project.report()["steps"] == []
+    apps.apply()
 
 
 @pytest.fixture(scope="module")

@@ -219,3 +219,21 @@ def test_a_zero_value_that_the_server_replaced_stays_settled_through_other_chang
     live = put(installed(put(deployment(), probe, 0)), probe, 10)
     assert outcome(live, put(deployment("60m"), probe, 0)) == {CPU: CHANGES}
     assert outcome(edited(live, probe, 20), put(deployment(), probe, 0)) == {probe: CHANGES}
+
+
+def widget(**spec):
+    return {"apiVersion": "example.com/v1", "kind": "Widget", "metadata": {"name": "w", "namespace": "n"}, "spec": spec}
+
+
+def test_a_crds_defaults_are_listed_when_the_mapping_that_they_are_in_is_removed():
+    weight = ("spec", "tuning", "weight")
+    live = put(installed(widget(size=1, tuning={"name": "a"})), weight, 5)
+    for wanted, removed in ((widget(size=1), [weight]), (widget(size=1, tuning={"name": "b"}), [])):
+        comparison = compare_object(live, wanted, Surroundings(stack="test"))
+        assert [each.path for each in comparison.left_to_cluster] == removed
+
+
+def test_the_defaults_of_an_empty_list_item_are_listed_when_the_list_is_removed():
+    ports = ("spec", "ports")
+    live = put(installed(widget(size=1, ports=[{}])), ports, [{"containerPort": 0}])
+    assert outcome(live, widget(size=1)) == {(*ports, Item("containerPort", 0)): CHANGES}
