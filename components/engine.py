@@ -30,7 +30,7 @@ def require_hooks() -> None:
     monitor = get_monitor()
     if not (monitor and monitor.SupportsFeature(SupportsFeatureRequest(id="resourceHooks")).hasSupport):
         raise StackError(
-            "This Pulumi has no resource hooks, so its writes cannot be checked against the report. "
+            "This version of Pulumi has no resource hooks, so its writes cannot be checked against the report. "
             "Nothing was written.\n  Install Pulumi 3.182 or later."
         )
 

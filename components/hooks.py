@@ -49,7 +49,7 @@ class Hooks:
             await self._executor.before_provider_write(sent, is_update=is_update)
             return
         if ref == RECEIPT and not self._run.is_complete:
-            raise StackError("The change is not complete, so it gets no receipt. Run `pulumi up` without --target.")
+            raise StackError("The change is not complete, so no receipt is written. Run `pulumi up` without --target.")
         await self._executor.before_ledger_write(ref, is_update=is_update)
         self._run.is_armed = self._run.is_armed or ref == INVENTORY
 

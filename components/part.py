@@ -59,7 +59,9 @@ class PartComponent(pulumi.ComponentResource):
         )
         # ConfigFile drops a null, which some of upstream's objects have.
         if loaded != declared and loaded != without_nulls(declared):
-            raise pulumi.RunError(f"{ref} came out of ConfigFile changed, so it is not what the gate compared.")
+            raise pulumi.RunError(
+                f"{ref} was altered by Pulumi's ConfigFile, so it differs from the object that the gate compared."
+            )
         if declared is None:
             return None
         self._set_options(ref, declared["apiVersion"], opts)

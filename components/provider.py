@@ -52,6 +52,6 @@ def given_provider(opts: pulumi.ResourceOptions | None, context: str) -> kuberne
     if provider and _CONTEXTS.get(provider) != context:
         origin = f"is for the context {_CONTEXTS[provider]}" if provider in _CONTEXTS else "is not from make_provider"
         raise pulumi.RunError(
-            for_pulumi(f"The provider {origin}, and the gate read {context}. Use make_provider(plan.context).")
+            for_pulumi(f"The provider {origin}, but the gate read {context}. Use make_provider(plan.context).")
         )
     return provider

@@ -16,7 +16,10 @@ from knative_stack.kube.objects import Obj, ObjectRef
 def decrypted_values(facts: Facts) -> SecretValues:
     """Return the values of each Secret. Raise for one that is not a string, or that would change unreported."""
     if unread := sorted(facts.live.unread_secrets):
-        raise StackError(f"You may not read {some(unread)}, which `up` must. Use `knative-stack diff`, or grant it.")
+        raise StackError(
+            f"You may not read {some(unread)}, and `up` must read it. "
+            "Use `knative-stack diff`, or grant that permission."
+        )
     encrypted = {ref: keys for ref, obj in facts.desired.objects.items() if (keys := placeholders(obj))}
     section = json.loads(pulumi.runtime.get_config(f"{NAMESPACE}:{SECTION}")) if encrypted else {}
     values = {}
@@ -34,8 +37,8 @@ def _check_unchanged(ref: ObjectRef, declared: dict[str, str], values: dict[str,
     for key, placeholder in declared.items():
         if known.get(key) == placeholder and live["data"].get(key) != values[key]:
             raise StackError(
-                f"{ref}: {key} has another value on the cluster than Pulumi decrypted, and the report could not "
-                f"see that. Nothing was written.\n"
+                f"{ref}: {key} has a value on the cluster that differs from the one that Pulumi decrypted, "
+                "and the report could not detect that. Nothing was written.\n"
                 f"  If Pulumi was given --config-file, set {CONFIG_FILE_VARIABLE} to the same file.\n"
                 f"  If not, set the value again, so that the change is listed: {set_command(ref.key, key)}"
             )

@@ -15,7 +15,7 @@ _COLUMNS = 118
 _COLOURS = {
     r"^\$|·": "#ffffff",
     r"^  Users should not": "#7ee787",
-    r"^  (Users may|This report cannot|Held|Warning)": "#e3b341",
+    r"^  (Users may|This report cannot|Blocked|Warning)": "#e3b341",
     r"^  \w+/": "#79c0ff",
     "": "#c9d1d9",
 }

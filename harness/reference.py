@@ -20,7 +20,7 @@ _SCHEMA = StackConfig.model_json_schema()
 # Several sections have these keys, so they get one table of their own.
 _SHARED = [*ContainerConfig.key_names(), *Placement.key_names()]
 _HAVE_SHARED_KEYS = ("workloads", "services", "placement")
-_TYPE_NAMES = {"string": "text", "integer": "whole number", "object": "mapping", "array": "list"}
+_TYPE_NAMES = {"object": "mapping", "array": "list"}
 _COMMON_OPTIONS = ("--stack", "--config-file")
 _KEY_HEADER = ["| Key | Type | Meaning |", "|---|---|---|"]
 

@@ -39,7 +39,7 @@ def probe_problems(config: GatewayConfig, ingress: Ingress) -> Iterator[Problem]
 def how_to_reach(ingress: Ingress) -> str:
     """Return the advice that ends a message about a probe that cannot find the ingress's Services."""
     place = ingress.config_map.name if ingress.config_map else "ingress.service"
-    return f"Name its Services in {place}, or do without the probe. They must not demand the PROXY protocol."
+    return f"List its Services in {place}, or turn the probe off. They must not require the PROXY protocol."
 
 
 def _shape_service(gateway: GatewayConfig, service: ObjectRef) -> Declared:

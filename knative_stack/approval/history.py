@@ -177,12 +177,12 @@ def _answers(signed: dict[str, Record], signers: dict[str, Signer | None], compl
 def _gaps_before(entry: Logged, records: dict[str, Record], earlier: list[Logged]) -> Iterator[str]:
     change = entry.record.change
     if entry.objection and entry.outcome in (Fate.COMPLETED, Fate.FAILED):
-        yield f"{change.id} was made, though it {entry.objection}"
+        yield f"{change.id} was applied, although its record {entry.objection}"
     if entry.signer is None:
         yield f"{change.id} is not signed by an approver or delegate, or was edited afterwards."
     elif follows_a_lost_receipt(entry.record):
         yield (
-            f"{change.id} follows no change, though the stack was on the cluster already. "
+            f"{change.id} has no previous change, although the stack was already on the cluster. "
             "The receipt had been deleted, or no `up` had ever been completed."
         )
     elif entry.previous_cluster:
@@ -191,7 +191,10 @@ def _gaps_before(entry: Logged, records: dict[str, Record], earlier: list[Logged
         left = records[change.follows].change.approvers.once_changed()
         found = change.approvers
         if (found.before, found.delegates_before) != (left.before, left.delegates_before):
-            yield f"{change.id} was signed under other approvers or delegates than {change.follows} left."
+            yield (
+                f"{change.id} was signed under approvers or delegates that differ from those in force after "
+                f"{change.follows}."
+            )
     elif change.follows and change.approvers.before is not None:
         yield _missing(change.follows, f"{change.id} follows")
     elif change.follows:
@@ -209,7 +212,10 @@ def _unappointed_signer(entry: Logged, earlier: list[Logged]) -> Iterator[str]:
     ]
     left = by_approvers[-1] if by_approvers else None
     if left and left.approvers.after is not None and not entry.record.signer(left.approvers.once_changed()):
-        yield f"{entry.record.change.id} was signed under other approvers or delegates than {left.id} left."
+        yield (
+            f"{entry.record.change.id} was signed under approvers or delegates that differ from those in force "
+            f"after {left.id}."
+        )
 
 
 def _gaps_at_the_end(
@@ -238,13 +244,14 @@ def _turned_off_unsigned(earlier: list[Logged], cluster: str) -> Iterator[str]:
     rivals = [entry.record.change for entry in signed if place_of(entry.record) == place_of(last.record)]
     if was_required and all(change.approvers.after is not None for change in rivals):
         yield (
-            f"Approval was turned off after {last.record.change.id}, and no record here signs that. "
+            f"Approval was turned off after {last.record.change.id}, but there is no signed record of that change. "
             "The receipt was deleted or edited, or that record was removed."
         )
 
 
 def _missing(change_id: str, lead: str) -> str:
     return (
-        f"{lead} {change_id}, which has no record here. It was never committed, or this clone lacks the commit.\n"
+        f"{lead} {change_id}, which has no approval record in this clone. "
+        "The record was never committed, or this clone lacks the commit.\n"
         f"  To look for it: git log --all -- '*/{change_id}.yaml'. In a shallow clone, run git fetch --unshallow first."
     )

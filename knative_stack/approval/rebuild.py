@@ -21,7 +21,7 @@ from knative_stack.kinds import not_ready
 from knative_stack.kube.bookkeeping import STACK_LABEL
 from knative_stack.kube.objects import NAMESPACE, labels
 
-_RECEIPT_IS_GONE = "the receipt of a cluster that runs the stack is written from scratch"
+_RECEIPT_IS_GONE = "a new receipt is written on a cluster that already runs the stack"
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def rebuild_of(stack: str, approvers: Approvers, desired: Desired, live: Snapsho
         return Rebuild("no approval record shows that the stack has run on another cluster")
     last = next(_signed_by_approvers(records), None)
     if last is None or not _is_vouched_for(records, approvers):
-        return Rebuild("the last approval record of an approver is missing, or its signer was never appointed")
+        return Rebuild("the last record that an approver signed is missing, or its signer was never appointed")
     signed = last.change.approvers
     if (signed.after, signed.delegates_after) != (approvers.after, approvers.delegates_after):
         return Rebuild(f"the approval settings differ from those that an approver last signed, in {last.change.id}")

@@ -100,9 +100,9 @@ def needs_of(
     needs = step_needs(change, apps, redeclared, held, restores=not config.rest_differs)
     for ref, (last, now) in config.services.items():
         needs += _service_needs(ref, last, now, services)
-    needs += [need_for(str(ref), "is given another image", Scope.IMAGE) for ref in config.retagged]
+    needs += [need_for(str(ref), "gets a new image", Scope.IMAGE) for ref in config.retagged]
     if config.rest_differs:
-        step = "the config differs from the last completed change's in more than images and traffic"
+        step = "the config differs from that of the last completed change in more than images and traffic"
         needs.append(need(step, namespace=None))
     return needs
 
@@ -121,18 +121,20 @@ def _service_needs(
     """Yield a need for each change to a Knative Service's images, revision name or traffic since the baseline."""
     name = str(ref)
     if last.images != now.images:
-        yield need_for(name, "is given another image", Scope.IMAGE)
+        yield need_for(name, "gets a new image", Scope.IMAGE)
     elif last.revision != now.revision:
-        yield need_for(name, "is given another revision name, with no other image")
+        yield need_for(name, "gets a new revision name without a new image")
     if now.revision not in (None, last.revision) and not _is_own_revision(str(now.revision), ref, services):
-        yield need_for(name, f"names its revision {now.revision}, which another Service may need")
+        yield need_for(name, f"uses the revision name {now.revision}, which may belong to another Service")
     if last.traffic != now.traffic:
-        yield need_for(name, "is given another traffic split", Scope.TRAFFIC)
+        yield need_for(name, "gets a new traffic split", Scope.TRAFFIC)
         approved = {target.get("revisionName") for target in last.traffic}
         for target in now.traffic:
             revision = target.get("revisionName")
             if target.keys() - TRAFFIC_TARGET.keys():
-                yield need_for(name, "is given a traffic target with more than a revision, a share and a tag")
+                yield need_for(
+                    name, "gets a traffic target with a field other than revisionName, latestRevision, percent and tag"
+                )
             elif revision and revision not in approved and not _is_own_revision(revision, ref, services):
                 yield need_for(name, f"sends traffic to {revision}, which may be another Service's revision")
 

@@ -97,7 +97,7 @@ def evident_needs(change: Change, previous: Change | None) -> list[Need]:
     held = {entry.object for entry in change.objects if kind_named_in(entry) in {kind for _, kind in HELD_KINDS}}
     needs = step_needs(checked(change), workloads, () if is_same_config else workloads, held, restores=True)
     if previous and not is_same_config:
-        step = "the config differs from the last completed change's"
+        step = "the config differs from that of the last completed change"
         needs.append(need(step, Scope.IMAGE, Scope.TRAFFIC, namespace=None))
     return needs
 

@@ -50,7 +50,7 @@ def store(path: Path, content: Obj) -> None:
     try:
         text = to_yaml(content).encode()
         if canonical_json(_parse(text)) != canonical_json(content):
-            raise ValueError("a value would not be read back as it is")
+            raise ValueError("a value would not survive being written as YAML and read back")
     except ValueError as error:
         raise StackError(f"This change cannot be recorded: {error}. Nothing was written to {path}.") from None
     write_atomically(path, text)
@@ -68,7 +68,7 @@ def _parse(text: bytes) -> Any:
     except yaml.YAMLError:
         raise ValueError("it is not UTF-8 text") from None
     except (TypeError, KeyError, AttributeError):
-        raise ValueError("it has a value that JSON cannot hold, such as an unquoted date") from None
+        raise ValueError("it has a value that JSON cannot represent, such as an unquoted date") from None
     return content
 
 

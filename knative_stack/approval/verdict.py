@@ -105,7 +105,7 @@ def _mismatch(change: Change, record: Record, completed: Collection[str | None])
     if signed.cluster != change.cluster:
         return Objection(Reason.OTHER_CLUSTER, f"is for the cluster {signed.cluster}")
     if is_in_receipt and not change.is_empty:
-        return Objection(Reason.USED, "has been used")
+        return Objection(Reason.USED, "has been used already")
     if not is_in_receipt and (objection := _out_of_turn(signed, change.follows, completed)):
         return objection
     approvers = signed.approvers.once_changed() if is_in_receipt else signed.approvers
@@ -113,7 +113,7 @@ def _mismatch(change: Change, record: Record, completed: Collection[str | None])
         # Without a receipt, the delegates in force depend on the cluster's state, which a partial `up` changes.
         approvers = approvers.model_copy(update={"delegates_before": change.approvers.delegates_before})
     unlisted = _unlisted_steps(change, record)
-    lacks = f"does not list, or lists with other values:{as_list(unlisted)}"
+    lacks = f"does not list these steps, or lists them with other values:{as_list(unlisted)}"
     if (signed.desired, signed.version, approvers.plain()) != (
         change.desired,
         change.version,
@@ -123,7 +123,7 @@ def _mismatch(change: Change, record: Record, completed: Collection[str | None])
     if unlisted:
         return Objection(Reason.UNLISTED_STEPS, lacks)
     if misstated := list(_misstated(change, record)):
-        return Objection(Reason.UNLISTED_STEPS, f"does not say truly that:{as_list(misstated)}")
+        return Objection(Reason.UNLISTED_STEPS, f"misstates these facts:{as_list(misstated)}")
     return None
 
 
@@ -132,15 +132,15 @@ def _out_of_turn(signed: Change, last: str | None, completed: Collection[str | N
     is_next = signed.follows == last
     if signed.id in completed:
         # A completed change appears to be next only if the receipt was deleted, or an older one was restored.
-        message = "has been used" if is_next else "was made before the last completed change"
+        message = "has been used already" if is_next else "was made before the last completed change"
         return Objection(Reason.USED if is_next else Reason.OUTDATED, message)
     if is_next:
         return None
     if last is None:
         return Objection(Reason.OUTDATED, f"follows the change {signed.follows}, and the cluster has no receipt")
     message = (
-        f"was made before the last completed change, {last}, which has overtaken it.\n"
-        "    That happens when two branches are signed side by side. Sign the merged config."
+        f"was made before the last completed change, {last}, which has superseded it.\n"
+        "    That happens when two branches are signed in parallel. Sign the merged config."
     )
     return Objection(Reason.OVERTAKEN, message)
 

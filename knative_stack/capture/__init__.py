@@ -130,14 +130,14 @@ def _unexpressed(draft: Draft) -> Iterator[str]:
     yield from draft.left_out
     for ref in sorted(draft.live.objects.keys() - draft.desired.objects.keys()):
         remedy = "Declare it under secrets or manifests." if ref.type == SECRET else "Add its file under manifests."
-        yield f"Not expressed: {ref} is the stack's, and this config would delete it. {remedy}"
+        yield f"Not expressed: {ref} belongs to the stack, and this config would delete it. {remedy}"
 
 
 def _remarks(draft: Draft) -> Iterator[str]:
     for release in draft.desired.release.by_product:
         yield from _remarks_on_parts(draft, release)
     if others := draft.live.services.keys() - draft.live.objects.keys():
-        yield f"Not captured, and left alone by the stack: {count(len(others), 'Knative Service')} of others."
+        yield f"Not captured, and left alone by the stack: {count(len(others), 'Knative Service')} managed by others."
 
 
 def _remarks_on_parts(draft: Draft, release: Release) -> Iterator[str]:
@@ -146,7 +146,10 @@ def _remarks_on_parts(draft: Draft, release: Release) -> Iterator[str]:
         landmark = part.landmark_in(release.version)
         running, locked = version_of(live.objects.get(landmark)), version_of(release.objects.get(landmark))
         if part in release.parts and running and running != locked:
-            yield f"{landmark} is {running}, and the lock has {part.title} {locked}. The difference is written out."
+            yield (
+                f"{landmark} is {running}, and the lock has {part.title} {locked}. "
+                "The captured config includes the difference."
+            )
         elif part.addon and part not in release.parts and landmark in draft.desired.objects:
             yield f"{landmark} comes from manifests. `addons: [{part.addon}]` can take the place of its file."
         elif part.addon and part not in release.parts and landmark in live.others:

@@ -58,7 +58,10 @@ def keep_running_image(draft: Draft) -> Iterator[str]:
         return
     digests = sorted(running_digests(pods_of(deployment, draft.live.pods), gateway.container))
     pinned = f"{image}@{digests[0] if len(digests) == 1 else 'sha256:DIGEST'}"
-    yield f"The gateway runs a moving tag. To pin it later, which restarts the gateway, set gateway.image: {pinned}"
+    yield (
+        "The gateway's image has a mutable tag. To pin it later, which restarts the gateway, set gateway.image: "
+        f"{pinned}"
+    )
     if image != get(draft.desired.objects[gateway.deployment], gateway.image):
         draft.add({"ignore": [{"target": str(gateway.deployment), "path": short_path(gateway.image)}]})
         yield "  That is not the release's tag, so `ignore` keeps it until then. Remove that entry when you pin it."

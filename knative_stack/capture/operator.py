@@ -11,7 +11,7 @@ _ADD_FILES = "Its objects stay as they are. To manage them, add their files unde
 _BEYOND_THE_RELEASE = {
     "additionalManifests": _ADD_FILES,
     "clusterProfileRef": "It installs to another cluster. Capture that one.",
-    "manifests": "The stack installs the locked files, and what differs in them is written out as patches.",
+    "manifests": "The stack installs the locked files, and any differences from them are captured as patches.",
     "security": _ADD_FILES,
     "source": _ADD_FILES,
 }
@@ -30,4 +30,7 @@ def remarks_on_installs(others: Objects) -> Iterator[str]:
                 yield f"Not expressed: {ref} spec.{field}. {remedy}"
         ingresses = [name for name, each in (spec.get("ingress") or {}).items() if each.get("enabled")]
         if len(ingresses) > 1:
-            yield f"Not expressed: {ref} has {' and '.join(ingresses)}, and a stack has the one of ingress-class."
+            yield (
+                f"Not expressed: {ref} has {' and '.join(ingresses)}, "
+                "but a stack installs only the one that ingress-class selects."
+            )

@@ -43,7 +43,7 @@ def capture_namespace(client: Client, namespace: str) -> str:
     services = {ObjectRef.of(obj): obj for obj in client.each(SERVICE_API_VERSION, "Service")}
     if not (inside := sorted(ref for ref in services if ref.namespace == namespace)):
         others = sorted({ref.namespace for ref in services})
-        choices = choose_from(namespace, others, "These have some") if others else ""
+        choices = choose_from(namespace, others, "These namespaces have Knative Services") if others else ""
         raise StackError(f'Context "{client.context}" has no Knative Service in the namespace {namespace}.{choices}')
     owners, settings = {ref: controller_of(services[ref]) for ref in inside}, _settings(client)
     remarks = [f"# Left out: {ref}, which {owner} manages.\n" for ref, owner in owners.items() if owner]

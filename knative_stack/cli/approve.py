@@ -49,9 +49,11 @@ class _Request:
 )
 @click.option("--reason", metavar="TEXT", help="Why the change is made. It is signed, and `log` shows it.")
 @click.option(
-    "--emergency", is_flag=True, help="As a delegate who may, sign a change outside your other scopes. Needs --reason."
+    "--emergency",
+    is_flag=True,
+    help="As a delegate with the scope `emergency`, sign a change outside your other scopes. Needs --reason.",
 )
-@click.option("--yes", is_flag=True, help="Do not ask.")
+@click.option("--yes", is_flag=True, help="Do not ask for confirmation.")
 @full_option
 def approve(
     name: str | None, key: Path, saved: Path | None, reason: str | None, emergency: bool, yes: bool, full: bool

@@ -27,7 +27,12 @@ def _namespace_and_name(context: click.Context, option: click.Parameter, value: 
     callback=_namespace_and_name,
     help="Print this Knative Service instead, as a file for manifests, without defaults or status.",
 )
-@click.option("--services", "namespace", metavar="NAMESPACE", help="The same for all Services of this namespace.")
+@click.option(
+    "--services",
+    "namespace",
+    metavar="NAMESPACE",
+    help="Like --service, but for every Knative Service in this namespace.",
+)
 def capture(context: str, service: str | None, namespace: str | None) -> None:
     """Print the stack config that describes a live install. What it cannot express is listed in comments."""
     if service and namespace is not None:

@@ -23,10 +23,10 @@ from knative_stack.report.history import Log
     "--object",
     "about",
     metavar="OBJECT",
-    help="Only the changes to this object, with all its fields: Kind/namespace/name, or the end of that.",
+    help="Show only the changes to this object, with all fields. Give Kind/namespace/name, or a suffix of it.",
 )
 @click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", help="Default: text.")
-@click.option("--offline", is_flag=True, help="Go by the records alone, and do not try to read the cluster.")
+@click.option("--offline", is_flag=True, help="Use only the approval records, and do not read the cluster.")
 @all_option
 def log(name: str | None, about: str | None, form: str, offline: bool, every: bool) -> None:
     """List the stack's signed changes: when, what, who signed and why, and whether each was completed."""
@@ -65,7 +65,7 @@ def _read_cluster(stack: Stack) -> Snapshot:
     if expected.uid not in (None, live.uid):
         raise StackError(f'Context "{expected.context}" reaches {live.uid}, and cluster.uid is {expected.uid}.')
     if live.receipt and live.receipt.stack != stack.label:
-        raise StackError(f"Its receipt is that of the stack {live.receipt.stack}.")
+        raise StackError(f"Its receipt belongs to the stack {live.receipt.stack}.")
     last = live.receipt.change if live.receipt else None
     if any(records_after(records_folder(stack.folder, stack.label), stack.label, live.uid, last)):
         # Only the live objects distinguish a failed change from a pending one. The controller is requested explicitly,

@@ -46,7 +46,7 @@ def _advise_on_approval(config: StackConfig) -> Iterator[Advice]:
 @click.command()
 @stack_option
 @click.option("--against", type=FILE, help="Also compare the declared requests with this file of partial Deployments.")
-@click.option("--full", is_flag=True, help="List every difference, also for a setting or a manifest that makes many.")
+@click.option("--full", is_flag=True, help="List every difference, even where one setting or manifest causes many.")
 @all_option
 def check(name: str | None, against: Path | None, full: bool, every: bool) -> None:
     """Validate the config, and list each difference from upstream beside the setting that causes it."""

@@ -89,7 +89,7 @@ def _free_stack_file(project: Project, given: str) -> str:
     if not re.fullmatch(LABEL_VALUE, name, re.ASCII):
         raise StackError(
             f"A stack's name has at most 63 letters, digits, -, _ and ., and {json.dumps(name)} does not.\n"
-            "  The name need not be the context's: knative-stack init dev --context CONTEXT"
+            "  The name can differ from the context's name: knative-stack init dev --context CONTEXT"
         )
     file = project.shown(project.stack_path(name))
     if Path(file).exists():

@@ -34,14 +34,14 @@ addon_option = click.option(
     "addons",
     metavar="NAME",
     multiple=True,
-    help="Also the file of this add-on. It can be given several times.",
+    help="Include the file of this add-on. You can repeat this option.",
 )
 product_option = click.option(
     "--product",
     type=click.Choice([product.name for product in PRODUCTS], case_sensitive=False),
     default=SERVING.name,
     callback=_product_named,
-    help="Whose VERSION it is. Default: serving.",
+    help="The product that VERSION refers to. Default: serving.",
 )
 
 
@@ -69,7 +69,9 @@ def list_versions() -> None:
 
 @releases.command()
 @click.argument("version", required=False)
-@click.option("--all", "every", is_flag=True, help="Every locked version. With --vendor, this also prunes that folder.")
+@click.option(
+    "--all", "every", is_flag=True, help="Use every locked version. With --vendor, this also prunes that folder."
+)
 @click.option("--vendor", is_flag=True, help="Also put the files in vendor/, to commit.")
 @addon_option
 @product_option

@@ -30,10 +30,16 @@ def sandbox() -> None:
 
 @sandbox.command()
 @click.option(
-    "--nodes", type=click.IntRange(0, 1000), default=1, metavar="N", help="How many nodes of 4 CPUs. Default: 1."
+    "--nodes",
+    type=click.IntRange(0, 1000),
+    default=1,
+    metavar="N",
+    help="The number of nodes, each with 4 CPUs. Default: 1.",
 )
 @click.option("--knative", is_flag=True, help="Also run Knative's own webhook and controller.")
-@click.option("--eventing", is_flag=True, help="As --knative, and also run those of Eventing 1.23.")
+@click.option(
+    "--eventing", is_flag=True, help="Like --knative, and also run the webhook and controller of Eventing 1.23."
+)
 def up(nodes: int, knative: bool, eventing: bool) -> None:
     """Start the sandbox, and install the programs that it needs."""
     box = _open()

@@ -27,7 +27,8 @@ from knative_stack.kube.objects import ImageName
     "--revision-suffix",
     "suffix",
     metavar="TEXT",
-    help="For a Service that names its revision: what follows its own name. Default: the new tag or digest.",
+    help="For a Service with a named revision: the part of that name after the Service's name. Default: "
+    "the new tag or digest.",
 )
 def set_image(name: str | None, repository: str, image: str | None, origin: str | None, suffix: str | None) -> None:
     """Change an image wherever the stack's own files declare it, keeping their comments and layout."""

@@ -24,7 +24,7 @@ _Command = TypeVar("_Command", bound=Callable[..., Any])
 _Result = TypeVar("_Result")
 _SIDE_BY_SIDE = 4
 
-all_option = click.option("--all", "every", is_flag=True, help="Every stack of the project.")
+all_option = click.option("--all", "every", is_flag=True, help="Run for every stack of the project.")
 
 
 @dataclass(frozen=True)

@@ -205,10 +205,14 @@ def _last_change(facts: Facts, ref: ObjectRef) -> list[str]:
 @click.command()
 @stack_option
 @click.option(
-    "--wait", type=click.IntRange(0), default=0, metavar="SECONDS", help="Try again for this long until it passes."
+    "--wait",
+    type=click.IntRange(0),
+    default=0,
+    metavar="SECONDS",
+    help="Retry for up to this long, until the verification passes.",
 )
 @click.option(
-    "--probe", is_flag=True, help="Ask the gateway for each declared Service and domain, as `gateway.probe` does."
+    "--probe", is_flag=True, help="Probe the gateway for each declared Service and domain, as `gateway.probe` does."
 )
 @click.option(
     "--strict",

@@ -250,7 +250,7 @@ class Client:
 
     def _not_kubernetes(self, request: str) -> UnreachableError:
         return UnreachableError(
-            f"Cannot reach {self._where()}: the answer to {request} is not one that Kubernetes gives.\n"
+            f"Cannot reach {self._where()}: the answer to {request} is not a Kubernetes API response.\n"
             "  A proxy or a login page may be in between. Check the context's server, and any tunnel."
         )
 

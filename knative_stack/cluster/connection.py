@@ -120,7 +120,7 @@ def _load(cluster: Obj, user: Obj) -> Any:
             f"its auth-provider {user['auth-provider'].get('name')} gave no token. Use an exec plugin in its place."
         )
     if not all(header.isprintable() and header.isascii() for header in loaded.api_key.values()):
-        raise ValueError("its token has a line break or another character that no token has. Log in again.")
+        raise ValueError("its token has a line break or another character that is not valid in a token. Log in again.")
     return loaded
 
 

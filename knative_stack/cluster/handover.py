@@ -55,8 +55,8 @@ def handover_obstacle(client: Client, moving: Mapping[ObjectRef, str], going: Co
         target = service_at(service["spec"]["externalName"])
         if target in going and service["metadata"].get("ownerReferences"):
             return NotReady(
-                f"{ObjectRef.of(service)} still leads to {target}, which this change deletes. "
-                "Has the new ingress a Service for cluster-local hosts?"
+                f"{ObjectRef.of(service)} still points to {target}, which this change deletes. "
+                "Does the new ingress have a Service for cluster-local hosts?"
             )
     return None
 

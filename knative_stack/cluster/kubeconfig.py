@@ -42,8 +42,8 @@ def read_context(name: str, kubeconfig: str) -> Context:
     cluster = entries.get(("cluster", str(context.get("cluster"))), {})
     if "server" not in cluster:
         raise StackError(
-            f'The context "{name}" names the cluster "{context.get("cluster", "")}", for which {kubeconfig} has no '
-            "server. Add it, or get the kubeconfig again."
+            f'The context "{name}" references the cluster "{context.get("cluster", "")}", for which {kubeconfig} '
+            "has no server. Add it, or get the kubeconfig again."
         )
     return Context(cluster, entries.get(("user", str(context.get("user"))), {}))
 

@@ -172,7 +172,9 @@ class Ledger:
             jobs = json.loads(get(inventory, ("data", _JOBS_KEY)) or "{}")
             jobs_follow, finished = jobs.get("follows"), dict(jobs.get("jobs", {}))
         except (TypeError, ValueError, AttributeError):
-            raise StackError(f"{INVENTORY} is damaged. Delete it; the next `up` writes it again if it must.") from None
+            raise StackError(
+                f"{INVENTORY} is damaged. Delete it; the next `up` writes it again if necessary."
+            ) from None
         last = Receipt.of(receipt) if receipt else None
         config_maps = {ObjectRef.of(obj): obj for obj in (receipt, inventory) if obj}
         is_unfinished = _resource_version(inventory) > _resource_version(receipt)

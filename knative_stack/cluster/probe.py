@@ -55,7 +55,7 @@ def probe(client: Client, declared: Objects, entrances: Entrances) -> ProbeResul
     """Check that the gateway answers, then probe each host of the declared Services and domains. Return the result."""
     remark = _skipped(entrances)
     if entrances.public in entrances.proxy_protocol and entrances.local_has_public_hosts:
-        remark += f" Its hosts were asked for at {entrances.local}."
+        remark += f" Its hosts were probed at {entrances.local}."
         entrances = entrances._replace(public=entrances.local)
     elif remark:
         remark += " Its hosts were not probed."
@@ -84,7 +84,7 @@ def probe(client: Client, declared: Objects, entrances: Entrances) -> ProbeResul
 def _skipped(entrances: Entrances) -> str:
     """Return a sentence about the Service that the probe cannot use, or an empty string if it can use both."""
     return " ".join(
-        f"{service} was skipped, since it demands the PROXY protocol, which the API server cannot send."
+        f"{service} was skipped, since it requires the PROXY protocol, which the API server cannot send."
         for service in entrances.proxy_protocol
     )
 
@@ -156,7 +156,9 @@ def _send(client: Client, gateway: ObjectRef, host: str) -> Response:
         response = client.fetch(path, {"Host": host, **_PROBE_HEADERS}, timeout=_SECONDS)
     except UnreachableError:
         client.request("GET", "/version")  # This raises if it is the API server that is out of reach.
-        raise _NoAnswerError(f"nothing came back in {_SECONDS} seconds. Can the API server reach pods?") from None
+        raise _NoAnswerError(
+            f"there was no response within {_SECONDS} seconds. Can the API server reach pods?"
+        ) from None
     # A Status object comes from the API server itself, and not from the gateway.
     if (answer := json_object(response.body)).get("kind") != "Status":
         return response

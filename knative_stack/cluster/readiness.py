@@ -50,7 +50,7 @@ def _unseen(client: Client, objects: Objects) -> Iterator[tuple[ObjectRef, NotRe
     found, _ = look_up(client, dict.fromkeys(crds.values(), CRD_API_VERSION))
     for ref, crd in crds.items():
         if crd in found and promises_ready(found[crd], objects[ref]["apiVersion"]):
-            yield ref, NotReady("no controller has looked at it yet")
+            yield ref, NotReady("no controller has reconciled it yet")
 
 
 def _unbound(client: Client, objects: Objects) -> Iterator[tuple[ObjectRef, NotReady]]:

@@ -81,7 +81,9 @@ def dependents_obstacle(client: Client, kinds: Listing, staying: Collection[Obje
             metadata = live["metadata"]
             has_an_owner = any(owner["kind"] != "Namespace" for owner in metadata.get("ownerReferences", []))
             if ObjectRef.of(live) not in staying and (has_an_owner or "deletionTimestamp" in metadata):
-                return NotReady(f"{ObjectRef.of(live)} has not gone with its owner yet. {_finalizers(live)}")
+                return NotReady(
+                    f"{ObjectRef.of(live)} has not been garbage-collected with its owner yet. {_finalizers(live)}"
+                )
     return None
 
 

@@ -65,15 +65,15 @@ class Censor:
     def _why_unknown(self, source: Obj, since: str | None) -> str | None:
         """Return why the secret values available to `source` cannot be known, or None if they can."""
         if volumes := outside_secrets(source):
-            return f"it may have a value from the volume {volumes[0]}"
+            return f"it may contain a value from the volume {volumes[0]}"
         for (ref, _), _, is_optional in secret_uses(source):
             secret = self._secret(ref)
             if ref in self._forbidden:
-                return f"it may have a value of {ref}, which you may not read"
+                return f"it may contain a value of {ref}, which you may not read"
             if since and not secret and not is_optional:
-                return f"it may have a value of {ref}, which has been deleted"
+                return f"it may contain a value of {ref}, which has been deleted"
             if since and secret and _last_written(secret) > since:
-                return f"it may have an earlier value of {ref}"
+                return f"it may contain an earlier value of {ref}"
         return None
 
     def _masked(self, text: str, source: Obj) -> str:

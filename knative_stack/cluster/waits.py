@@ -98,7 +98,7 @@ def patience() -> int:
     """Return the seconds that one wait may last."""
     text = os.environ.get(PATIENCE_VARIABLE) or str(PATIENCE)
     if not text.isdecimal():
-        raise StackError(f"{PATIENCE_VARIABLE} is {found(text)}. Expected a whole number of seconds, such as 900.")
+        raise StackError(f"{PATIENCE_VARIABLE} is {found(text)}. Expected an integer number of seconds, such as 900.")
     return int(text)
 
 

@@ -175,7 +175,10 @@ def _unexplained(problems: Iterable[Problem], others: Iterable[Problem]) -> list
 def _disagreements(written: Written, from_pulumi: Mapping[str, Any]) -> list[Problem]:
     """Return a problem if Pulumi's config differs from the files', as it can with --config-file or Pulumi ESC."""
     if _secret_keys(written.values) != _secret_keys(from_pulumi):
-        message = f"Pulumi gave other keys than the stack's file has, and they can come only from it. {_NAME_THE_FILE}"
+        message = (
+            "Pulumi passed keys that differ from those in the stack file, "
+            f"which is the only place where they can be set. {_NAME_THE_FILE}"
+        )
         return [Problem((secrets.SECTION,), message)]
     sections = sorted({*written.values, *from_pulumi} - {secrets.SECTION})
     differing = [key for key in sections if as_text(written.values.get(key)) != as_text(from_pulumi.get(key))]

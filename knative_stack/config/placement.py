@@ -74,7 +74,7 @@ class Expression(AnyCaseModel):
         if self.operator in ("Exists", "DoesNotExist") and self.values:
             raise ValueError(f"the operator {self.operator} takes no values. In and NotIn do.")
         if self.operator in ("Gt", "Lt") and not (len(self.values) == 1 and INTEGER.fullmatch(self.values[0])):
-            raise ValueError(f"the operator {self.operator} takes one whole number. In and NotIn take a list.")
+            raise ValueError(f"the operator {self.operator} takes one integer. In and NotIn take a list.")
         return self
 
     def manifest(self) -> Obj:

@@ -54,7 +54,7 @@ def as_pulumi_reads(text: str, key: Key) -> Any:
     if _DECIMAL.fullmatch(text) and (_is_quantity(key) or _survives_as_float(text)):
         return float(text)
     if "\xa0" in text:
-        raise ValueError("has a no-break space, as text copied from a web page does. Type a space, or quote the text.")
+        raise ValueError("has a no-break space, as text copied from a web page does. Type a space, or quote the value.")
     if _ANY_NUMBER.fullmatch(text) or _TIME.fullmatch(text):
         quoted = found(text)
         raise ValueError(f"YAML does not keep {quoted[1:-1]} as it is written. Quote it: {quoted}")

@@ -171,7 +171,7 @@ def _declared(entry: Any, *, is_projects_own: bool) -> tuple[Key, Any]:
     if isinstance(entry, str | int | list):
         return (), entry
     if not isinstance(entry, dict) or not entry.keys() <= _DECLARATION_KEYS:
-        raise ValueError("Pulumi takes only text, a whole number, a boolean or a list here. Put it under value:.")
+        raise ValueError("Pulumi takes only a string, an integer, a boolean or a list here. Put it under value:.")
     given = [key for key in ("value", "default") if entry.get(key) is not None]
     if len(given) > 1:
         raise ValueError("has both value and default. Keep one of the two.")

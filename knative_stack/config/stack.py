@@ -54,9 +54,9 @@ def _addon_of(product: Product) -> AfterValidator:
 
 def _setting(value: Any) -> Any:
     if isinstance(value, dict):
-        raise ValueError("expected text. To give YAML as the value, put | after the key. A key's dots do not nest.")
+        raise ValueError("expected a string. To give YAML as the value, put | after the key. A key's dots do not nest.")
     if isinstance(value, list):
-        raise ValueError('expected text. Write the items with commas between them, such as "a,b".')
+        raise ValueError('expected a string. Write the items with commas between them, such as "a,b".')
     return value
 
 
@@ -81,7 +81,7 @@ Version = Annotated[Text, matching(r"v?\d+\.\d+\.\d+", "an exact version such as
 Addon = Annotated[str, _addon_of(SERVING), WithJsonSchema({"enum": addon_names()})]
 EventingAddon = Annotated[str, _addon_of(EVENTING), WithJsonSchema({"enum": addon_names(EVENTING)})]
 RemovalTarget = Annotated[
-    Target, matching(r"[^*]+(/\*)?", "an object, Kind/namespace/* or Kind/*; a * stands for a whole name", 400)
+    Target, matching(r"[^*]+(/\*)?", "an object, Kind/namespace/* or Kind/*; a * matches only a whole name", 400)
 ]
 FieldName = Annotated[str, Field(min_length=1)]
 RemovalWish = Annotated[Literal["delete", "keep"], AnyCase]
@@ -164,14 +164,14 @@ class Discard(Model):
     target: Target
     """The object, as `Kind/namespace/name`, or as `Kind.group/namespace/name` where two kinds share a name."""
     path: FieldName | None = None
-    """The field as the gate names it, or a field around it. Without it, every hand edit of the object."""
+    """The field's path as the report prints it, or that of a parent. By default, every hand edit of the object."""
 
 
 class Ignore(Model):
     target: Target
     """The object, as for `discard`."""
     path: FieldName
-    """The field as the gate names it, such as `spec.replicas` or `containers[web].image`."""
+    """The field's path as the report prints it, such as `spec.replicas` or `containers[web].image`."""
 
 
 class CapacityConfig(Model):
@@ -215,7 +215,7 @@ class StackConfig(Model):
     workloads: Workloads = {}
     """By Deployment name; `default` is for all of them."""
     config_maps: ConfigMaps = {}
-    """Keys by ConfigMap name, judged as the release's own parsers judge them."""
+    """Keys and values by ConfigMap name. They are validated by the same rules that Knative applies."""
     eventing: EventingConfig | None = None
     """Knative Eventing. `registry`, `kubernetesMinVersion` and `patches` reach it too."""
     restart_on_change: bool = True
@@ -246,7 +246,7 @@ class StackConfig(Model):
     A key is `Kind/namespace/name`, `Kind/namespace/*` or `Kind/*`.
     """
     uninstall: bool = False
-    """Whether `up` removes Knative, and all else that the stack has on the cluster."""
+    """Whether `up` removes Knative, and everything else that the stack has on the cluster."""
     orphan: bool = False
     """Whether `up` stops managing every object of the stack, Knative's too, and leaves them all running."""
     approval: ApprovalConfig = Field(default_factory=ApprovalConfig.model_construct)

@@ -139,7 +139,7 @@ def as_text(value: Any) -> Any:
 
 def _no_boolean(value: Any) -> Any:
     if isinstance(value, bool):
-        raise ValueError("expected a whole number")
+        raise ValueError("expected an integer")
     return value
 
 

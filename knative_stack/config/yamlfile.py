@@ -108,12 +108,15 @@ def _syntax_advice(problem: str, lines: list[bytes]) -> str:
     if "Unicode character escape" in problem:
         return r"Write the character itself, or one escape such as \U0001F600."
     if any(b"{{" in line for line in lines):
-        return "With its {{ it looks like a Helm template: name what `helm template` prints. If that is text, quote it."
+        return (
+            "With its "
+            "{{ it looks like a Helm template: use the output of `helm template`. If it is meant as a string, quote it."
+        )
     if any(line.startswith(b"```") for line in lines):
         return "Remove the ``` lines, which are Markdown's."
     if any("\xa0".encode() in line for line in lines):
         return "This line or the one before has a no-break space, as text copied from a web page does. Type a space."
-    return "Indent with spaces, not tabs, and quote text that has a colon or starts with a symbol."
+    return "Indent with spaces, not tabs, and quote a string that has a colon or starts with a symbol."
 
 
 def _as_yaml_escape(match: re.Match[bytes]) -> bytes:
@@ -178,7 +181,8 @@ class _Reader:
     def _alias(self, event: Any, key: Key) -> _Node:
         if event.anchor not in self.anchors:
             raise self._error(
-                event, "a value starts with *, and no anchor (&) of that name ends before it. Quote it if it is text."
+                event,
+                "a value starts with *, and no anchor (&) of that name ends before it. Quote it if it is a string.",
             )
         node = self.anchors[event.anchor]
         self.values_aliased += node.size
@@ -232,7 +236,7 @@ class _Reader:
 
     def _key_name(self, event: Any, mapping: Key) -> str:
         if not isinstance(event, yaml.ScalarEvent):
-            raise yaml.MarkedYAMLError(problem="a key must be plain text", problem_mark=event.start_mark)
+            raise yaml.MarkedYAMLError(problem="a key must be a plain string", problem_mark=event.start_mark)
         name: str = event.value
         if len(name) > MAX_KEY_LENGTH:
             raise self._error(event, f"has a key that is longer than the limit of {MAX_KEY_LENGTH:,} characters.")

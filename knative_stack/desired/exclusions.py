@@ -48,4 +48,4 @@ class Exclusions:
                 yield Problem(key, f"{self.entry.title} has no {target}. {advice} it from the list.")
             elif len(matches) > 1:
                 names = some(sorted(ref.qualified for ref in matches))
-                yield Problem(key, f"{target} matches several objects. Name each one to leave out: {names}")
+                yield Problem(key, f"{target} matches several objects. List each one to leave out: {names}")

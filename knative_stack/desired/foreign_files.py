@@ -8,10 +8,10 @@ from knative_stack.kube.paths import get
 
 ENCRYPTED = (
     "is encrypted with SOPS, which knative-stack does not decrypt. Put its values under knative-stack:secrets, "
-    "or run `sops decrypt` first and name the result."
+    "or run `sops decrypt` first and list the decrypted file."
 )
 
-_LEAVE_OUT = "Move it out of the entry's folder, or name the manifests with a glob."
+_LEAVE_OUT = "Move it out of the entry's folder, or select the manifests with a glob."
 # Tools by the prefix of their config's apiVersion. These files look like Kubernetes objects, but no cluster serves
 # them.
 _CONFIGS_BY_API = {
@@ -42,7 +42,7 @@ def foreign_file(path: Path) -> str | None:
     if path.name in ("Chart.yaml", "values.yaml"):
         charts.append(path.parent)
     if any((chart / "Chart.yaml").is_file() for chart in charts):
-        return "is part of a Helm chart. Commit what `helm template` prints, and name that instead."
+        return "is part of a Helm chart. Commit the output of `helm template`, and list that file instead."
     return None
 
 
@@ -60,7 +60,9 @@ def foreign_document(document: Any) -> str | None:
     for field in ("name", "namespace"):
         text = get(document, ("metadata", field))
         if isinstance(text, str) and ("{{" in text or "${" in text):
-            return f"is a template, such as Helm's: its {field} is {found(text)}. Fill it in, and name the result."
+            return (
+                f"is a template, such as Helm's: its {field} is {found(text)}. Render it, and list the rendered file."
+            )
     return None
 
 

@@ -89,7 +89,7 @@ class _Survey:
     def _follow_file(self, file: YamlFile, context: _Context) -> None:
         for number, config in enumerate(file.documents):
             if context.is_plugin and get(config, ("apiVersion",)) not in (None, "builtin"):
-                message = "is a plugin's config, and no plugin is run. Commit what it makes instead."
+                message = "is a plugin's config, and no plugin is run. Commit its output instead."
                 self._refuse(file, (number,), message)
             else:
                 self._follow_config(file, number, config, context)
@@ -102,7 +102,9 @@ class _Survey:
             role = fields[-1]
             is_secret = fields[0] == "secretgenerator" or get(config, ("kind",)) == "SecretGenerator"
             if fields[0] in ("helmcharts", "helmchartinflationgenerator"):
-                self._refuse(file, key[:2], "needs Helm, which is not run. Commit what `helm template` prints instead.")
+                self._refuse(
+                    file, key[:2], "needs Helm, which is not run. Commit the output of `helm template` instead."
+                )
             elif role == "literals" and is_secret:
                 self._note_assignment(text.encode())
             elif role in _INLINE and _is_inline(text, context.root):
@@ -132,14 +134,16 @@ class _Survey:
         path = context.root / name
         plugin_root = context.root if role in _PLUGINS else context.plugin_root if role in _OBJECTS else None
         if _REMOTE.match(name) and not os.path.isfile(path):
-            message = f"names {found(_LOGIN.sub('', name))}, and nothing is built from the network."
+            message = f"references {found(_LOGIN.sub('', name))}, but remote resources are not fetched."
             self._refuse(file, key, f"{message} Copy it into the repository, as `kustomize localize` does.")
         elif os.path.isdir(path):
             if inner := kustomization_in(path.resolve()):
                 self.waiting.append((inner, _Context(inner.parent, plugin_root=plugin_root)))
         elif not os.path.isfile(path):
             if role in _OBJECTS:
-                self._refuse(file, key, f"names {found(name)}, which does not exist. Correct the name, or remove it.")
+                self._refuse(
+                    file, key, f"references {found(name)}, which does not exist. Correct the name, or remove it."
+                )
         elif plugin_root:
             self.waiting.append((path, _Context(plugin_root, is_plugin=True)))
         elif role in _DATA:
@@ -167,7 +171,7 @@ class _Survey:
     def _note_data(self, file: YamlFile, key: Key, path: Path, role: str, *, is_secret: bool) -> None:
         self.inputs.files.add(path.resolve())
         if path.stat().st_size > _MAX_DATA_BYTES:
-            message = f"names {path.name}, which is larger than the limit of {_MAX_DATA_BYTES:,} bytes."
+            message = f"references {path.name}, which is larger than the limit of {_MAX_DATA_BYTES:,} bytes."
             self._refuse(file, key, f"{message} A ConfigMap or a Secret holds 1 MiB, so split the file.")
         elif is_secret and role == "files":
             self.inputs.secrets.append(path.read_bytes())

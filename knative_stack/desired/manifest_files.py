@@ -150,7 +150,7 @@ def _unlisted(document: Manifest) -> Iterator[Manifest | Problem]:
     if is_list and "sops" not in value:
         items = value["items"] or []
         if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
-            yield document.problem(f"kubectl takes this {value['kind']} for a list, and its items are no objects.")
+            yield document.problem(f"kubectl takes this {value['kind']} for a list, but its items are not objects.")
             return
         for index, item in enumerate(items):
             yield from _unlisted(document._replace(value=item, key=(*document.key, "items", index)))
@@ -216,7 +216,8 @@ def _check_none_is_an_input(entry: str, sources: list[Source], project: Path, in
             file, folder = (shown_from(project.resolve(), path) for path in (used[-1], kustomization.parent))
             raise StackError(
                 f"{found(entry)} matches {file}, which is part of the kustomization in {folder}, and is not meant to "
-                "be applied by itself.\n  Name the folder that you would give to `kubectl apply -k`, and it is built."
+                "be applied by itself.\n  List the folder that you would give to `kubectl apply -k`, "
+                "and knative-stack builds it."
             )
 
 

@@ -100,7 +100,7 @@ def _as_stored(document: Obj, config_defaults: Mapping[str, str]) -> Obj:
 def _identity_mistake(document: Any) -> str | None:
     if get(document, ("metadata", "generateName")) and not get(document, ("metadata", "name")):
         return (
-            "has metadata.generateName, and a stack knows its objects by name. Give it a metadata.name.\n"
+            "has metadata.generateName, but a stack identifies its objects by name. Give it a metadata.name.\n"
             "  For Knative's migration Job, put storageMigration in knative-stack:addons instead."
         )
     for path in _REQUIRED:
@@ -108,9 +108,9 @@ def _identity_mistake(document: Any) -> str | None:
         if not value or not isinstance(value, str):
             # Do not print a mapping or a list: after one wrongly indented line, it could contain a Secret's data.
             shown = "a mapping or a list" if isinstance(value, dict | list) else found(value)
-            return f"{show(path)}: found {shown}, expected text. Is this a Kubernetes object?"
+            return f"{show(path)}: found {shown}, expected a string. Is this a Kubernetes object?"
     if not isinstance(document["metadata"].get("namespace"), str | None):
-        return "metadata.namespace: expected text. Quote it, or remove it."
+        return "metadata.namespace: expected a string. Quote it, or remove it."
     return None
 
 
@@ -121,10 +121,10 @@ def _check_text_mappings(document: Obj, paths: Iterable[FieldPath]) -> None:
         if values is None:
             continue
         if not isinstance(values, dict):
-            raise StackError(f"{ref}: {show(path)} must be a mapping of keys to text. Write {{}} for an empty one.")
+            raise StackError(f"{ref}: {show(path)} must be a mapping of keys to strings. Write {{}} for an empty one.")
         if not all(isinstance(value, str) for value in values.values()):
             raise StackError(
-                f"{ref}: {show(path)} must be a mapping of text. Quote its numbers and booleans, its empty values, "
+                f"{ref}: {show(path)} must be a mapping of strings. Quote its numbers and booleans, its empty values, "
                 "and those that start with a symbol."
             )
         if path not in _METADATA_MAPS and not all(map(_DATA_KEY.fullmatch, values)):
@@ -133,11 +133,11 @@ def _check_text_mappings(document: Obj, paths: Iterable[FieldPath]) -> None:
 
 def _check_fields(ref: ObjectRef, obj: Obj) -> None:
     if ref in (RECEIPT, INVENTORY):
-        raise StackError(f"{ref} is the stack's to write. Remove it.")
+        raise StackError(f"{ref} is written by the stack itself. Remove it.")
     for path in _METADATA_MAPS:
         for key in get(obj, path) or {}:
             if key.startswith(PREFIXES):
-                raise StackError(f"{ref}: {key} is the stack's to set. Remove it.")
+                raise StackError(f"{ref}: {key} is set by the stack itself. Remove it.")
     allowed = top_level_fields(obj) | ({"stringData"} if ref.type == SECRET else set())
     if extra := sorted(obj.keys() - allowed):
         raise StackError(f"{ref} has no field {found(extra[0])}.{choose_from(extra[0], sorted(allowed), 'It has')}")

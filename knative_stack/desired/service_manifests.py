@@ -65,7 +65,7 @@ def _default_name(field: str, ref: ObjectRef, config_defaults: Mapping[str, str]
     key, default = _NAME_TEMPLATES[field]
     name = fill_template(config_defaults.get(key) or default, Name=ref.name, Namespace=ref.namespace)
     if "{{" in name:
-        raise StackError(f"one of its {field} has no name, and only Knative can work out {key}. Give it a name.")
+        raise StackError(f"one of its {field} has no name, and only Knative can compute {key}. Give it a name.")
     return name
 
 
@@ -117,7 +117,9 @@ def _check_containers(service: Obj) -> None:
             raise StackError("one of its containers has no image. Add one.")
         for port in container.get("ports", []):
             if port.get("containerPort") in RESERVED_PORTS:
-                raise StackError(f"the port {port['containerPort']} is one of the queue-proxy's. Listen on another.")
+                raise StackError(
+                    f"the port {port['containerPort']} is reserved for the queue-proxy. Listen on another port."
+                )
         for variable in container.get("env", []):
             if _is_reserved(variable.get("name"), is_sidecar=len(containers) > 1 and not container.get("ports")):
                 raise StackError(f"env has {variable['name']}, which Knative sets itself. Remove it.")

@@ -88,9 +88,9 @@ def _key_problems(
     cause: Key, key: str, value: object, given: Settings, upstream: Obj, version: str
 ) -> Iterator[Problem]:
     if key == "_example":
-        yield Problem(cause, "is documentation, which Knative refuses to see edited. Set the key itself, beside it.")
+        yield Problem(cause, "is only documentation, and Knative rejects edits to it. Set the key itself, next to it.")
     elif not isinstance(value, str):
-        yield Problem(cause, f"{key}: found {found(value)}, expected text. Quote it, or set it under configMaps.")
+        yield Problem(cause, f"{key}: found {found(value)}, expected a string. Quote it, or set it under configMaps.")
     elif _is_yaml_file(key, upstream) and not _is_yaml_mapping(value):
         yield _problem(cause, f"found {found(value)}, expected the whole file, as a YAML mapping.", Consequence.EXITS)
     elif not (setting := given.setting(key)):
@@ -98,7 +98,7 @@ def _key_problems(
     elif expected := given.fault(key):
         yield _problem(cause, f"found {found(value)}, expected {expected}.", setting.if_wrong)
     elif (winner := given.spellings(key)[0]) != key:
-        yield Advice(cause, f"is the old spelling of {winner}, which is set too and wins. Remove it.")
+        yield Advice(cause, f"is the old spelling of {winner}, which is also set and takes precedence. Remove it.")
     elif key in setting.old:
         yield Note(cause, f"is the old spelling of {setting.key}. Knative still reads it.")
 
@@ -164,7 +164,7 @@ def _without_effect(objects: Objects) -> Iterator[Advice]:
     domains = domain_selectors(objects)
     for_every_service = [domain for domain, selector in domains.items() if not selector]
     for domain in for_every_service[1:]:
-        message = f"is never used: {for_every_service[0]} comes first in the alphabet. Give one a selector."
+        message = f"is never used: {for_every_service[0]} comes first in alphabetical order. Give one a selector."
         yield Advice(("configMaps", "config-domain", domain), message)
 
     scaler = Settings.of(objects, "config-autoscaler")

@@ -38,7 +38,7 @@ class Bearing(NamedTuple):
     restricts: bool = False
 
 
-_ROUTING = Bearing("how requests reach their programs")
+_ROUTING = Bearing("how requests are routed")
 _RIGHTS = Bearing("what programs are allowed to do")
 _QUOTAS = Bearing("which programs may start", restricts=True)
 # Keyed by (group, kind), or by (group, "") for every kind of a group.
@@ -62,8 +62,8 @@ _OF_SETTINGS = {
     FEATURES: Bearing("the rules by which events are accepted and delivered"),
 }
 _ADDS_USED = "Adds {}, which programs will use."
-_ADDS_UNUSED = "Adds {}. Nothing that runs depends on that yet."
-_UNKNOWN = "This report knows nothing of the effect of {}."
+_ADDS_UNUSED = "Adds {}. No running program depends on that yet."
+_UNKNOWN = "This report cannot predict the effect of {}."
 
 
 def effects_of(facts: Facts, rest: dict[ObjectRef, Sequence[Deviation]]) -> Iterator[Effect]:
@@ -99,13 +99,16 @@ def _judge(facts: Facts, ref: ObjectRef, fields: Sequence[Deviation]) -> tuple[N
     if action == Action.DELETE and (ref.type in HELD_KINDS or not bearing):
         return Notice.UNLIKELY, "Deletes {}, which nothing needs after this change."
     if any(map(_is_fewer_copies, fields)) and _serves_users(facts, ref):
-        return Notice.POSSIBLE, "Lowers the number of copies, by {}. Under load, requests may be slower or fail."
+        return (
+            Notice.POSSIBLE,
+            "Lowers the number of running copies, through {}. Under load, requests may be slower or fail.",
+        )
     if readers := facts.left_behind.get(ref):
-        return Notice.POSSIBLE, f"Changes {{}}, which {some(readers, FEW)} will read at some later time."
+        return Notice.POSSIBLE, f"Changes {{}}, which {some(readers, FEW)} will read only later."
     only_relabels = action != Action.DELETE and fields and all(within(f.path, ("metadata", "labels")) for f in fields)
     if bearing and not only_relabels:
-        return Notice.POSSIBLE, f"Changes {bearing.subject}, by {{}}."
-    return Notice.UNLIKELY, "Changes {}. Nothing restarts for that."
+        return Notice.POSSIBLE, f"Changes {bearing.subject}, through {{}}."
+    return Notice.UNLIKELY, "Changes {}. That restarts nothing."
 
 
 def _bearing_of(facts: Facts, ref: ObjectRef) -> Bearing | None:

@@ -87,7 +87,7 @@ def _effect(facts: Outlook, ref: ObjectRef) -> Effect | None:
     """Return the effect of the object's change, with {} for the object in its sentence, or None if it has none."""
     action = facts.changes.action(ref)
     is_changed = any(within(field.path, ("spec",)) for field in facts.changes.fields(ref))
-    loss = " The events held there are lost." if ref.type in _HOLD_EVENTS else ""
+    loss = " The events stored there are lost." if ref.type in _HOLD_EVENTS else ""
     if action == Action.DELETE:
         return Effect(Notice.POSSIBLE, f"Deletes {{}}, through which no more events will flow.{loss}")
     if action == Action.REPLACE:
@@ -96,7 +96,11 @@ def _effect(facts: Outlook, ref: ObjectRef) -> Effect | None:
         return Effect(Notice.POSSIBLE, "Tells programs where to send their events, which restarts them: {}.")
     if action == Action.CREATE:
         return Effect(Notice.UNLIKELY, "Adds a path for events: {}.")
-    return Effect(Notice.POSSIBLE, "Changes which events flow, or where to: {}.") if is_changed else None
+    return (
+        Effect(Notice.POSSIBLE, "Changes which events are delivered, or where they are sent: {}.")
+        if is_changed
+        else None
+    )
 
 
 def _restarts(facts: Outlook) -> Iterator[Effect]:
@@ -119,5 +123,5 @@ def _restarts(facts: Outlook) -> Iterator[Effect]:
     yield Effect(Notice.POSSIBLE, f"{sentence} Events may be late or come twice, and a ping may be missed.")
     if DISPATCHER in restarted and any(ref.type == IN_MEMORY_CHANNEL for ref in live):
         yield Effect(
-            Notice.POSSIBLE, "The in-memory channel loses the events that it holds, such as those it is retrying."
+            Notice.POSSIBLE, "The in-memory channel loses its undelivered events, such as those it is retrying."
         )

@@ -43,7 +43,8 @@ _ANNOUNCED = (KNATIVE_SERVICE, DOMAIN_MAPPING, DOMAIN_CLAIM)
 _GRAVEST_FIRST = [Notice.POSSIBLE, Notice.UNKNOWN, Notice.UNLIKELY]
 
 _NONE_OF_THESE = (
-    "Nothing is deleted or replaced, no traffic moves, nothing restarts, and no address or room is given up."
+    "Nothing is deleted or replaced, no traffic moves, nothing restarts, no address is removed, "
+    "and no more capacity is used."
 )
 
 
@@ -79,7 +80,9 @@ def _is_told(facts: Facts, ref: ObjectRef) -> bool:
 
 
 def _of_uninstall(facts: Facts, change: Change) -> Impact:
-    lines = ["Removes Knative, the platform that runs the apps, and all else that this stack has on the cluster."]
+    lines = [
+        "Removes Knative, the platform that runs the apps, and everything else that this stack has on the cluster."
+    ]
     own = [each for each in _with_action(facts, Action.DELETE) if each.ref not in facts.desired.release.objects]
     effects = [*_sentences_of(own), *_kept(facts), *signers(change)]
     if rest := [each.ref for each in own if not _removal(each)]:
@@ -142,7 +145,7 @@ def _removal(change: ObjectChange) -> tuple[str, str] | None:
     if ref.type == KNATIVE_SERVICE:
         return "Deletes {}. Requests sent there will fail.", f"the app {ref.key}"
     if ref.type == DOMAIN_MAPPING:
-        return "Gives up {}. Requests sent there will fail.", f"the address {ref.name}"
+        return "Removes {}. Requests sent there will fail.", f"the address {ref.name}"
     if ref.type in (*_PROGRAM_KINDS, CRON_JOB, SERVICE, NAMESPACE, CRD):
         return "Deletes {}. What depends on that will fail.", str(ref)
     return None
@@ -164,7 +167,7 @@ def _apps(facts: Facts) -> Iterator[Effect]:
             elif tags(live).items() <= tags(wanted).items():
                 yield Effect(Notice.UNLIKELY, f"Adds an extra address to {app}: {words}.")
             else:
-                moves.append(f"Moves or gives up an extra address of {app}: {words}.")
+                moves.append(f"Moves or removes an extra address of {app}: {words}.")
         if changes_template(paths):
             revision = get(wanted, REVISION_NAME) or LATEST
             exists = ObjectRef(*REVISION, change.ref.namespace, revision) in facts.live.others
@@ -220,7 +223,7 @@ def _restarts(facts: Facts) -> Iterator[Effect]:
         yield Effect(Notice.POSSIBLE, f"Restarts every app{when} ({_copies(running)}). Slow requests may be cut off.")
     if reached := facts.given_new_defaults:
         apps = some((f"the app {ref.key}" for ref in reached), FEW)
-        yield Effect(Notice.POSSIBLE, f"Gives new default settings to {apps}, which can restart for them.")
+        yield Effect(Notice.POSSIBLE, f"Gives new default settings to {apps}, which may restart as a result.")
 
     if revisions := [ref.key for ref in facts.changes.rolls.revisions]:
         sentence = f"Restarts a running version of an app, to give it a changed value ({some(revisions, FEW)})."
@@ -241,7 +244,7 @@ def _restarts(facts: Facts) -> Iterator[Effect]:
         consequence = "Slow requests may be cut off." if facts.live.services else "There is no app yet."
         yield Effect(_if_apps_exist(facts), f"{sentence} {consequence}")
     if others:
-        yield Effect(Notice.POSSIBLE, f"Restarts programs of your own ({_names(others)}).")
+        yield Effect(Notice.POSSIBLE, f"Restarts your own programs ({_names(others)}).")
     if beside:
         yield Effect(Notice.UNLIKELY, f"Restarts a part of Knative that no request passes through ({_names(beside)}).")
 
@@ -255,7 +258,9 @@ def _restarts_in_place(change: ObjectChange) -> bool:
 
 def _addresses(facts: Facts) -> Iterator[Effect]:
     for old in facts.moves.replaced:
-        yield Effect(_if_apps_exist(facts), f"Removes {old.title} as the way into the cluster. Its addresses end.")
+        yield Effect(
+            _if_apps_exist(facts), f"Removes {old.title} as the way into the cluster. Its addresses stop working."
+        )
     if moving := [ref.key for ref in facts.moves.moving]:
         sentence = f"Moves {some(moving, FEW)} to another way into the cluster, which has another address."
         yield Effect(Notice.POSSIBLE, sentence)
@@ -265,9 +270,9 @@ def _addresses(facts: Facts) -> Iterator[Effect]:
         if not fields:
             continue
         if ref.type == SERVICE:
-            yield Effect(Notice.POSSIBLE, f"Gives up an address or port at which {ref} is reached from outside.")
+            yield Effect(Notice.POSSIBLE, f"Removes an address or port at which {ref} is reached from outside.")
         elif ref.type == KNATIVE_SERVICE and fields[0].wanted:
-            yield Effect(Notice.POSSIBLE, f"Gives up the public address of the app {ref.key}.")
+            yield Effect(Notice.POSSIBLE, f"Removes the public address of the app {ref.key}.")
         elif ref.type == KNATIVE_SERVICE:
             yield Effect(Notice.POSSIBLE, f"Makes the app {ref.key} public.")
         elif facts.live.services and all(map(_ends_a_scheme, fields)):
@@ -295,10 +300,12 @@ def _room(facts: Facts) -> Iterator[Effect]:
     if memory > 0:
         taken.append(f"{memory / 2**20:.0f} MiB of memory")
     if taken:
-        yield Effect(Notice.UNLIKELY, f"Takes more room on the cluster's machines: {' and '.join(taken)}.")
+        yield Effect(Notice.UNLIKELY, f"Uses more capacity on the cluster's machines: {' and '.join(taken)}.")
     if facts.room.stuck:
         names = some((rollout.ref for rollout in facts.room.stuck), FEW)
-        yield Effect(Notice.POSSIBLE, f"There is no room to start {names}, so the change would stop half-way.")
+        yield Effect(
+            Notice.POSSIBLE, f"There is not enough capacity to start {names}, so the change would stop half-way."
+        )
 
 
 def _additions(facts: Facts) -> Iterator[Effect]:
@@ -313,7 +320,7 @@ def _additions(facts: Facts) -> Iterator[Effect]:
     if addresses:
         yield Effect(Notice.UNLIKELY, f"Adds {some(addresses, FEW)}.")
     if jobs := [ref.name for ref in created if ref in facts.desired.jobs]:
-        yield Effect(Notice.UNLIKELY, f"Runs a one-off task of Knative's own: {some(jobs, FEW)}.")
+        yield Effect(Notice.UNLIKELY, f"Runs one of Knative's one-off tasks: {some(jobs, FEW)}.")
 
 
 def _unaccounted_for(facts: Facts, summary: Change) -> dict[ObjectRef, Sequence[Deviation]]:

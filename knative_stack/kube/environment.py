@@ -28,7 +28,7 @@ def in_expansion_order(variables: list[Obj]) -> list[Obj]:
         cycle = some(sorted({variables[position]["name"] for position in error.args[1]}))
         raise ValueError(
             f"the variables {cycle} reference each other, so Kubernetes cannot expand them. "
-            "Remove one reference, or write $$(NAME) to keep it as text."
+            "Remove one reference, or write $$(NAME) to keep it as a literal."
         ) from None
     ordered = []
     ready: list[int] = []

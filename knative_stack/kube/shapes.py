@@ -81,12 +81,12 @@ def _one_of(*choices: str) -> Value:
     return Value(f"one of {', '.join(choices)}", (str,), choices)
 
 
-TEXT = Value("text", (str,))
-WHOLE = Value("a whole number", (int,))
+TEXT = Value("a string", (str,))
+WHOLE = Value("an integer", (int,))
 BOOLEAN = Value("true or false", (bool,))
 PORT = Value("a port's number or name", (int, str))
 QUANTITY = Value("a quantity such as 50m", (str, int, float))
-COUNT_OR_PERCENT = Value("a whole number or a percentage such as 25%", (int, str))
+COUNT_OR_PERCENT = Value("an integer or a percentage such as 25%", (int, str))
 
 METADATA = {"name": TEXT, "labels": {ANY_KEY: TEXT}, "annotations": {ANY_KEY: TEXT}}
 _NAMED = {"name": TEXT}

@@ -181,7 +181,7 @@ def certificate_readiness(certificate: Obj) -> NotReady | None:
     It has Ready=False for as long as it is being issued, so only Issuing=False counts as a failure.
     """
     if not condition(certificate, "Ready"):
-        return NotReady("cert-manager has not looked at it yet")
+        return NotReady("cert-manager has not reconciled it yet")
     problem = general_readiness(certificate)
     if problem not in (None, _UNOBSERVED) and has_condition(certificate, "Issuing", "False"):
         return NotReady(explain(condition(certificate, "Issuing")), final=True)

@@ -68,7 +68,7 @@ def download(url: str, progress: Callable[[str], None]) -> bytes:
         except OSError as error:
             failure = MissingFileError if isinstance(error, FileNotFoundError) else StackError
             raise failure(f"Cannot read {source}: {error.strerror}. Check KNATIVE_STACK_MIRROR.") from None
-    alternative = "download the file yourself and name it with path"
+    alternative = "download the file yourself and list it with path"
     if url.startswith(GITHUB):
         alternative = "set KNATIVE_STACK_MIRROR to another source"
     try:
@@ -87,13 +87,13 @@ def with_retries(request: Callable[[], _Answer], progress: Callable[[str], None]
         try:
             return request()
         except requests.exceptions.SSLError:
-            raise RequestError("its certificate is not trusted. Name your CA in REQUESTS_CA_BUNDLE") from None
+            raise RequestError("its certificate is not trusted. Specify your CA in REQUESTS_CA_BUNDLE") from None
         except (requests.Timeout, urllib3.exceptions.TimeoutError):
-            error = RequestError(f"the server was silent for {LIMITS.silence:g} s")
+            error = RequestError(f"the server sent nothing for {LIMITS.silence:g} s")
         except requests.ConnectionError:
             error = RequestError("there is no connection to the server")
         except (requests.RequestException, urllib3.exceptions.HTTPError):
-            error = RequestError("the transfer broke off")
+            error = RequestError("the transfer was interrupted")
         except RequestError as raised:
             if not raised.may_pass:
                 raise

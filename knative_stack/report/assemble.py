@@ -83,7 +83,7 @@ def _emergency_warning(emergency: Emergency, command: str) -> Finding:
     if record := emergency.record:
         what = f"Change {emergency.id} was signed as an emergency, for the reason {found(record.statement.reason)}"
     elif emergency.id == UNRECORDED:
-        what = "An `up` has failed whose record is not here, so it may have been an emergency"
+        what = "An `up` has failed and its approval record is missing, so it may have been an emergency"
     else:
         what = f"Change {emergency.id} was an emergency, and its record is missing or has been edited"
     message = f"{what}. No approver has countersigned it, so `verify` fails.\n  Next, for an approver: {command}"

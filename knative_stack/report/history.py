@@ -73,7 +73,10 @@ class Log:
         if entry.previous_cluster:
             yield f"  New cluster: {change.cluster}, in place of {entry.previous_cluster}."
         if entry.presumed_from:
-            yield f"  Its cluster did not report the outcome. The rebuild {entry.presumed_from} has the same config."
+            yield (
+                "  The outcome could not be read from its cluster. "
+                f"The rebuild {entry.presumed_from} has the same config."
+            )
         if entry.is_from_git:
             yield "  A later commit removed this record. It was read from git's history."
         if statement.reason:
@@ -111,7 +114,7 @@ def _main_fields(entry: ObjectSummary) -> list[FieldChange]:
 
 def _outcome(entry: Logged) -> str:
     if entry.outcome == Fate.OVERTAKEN:
-        return f"overtaken by {entry.superseded_by}"
+        return f"superseded by {entry.superseded_by}"
     return "outcome unknown" if entry.outcome == Fate.UNKNOWN else entry.outcome
 
 

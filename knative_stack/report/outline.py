@@ -26,7 +26,7 @@ _SIGNED_AS = {None: ".", "delegate": ", a delegate.", "emergency": ", a delegate
 
 _REWRITTEN = "written again, with no change to any live value"
 _DESTRUCTIVE = (Action.DELETE, Action.REPLACE, Action.KEEP)
-_COUNTED_AS = {Action.CREATE: "created as upstream has them", Action.ADOPT: "adopted", Action.CHANGE: _REWRITTEN}
+_COUNTED_AS = {Action.CREATE: "created as in the upstream release", Action.ADOPT: "adopted", Action.CHANGE: _REWRITTEN}
 # A value that is longer than this is compared line by line.
 _LONGEST_LINE = 160
 _DIGEST_SHOWN = len("sha256:") + 12
@@ -91,7 +91,7 @@ def action_of(entry: ObjectSummary) -> str:
     elif entry.action == Action.CHANGE and not entry.fields and entry.restarts is None:
         parts = [_REWRITTEN]
     elif entry.action == Action.KEEP:
-        parts = ["kept (it stays as it is, and is no longer the stack's)"]
+        parts = ["kept (it stays as it is, and the stack no longer manages it)"]
     if entry.loses_data:
         parts.append("its data is lost")
     if entry.restarts is not None:

@@ -13,7 +13,7 @@ from knative_stack.report.model import Report
 from knative_stack.report.outline import VERDICTS, action_of, after_signer, field_text, headline, outline
 from knative_stack.report.steps import step_lines
 
-_LABELS = {Level.REFUSE: "Refused", Level.HOLD: "Held", Level.WARN: "Warning", Level.NOTE: "Note"}
+_LABELS = {Level.REFUSE: "Refused", Level.HOLD: "Blocked", Level.WARN: "Warning", Level.NOTE: "Note"}
 _LEVEL_COLOURS = {Level.REFUSE: "red", Level.HOLD: "yellow", Level.WARN: "yellow"}
 _NOTICE_COLOURS = {Notice.POSSIBLE: "yellow", Notice.UNKNOWN: "yellow", Notice.UNLIKELY: "green"}
 _ACTION_COLOURS = {Action.DELETE: "red", Action.REPLACE: "red", Action.CREATE: "green"}

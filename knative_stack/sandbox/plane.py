@@ -78,7 +78,7 @@ class Sandbox:
             self._stop()
             shutil.rmtree(self.folder)
         elif self.folder.exists() and any(self.folder.iterdir()):
-            raise StackError(f"{self.folder} is not a sandbox's folder. Name another in KNATIVE_STACK_SANDBOX.")
+            raise StackError(f"{self.folder} is not a sandbox's folder. Set KNATIVE_STACK_SANDBOX to another folder.")
 
     def add_node(self, name: str, labels: Mapping[str, str] = {}, taints: Sequence[Obj] = (), cpu: str = "4") -> None:
         room = {"cpu": cpu, "memory": "16Gi", "pods": "10000"}

@@ -151,7 +151,7 @@ def test_a_patch_is_held_to_the_clusters_schema(project, cli):
 
 @pytest.mark.parametrize(
     ("spec", "expected"),
-    [({"replicas": "two"}, "a whole number"), ({"template": {"spec": {"nodeSelector": ["a=b"]}}}, "a mapping")],
+    [({"replicas": "two"}, "an integer"), ({"template": {"spec": {"nodeSelector": ["a=b"]}}}, "a mapping")],
 )
 def test_a_malformed_patch_is_refused_before_any_check_relies_on_its_form(project, cli, spec, expected):
     project.configure(CONFIG, patches=[{"target": "Deployment/knative-serving/controller", "patch": {"spec": spec}}])
@@ -223,7 +223,7 @@ def test_an_object_that_only_the_installed_release_had_is_listed(project, cli, m
     project.kubectl(*label, "app.kubernetes.io/version=0.1.0")
     report = cli("diff", expect=1)
     project.kubectl(*label, f"app.kubernetes.io/version={project.source.version[1:]}")
-    assert "ConfigMap/knative-serving/config-old is from the release that was installed" in report
+    assert "ConfigMap/knative-serving/config-old belongs to the previously installed release" in report
 
 
 def test_lists_are_read_in_pages(project, monkeypatch):

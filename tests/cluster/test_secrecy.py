@@ -116,7 +116,7 @@ def test_neither_verify_nor_up_shows_what_the_container_printed_of_a_secret(proj
     (tmp_path / "reader").write_text(json.dumps(kubeconfig))
     monkeypatch.setenv("KUBECONFIG", str(tmp_path / "reader"))
     output = cli("verify", expect=1)
-    assert "(not shown, because it may have a value of Secret/default/foreign, which you may not read)" in output
+    assert "(not shown, because it may contain a value of Secret/default/foreign, which you may not read)" in output
     assert FOREIGN not in output
 
 

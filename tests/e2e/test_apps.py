@@ -172,7 +172,7 @@ def test_a_canary_an_adoption_and_a_new_tag_make_no_revision_but_the_canarys(sho
     ("addition", "refusal"),
     [
         ("      timeoutSeconds: 20\n", "is still named web-v1"),
-        ("  traffic: [{revisionName: web-v7, percent: 100}]\n", "names the revision web-v7"),
+        ("  traffic: [{revisionName: web-v7, percent: 100}]\n", "references the revision web-v7"),
     ],
 )
 def test_what_knative_would_refuse_or_never_finish_is_refused_first(shop, addition, refusal):

@@ -114,7 +114,7 @@ def test_a_canary_keeps_the_old_config_takes_up_a_new_password_and_cleans_up(pro
     assert "canary-v1 has traffic, and cannot start a pod: ConfigMap/default/settings-a does not exist" in text
     assert "It was last written at " in text
     apps.write(canary=canary("v3", "settings-b", v1=100, v3=0))
-    assert "names canary-v1, which can no longer start a pod" in project.cli("diff", expect=2)
+    assert "references canary-v1, which can no longer start a pod" in project.cli("diff", expect=2)
     project.kubectl("create", "configmap", "settings-a", f"--from-literal=MODE={old['data']['MODE']}")
 
     apps.apply(canary=canary("v3", "settings-b"))
@@ -192,7 +192,7 @@ def test_what_is_not_ready_fails_within_the_limit_whatever_its_kind(project, app
     output = project.up(fails=True)
     assert "lost can never become ready, and `up` will fail at it: there is no StorageClass fats" in output
     assert "Gave up after 2 seconds" in output
-    assert "Lamp/default/desk: no controller has looked at it yet" in project.cli("verify", expect=1)
+    assert "Lamp/default/desk: no controller has reconciled it yet" in project.cli("verify", expect=1)
 
     def report(status):
         conditions = [{"type": "Ready", "status": status, "reason": "NoBulb"}]

@@ -85,7 +85,7 @@ def configure_as_advised(project, config):
     project.configure(config)
     report = project.report()
     refusals = "\n".join(f["message"] for f in report["findings"] if f["level"] == "refused")
-    advice = re.findall(r"To give it up: knative-stack:discard: (.*)", refusals)
+    advice = re.findall(r"To discard it: knative-stack:discard: (.*)", refusals)
     given_up = [entry for line in advice for entry in yaml.safe_load(line)]
     kept_on = re.findall(r"Keep it on for this one `up`: .*\{([\w.-]+): enabled", refusals)
     for flag in kept_on:
@@ -165,7 +165,7 @@ def test_the_fields_that_change_are_those_that_the_report_listed(project, extras
     assert revised() == sorted(by_defaults + by_change), (said, listed.get("Service/default/app"))
 
     announced = {name for name, entry in listed.items() if entry["restarts"] is not None}
-    if "when Knative next looks at its revision" in said:
+    if "when Knative next reconciles its revision" in said:
         project.kubectl("annotate", "revision", steady, "--overwrite", f"look={seed}")
     steady = f"Deployment/default/{steady}-deployment"
     if "restarts the pods of every Knative Service" in said:

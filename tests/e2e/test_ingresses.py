@@ -76,13 +76,15 @@ def apps(project):
 def test_an_ingress_whose_proxy_is_missing_is_refused_before_any_write(project, apps):
     apps.write({"ingress": "istio"})
     said = stopped(project)
-    assert "The cluster lacks what Knative needs of Istio: CustomResourceDefinition/destinationrules." in said
+    assert "The cluster lacks what Knative needs from Istio: CustomResourceDefinition/destinationrules." in said
     assert said.count("Refused:") == 1
 
 
 def test_an_ingress_that_a_service_still_names_is_not_deleted(project, apps):
     apps.write({"ingress": {"class": "a.example"}}, own=with_class("own", "kourier.ingress.networking.knative.dev"))
-    assert "deletes Kourier, and these name it as their own class: default/own" in project.cli("diff", expect=2)
+    assert "deletes Kourier, and these objects set it as their own ingress class: default/own" in project.cli(
+        "diff", expect=2
+    )
 
 
 def test_a_route_is_still_handed_over_if_up_dies_just_after_its_service_got_another_class(project, apps):
@@ -112,7 +114,7 @@ def test_each_controller_takes_the_place_of_the_last_and_is_quiet_and_captured(p
     config = {"ingress": name, "configMaps": settings, "workloads": {controller: {"requests": {"cpu": "31m"}}}}
     output = apps.apply(config)
     assert f"From then on, send them to Service/{entrance} (" in output
-    assert "These keep a class of their own: default/own (own.example)" in output
+    assert "These objects keep their own ingress class: default/own (own.example)" in output
     assert controllers(project) == [controller]
     web = route(project, "web")["metadata"]
     assert web["annotations"][CLASS].startswith(name.replace("Api", "-api"))

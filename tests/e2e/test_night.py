@@ -112,7 +112,7 @@ def test_the_log_is_complete(team):
     assert history["gaps"] == []
     text = team.cli("log")
     assert f"New cluster: {team.sandbox.uid()}" in text
-    assert "did not report the outcome" not in text, "Pulumi's state told it."
+    assert "could not be read from its cluster" not in text, "Pulumi's state told it."
 
 
 def test_a_pull_request_rotates_a_secret_that_its_job_cannot_read(team):

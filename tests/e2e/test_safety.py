@@ -146,11 +146,11 @@ def test_yes_makes_no_change_if_what_the_preview_showed_cannot_be_found(project,
 def test_a_claim_is_not_deleted_by_omission_nor_while_it_is_mounted(project, apps):
     before = uid(project, "pvc/data")
     apps.write(data=None)
-    assert f"{DATA} is deleted, and that cannot be while Pod/default/db-" in stopped(project)
+    assert f"{DATA} is deleted, but that is not possible while Pod/default/db-" in stopped(project)
     apps.write({"removals": {DATA: "delete"}}, data=None)
     assert "mounts it" in project.cli("diff", expect=2)
     apps.write(data=None, db=None)
-    assert f"To give it up: knative-stack:removals: {{{DATA}: delete}}" in project.cli("diff", expect=2)
+    assert f"To allow the loss: knative-stack:removals: {{{DATA}: delete}}" in project.cli("diff", expect=2)
     assert "deletionTimestamp" not in one(project, "pvc/data")["metadata"]
     assert uid(project, "pvc/data") == before
 
@@ -216,7 +216,7 @@ def test_a_pulumi_without_hooks_is_refused_before_any_write(project, apps, tmp_p
     old.run(old_pulumi, "stack", "init", project.stack)
     with nothing_written(project):
         done = old.run(old_pulumi, *UP, "--replace", ACTIVATOR, expect=255)
-    assert "This Pulumi has no resource hooks" in done.stdout + done.stderr
+    assert "This version of Pulumi has no resource hooks" in done.stdout + done.stderr
     assert uid(project, "pvc/spare") == before
 
 

@@ -132,7 +132,7 @@ def is_deliberately_stricter(name, problem, examples):
     key = problem.key[-1]
     is_typo = key not in examples and "Did you mean" in problem.message
     is_ignored_value = name == "config-features" or key in ("external-domain-tls", "auto-tls", "autoTLS")
-    stops_leader_election = "the lease to outlast the deadline" in problem.message
+    stops_leader_election = "the lease duration to exceed the renew deadline" in problem.message
     is_unusable = "Knative would accept it" in problem.message
     return is_unusable or is_typo or is_ignored_value or stops_leader_election or key == "ingress-class"
 

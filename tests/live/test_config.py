@@ -99,4 +99,4 @@ def test_the_probe_passes_on_a_gateway_that_demands_the_proxy_protocol(project, 
     ship("v5", "new", v1=100, v5=0)
     said = project.cli("verify", "--wait", "30")
     assert "routes 2 declared hosts" in said
-    assert "was skipped, since it demands the PROXY protocol" in said
+    assert "was skipped, since it requires the PROXY protocol" in said

@@ -58,7 +58,7 @@ def stack_with(stack_of, tmp_path):
 )
 def test_data_is_lost_only_where_removals_says_so(stack_with, release, old, new):
     live, target, objects = cluster(stack_with(old), release), str(ObjectRef.of(old)), [new] if new else []
-    assert f"To give it up: knative-stack:removals: {{{target}: delete}}" in findings(
+    assert f"To allow the loss: knative-stack:removals: {{{target}: delete}}" in findings(
         stack_with(*objects), release, live
     )
     allowed = findings(stack_with(*objects, removals={target: "delete"}), release, live)
@@ -105,7 +105,7 @@ def test_a_namespace_is_not_deleted_around_what_is_declared(stack_with, release)
     inside = thing("v1", "ConfigMap", namespace="shop")
     live = cluster(stack_with(thing("v1", "Namespace", "shop", None), inside), release)
     live.namespaces.add("shop")
-    assert "would take ConfigMap/shop/a" in findings(
+    assert "would also delete ConfigMap/shop/a" in findings(
         stack_with(inside, removals={"Namespace/shop": "delete"}), release, live
     )
 

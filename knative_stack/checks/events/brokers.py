@@ -64,12 +64,12 @@ def _lacks(facts: Facts, ref: ObjectRef, obj: Obj) -> Iterator[str]:
         holder = settings.get(config) or (None if facts.is_deleted(config) else facts.live.others.get(config))
         channel = channel_in(holder or {})
         if not channel and (is_declared or facts.is_deleted(config)):
-            state = "has no channel-template-spec that names a channel" if holder else "will not exist"
+            state = "has no channel-template-spec that specifies a channel" if holder else "will not exist"
             yield f"{config} {state}. Declare it with that key, or fix spec.config."
     if channel and _type_of(channel) == IN_MEMORY_CHANNEL:
         yield from _lack_of_addon(facts, ref, IN_MEMORY_CHANNEL_ADDON, "an InMemoryChannel")
     elif channel and is_declared and not _is_defined(facts, _type_of(channel)):
-        yield f"the cluster has no {channel['kind']} in {channel['apiVersion']}. Install that channel, or name another."
+        yield f"the cluster has no {channel['kind']} in {channel['apiVersion']}. Install that channel, or use another."
 
 
 def _as_stored(facts: Facts, ref: ObjectRef, obj: Obj) -> Obj:

@@ -51,7 +51,7 @@ def check_links(facts: Facts) -> Iterator[Finding]:
         unread |= {ref for ref in facts.live.forbidden if ref.type in SENDERS and not ref.name}
     if unread:
         listed = some(str(ref).removesuffix("/") for ref in sorted(unread))
-        yield note(f"Where events go was not checked for what you may not read: {listed}.")
+        yield note(f"These event destinations were not checked, because you may not read them: {listed}.")
 
 
 def _answering_to(target: ObjectRef) -> list[ObjectRef]:
@@ -78,6 +78,6 @@ def _missing(facts: Facts, ref: ObjectRef, link: Link) -> Finding:
     alike = [each.name for each in facts.objects_after(target.type) if each.namespace == target.namespace]
     choices = choose_from(target.name, alike, "That namespace will have") if alike else ""
     return refuse(
-        f"{ref}: {link.field} names {target.qualified}, which is neither on the cluster nor declared. "
+        f"{ref}: {link.field} references {target.qualified}, which is neither on the cluster nor declared. "
         f"Declare it, or fix the name.{choices}"
     )

@@ -55,7 +55,7 @@ def _warn_of_services_without_autoscaler(facts: Facts, part: Part) -> Iterator[F
     if users:
         yield warn(
             f"These Knative Services ask for {part.title}, which will not be installed: {some(users)}.\n"
-            f"  No new revision of theirs becomes Ready. {how_to_add(part)}"
+            f"  Their new revisions will not become Ready. {how_to_add(part)}"
         )
 
 
@@ -64,8 +64,8 @@ def _point_out_copy_in_manifests(facts: Facts, part: Part) -> Iterator[Finding]:
         is_of_this_version = version_of(facts.desired.objects.get(part.landmark)) == _version_for(facts, part)
         finding = note if is_of_this_version else warn
         yield finding(
-            f"{part.landmark} comes from manifests, so version, registry, workloads and kubernetesMinVersion do not "
-            f"reach it.\n  Put {part.addon} in {addons_key(part)}, in place of its file."
+            f"{part.landmark} comes from manifests, so version, registry, workloads and kubernetesMinVersion do "
+            f"not apply to it.\n  Put {part.addon} in {addons_key(part)}, in place of its file."
         )
 
 

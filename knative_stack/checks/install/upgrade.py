@@ -26,14 +26,14 @@ def _check_step(release: Release, live: Objects) -> Iterator[Finding]:
     target = release.version
     versions = {ref: version_of(live[ref]) for ref in release.objects if ref.type == DEPLOYMENT and ref in live}
     if unlabelled := [ref for ref, version in versions.items() if not version]:
-        yield warn(f"The version of {some(unlabelled)} is unknown, so the step to {target} is not checked.")
+        yield warn(f"The version of {some(unlabelled)} is unknown, so the version change to {target} is not checked.")
     # An add-on may skip versions: it stores no data, and one that is several versions behind could not catch up.
     installed = {version for ref, version in versions.items() if version and not release.owners[ref].addon}
     for version in sorted(installed):
         if _is_too_far(version, target):
             yield refuse(
                 f"{named_release(release.product, version)} is installed, "
-                "and Knative goes one minor version at a time.\n"
+                "and Knative must be upgraded or downgraded one minor version at a time.\n"
                 f"  The steps, with an `up` for each: {' → '.join(_steps(version, target))}\n"
                 "  `knative-stack releases list` has the exact versions."
             )
@@ -124,9 +124,10 @@ def list_leftovers(facts: Facts) -> Iterator[Finding]:
     """Warn of each object that is no longer wanted, and that `up` will not delete."""
     for ref in facts.leftovers:
         yield warn(
-            f"{ref} is from the release that was installed, and not the stack's. Delete it with kubectl afterwards."
+            f"{ref} belongs to the previously installed release, and the stack does not manage it. "
+            "Delete it with kubectl afterwards."
         )
     for ref in facts.changes.retained:
         yield warn(
-            f"{ref} is no longer declared. It stays, with all that is in it, until `removals` says keep or delete."
+            f"{ref} is no longer declared. It stays, with all of its contents, until `removals` says keep or delete."
         )

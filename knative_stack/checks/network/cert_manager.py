@@ -56,11 +56,11 @@ def check_cert_manager(facts: Facts) -> Iterator[Finding]:
         return  # `check_removal` has the better advice for a change that removes cert-manager.
     crds = _crds_to_find(facts.desired)
     if facts.live.forbidden.intersection(crds):
-        yield note(f"Not checked, because you may not read CRDs: whether cert-manager is there for {switches}.")
+        yield note(f"Not checked, because you may not read CRDs: whether cert-manager is installed for {switches}.")
     elif missing := [crd for crd in crds if not facts.will_exist(crd)]:
         yield refuse(
             f"config-network has {switches}, which needs cert-manager, and {missing[0]} is neither on the cluster "
-            "nor declared. Routes would freeze, and at its next start Knative's controller would exit.\n"
+            "nor declared. Routes would stop being updated, and Knative's controller would exit at its next start.\n"
             "  Install cert-manager, declare it under manifests, or turn that setting off."
         )
     else:
@@ -157,9 +157,9 @@ def _check_issuers(facts: Facts, after: Objects) -> Iterator[Finding]:
         if not is_known or is_left_to_tls_check or facts.will_exist(issuer):
             continue
         lack = f"{issuer} is neither on the cluster nor declared"
-        remedy = f"Create it, or name another in config-certmanager's {some(keys)}."
+        remedy = f"Create it, or specify another in config-certmanager's {some(keys)}."
         if "systemInternalIssuerRef" in keys:
-            yield refuse(f"{lack}. Without its certificates every route would freeze. {remedy}")
+            yield refuse(f"{lack}. Without its certificates every route would stop being updated. {remedy}")
         else:
             yield warn(f"{lack}, so no Service will get its certificate. {remedy}")
 

@@ -43,7 +43,7 @@ def _refuse_domains_in_use(facts: Facts) -> Iterator[Finding]:
         if holder != wanted and (is_in_use or not written_by_us(live)):
             yield refuse(
                 f"The namespace {holder} has claimed the domain {ref.name}, so {wanted} cannot have it.\n"
-                f"  Use another domain. Or, if {holder} gives it up, delete its DomainMapping and then {ref}."
+                f"  Use another domain. Or, if {holder} no longer needs it, delete its DomainMapping and then {ref}."
             )
 
 

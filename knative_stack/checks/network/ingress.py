@@ -33,8 +33,8 @@ def check_ingress(facts: Facts) -> Iterator[Finding]:
     yield refuse(
         f"The cluster's ingress class is {found(live[_CLASS])}{default}. "
         f"This change would move {those} to {ours.title}, which has other addresses.\n"
-        f"  If that is meant, say so: knative-stack:ingress: {ours.name}\n"
-        f"  To stay with the one that it has: knative-stack:ingress: {_choice_of(live[_CLASS])}"
+        f"  If you intend that, set: knative-stack:ingress: {ours.name}\n"
+        f"  To keep the current class: knative-stack:ingress: {_choice_of(live[_CLASS])}"
     )
 
 
@@ -51,9 +51,9 @@ def check_needs(facts: Facts) -> Iterator[Finding]:
         yield note(f"Not checked, because you may not read them: {some(unread)}.")
     if missing := [ref for ref in ingress.needs if not facts.will_exist(ref) and ref not in unread]:
         place = f"configMaps.{ingress.config_map.name}" if ingress.config_map else "ingress"
-        other_name = f" If it goes by another name, give that under {place}." if missing[-1].namespace else ""
+        other_name = f" If it has another name, set that name under {place}." if missing[-1].namespace else ""
         yield refuse(
-            f"The cluster lacks what Knative needs of {ingress.title}: {some(missing)}.\n"
+            f"The cluster lacks what Knative needs from {ingress.title}: {some(missing)}.\n"
             f"  The stack does not install the proxy or mesh. Install that first.{other_name}"
         )
 
@@ -62,11 +62,12 @@ def check_moves(facts: Facts) -> Iterator[Finding]:
     """Say how the routes that change ingress are reached, and refuse to delete an ingress that a route still uses."""
     moving, staying = facts.moves.moving, facts.moves.staying
     if unread := sorted(moves.LOOKUPS.keys() & facts.live.forbidden):
-        yield refuse(f"You may not list each {some(ref.kind for ref in unread)}, so which routes move is not known.")
+        yield refuse(f"You may not list each {some(ref.kind for ref in unread)}, so it is not known which routes move.")
     for old in facts.moves.replaced:
         if stranded := [ref.key for ref, own in (staying | moving).items() if own == old.class_name]:
             yield refuse(
-                f"This change deletes {old.title}, and these name it as their own class: {some(stranded)}.\n"
+                f"This change deletes {old.title}, and these objects set it as their own ingress class: "
+                f"{some(stranded)}.\n"
                 f"  Remove their annotation {INGRESS_CLASS.spellings[-1]}, or give it another class."
             )
     by_way: dict[tuple[str, str], list[str]] = {}
@@ -75,15 +76,23 @@ def check_moves(facts: Facts) -> Iterator[Finding]:
     for (old_class, new_class), routes in by_way.items():
         yield warn(_describe_move(facts, old_class, new_class, routes))
     if staying:
-        yield note(f"These keep a class of their own: {some(f'{ref.key} ({own})' for ref, own in staying.items())}.")
+        yield note(
+            f"These objects keep their own ingress class: {some(f'{ref.key} ({own})' for ref, own in staying.items())}."
+        )
 
 
 def _describe_move(facts: Facts, old_class: str, new_class: str, routes: list[str]) -> str:
     lines = [f"These routes move to {new_class}: {some(routes)}. Their host names stay."]
     if old_class != new_class:
         lines.append(f"Until they are ready there, send requests to {_entrance(facts, old_class)}.")
-    lines.append(f"From then on, send them to {_entrance(facts, new_class)}. Point DNS, or what is in front, at that.")
-    lines += [f"{old.title} is deleted once they are, and its addresses end with it." for old in facts.moves.replaced]
+    lines.append(
+        f"From then on, send them to {_entrance(facts, new_class)}. "
+        "Point your DNS records or your proxy at that address."
+    )
+    lines += [
+        f"{old.title} is deleted once the routes are ready, and its addresses then stop working."
+        for old in facts.moves.replaced
+    ]
     return "\n  ".join(lines)
 
 
@@ -130,7 +139,7 @@ def check_gateway(facts: Facts) -> Iterator[Finding]:
         lost += [f"node port {port['nodePort']}" for port in get(live, ("spec", "ports")) if "nodePort" in port]
     if lost:
         yield warn(
-            f"{gateway.service} gives up {', '.join(lost)}. Going back to {old_type} may give it different ones."
+            f"{gateway.service} releases {', '.join(lost)}. Going back to {old_type} may give it different ones."
         )
 
 

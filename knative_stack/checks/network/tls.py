@@ -102,9 +102,9 @@ def _certificate_in(facts: Facts, ref: ObjectRef, secret: Obj) -> Certificate | 
 
 def _check_dates(ref: ObjectRef, certificate: Certificate, now: datetime) -> Iterator[Finding]:
     if certificate.ends <= now:
-        yield warn(f"The certificate in {ref} ended on {certificate.ends:%Y-%m-%d}, and clients refuse it. Renew it.")
+        yield warn(f"The certificate in {ref} expired on {certificate.ends:%Y-%m-%d}, and clients reject it. Renew it.")
     elif certificate.ends <= now + RENEWAL_NOTICE:
-        yield warn(f"The certificate in {ref} ends on {certificate.ends:%Y-%m-%d}, within two weeks. Renew it.")
+        yield warn(f"The certificate in {ref} expires on {certificate.ends:%Y-%m-%d}, within two weeks. Renew it.")
     elif certificate.starts > now:
         yield warn(f"The certificate in {ref} is not valid before {certificate.starts:%Y-%m-%d %H:%M} UTC.")
 
@@ -114,11 +114,11 @@ def _check_coverage(ref: ObjectRef, certificate: Certificate, hosts: list[str]) 
     if not uncovered:
         return
     message = (
-        f"The certificate in {ref} does not cover {some(uncovered)}, so clients will refuse it there.\n"
+        f"The certificate in {ref} does not cover {some(uncovered)}, so clients will reject it there.\n"
         f"  It covers {some(certificate.names) or 'no DNS name'}."
     )
     if any(name.startswith("*.") for name in certificate.names):
-        message += " A * stands for one label only."
+        message += " A * matches only one DNS label."
     yield warn(message)
 
 

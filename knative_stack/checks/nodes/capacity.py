@@ -30,8 +30,9 @@ def check_capacity(facts: Facts) -> Iterator[Finding]:
                 yield note(f"{title} requested on {node.name}: {old} → {new} of {total}")
     for rollout in room.stuck:
         yield warn(
-            f"{rollout.ref}: no node has room for a new pod ({_size(rollout.requests)}) beside those that run. "
-            "`up` would wait for it until it times out. Make room first."
+            f"{rollout.ref}: no node has room for a new pod ({_size(rollout.requests)}) in addition to "
+            "the running pods. "
+            "`up` would wait for it until it times out. Free some capacity first."
         )
     yield from _check_reserve(facts.stack.config.capacity.reserve, nodes, room)
 
@@ -48,7 +49,7 @@ def reserve_problem(reserve: Mapping[str, str], nodes: list[Node], used: Mapping
     for node in open_nodes:
         free[node.name] = Counter({name: max(0, node.allocatable[name] - used[node.name][name]) for name in wanted})
     roomiest_first = sorted(free, key=lambda name: list(free[name].values()), reverse=True)
-    left = some((f"{name} has {_size(free[name])} free" for name in roomiest_first), 3) or "no node takes such a pod"
+    left = some((f"{name} has {_size(free[name])} free" for name in roomiest_first), 3) or "no node accepts such a pod"
     return f"a pod of {_size(wanted)} fits on no node: {left}"
 
 
@@ -66,14 +67,17 @@ def _check_reserve(reserve: Mapping[str, str], nodes: list[Node], room: Room) ->
             f"capacity.reserve: after this change, {problem}.\n  Request less, add a node, or lower the reserve."
         )
     else:
-        yield warn(f"capacity.reserve: {problem}. This change takes none of that room.")
+        yield warn(f"capacity.reserve: {problem}. This change uses none of that capacity.")
 
 
 def warn_of_pending_pods(facts: Facts) -> Iterator[Finding]:
     """Yield a warning if the scheduler has already found no room for some pods."""
     pending = [pod for pod in facts.live.pods if any(words in pod.unschedulable for words in _NO_ROOM)]
     if pending:
-        yield warn(f"Pending already for lack of room: {some(f'{pod} ({_size(pod.requests)})' for pod in pending)}.")
+        yield warn(
+            "These pods are already Pending for lack of capacity: "
+            f"{some(f'{pod} ({_size(pod.requests)})' for pod in pending)}."
+        )
 
 
 def note_autoscalers(facts: Facts) -> Iterator[Finding]:

@@ -18,7 +18,8 @@ from knative_stack.kube.scheduling import selects
 from knative_stack.kube.status import WORKLOADS
 
 _FINALIZER_ADVICE = (
-    "A finalizer lets a controller destroy what an object stands for, such as a Kafka topic or a cloud database."
+    "A finalizer lets a controller destroy the resource that an object represents, "
+    "such as a Kafka topic or a cloud database."
 )
 
 
@@ -68,7 +69,7 @@ def check_losses(facts: Facts, losses: Iterable[Loss]) -> Iterator[Finding]:
     refs = list(dict.fromkeys(loss.ref for loss in refused))
     lines = [loss.description for loss in refused]
     lines += dict.fromkeys(loss.advice for loss in refused if loss.advice)
-    lines.append(f"To give it up: {removals_config(facts, refs, 'delete')}")
+    lines.append(f"To allow the loss: {removals_config(facts, refs, 'delete')}")
     if len({ref.kind for ref in refs}) < len(refs):
         commonest = max((ref.kind for ref in refs), key=[ref.kind for ref in refs].count)
         lines.append(f"One entry can cover every object of a kind, as `{commonest}/*: delete` does.")
@@ -158,11 +159,11 @@ def _obstacle(facts: Facts, change: ObjectChange, owned_pvcs: list[ObjectRef]) -
     bound = _pvc_bound_to(live)
     if pods := _pods_left_mounting(facts, change, [ref] if ref.type == CLAIM else [*bound, *owned_pvcs]):
         return (
-            f"and that cannot be while {some(pods)} mounts it.\n"
-            "  Stop those pods first, with an `up` of its own, or put back what the config had."
+            f"but that is not possible while {some(pods)} mounts it.\n"
+            "  Stop those pods first, in a separate `up`, or undo the change to the config."
         )
     if bound and not (change.is_removal and facts.is_deleted(bound[0])):
-        return f"and that cannot be while it is bound to {bound[0]}.\n  Delete the PVC first."
+        return f"but that is not possible while it is bound to {bound[0]}.\n  Delete the PVC first."
     return ""
 
 

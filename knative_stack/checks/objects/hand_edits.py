@@ -64,7 +64,7 @@ def _finding(facts: Facts, ref: ObjectRef, edits: list[Field]) -> Finding:
     target = facts.changes.target(ref)
     entries = [{"target": target, "path": show(edit.deviation.path, quote=False)} for edit in edits]
     message = "\n  ".join(
-        [*lines, f"To keep it:    {keep}", f"To give it up: {config_line(facts, 'discard', entries)}"]
+        [*lines, f"To keep it:    {keep}", f"To discard it: {config_line(facts, 'discard', entries)}"]
     )
     return refuse(message) if any(edit.is_changed for edit in edits) else warn(message)
 
@@ -73,7 +73,7 @@ def _fate(edit: Field) -> str:
     if edit.is_changed:
         return ", and this change would delete it."
     if edit.deviation.in_atomic_value:
-        return ". Kubernetes replaces that list whole, so the next update of the object would delete it."
+        return ". Kubernetes replaces that list as a whole, so the next update of the object would delete it."
     return ". It stays, but the config does not have it."
 
 

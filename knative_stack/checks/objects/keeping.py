@@ -39,7 +39,7 @@ def config_that_keeps(facts: Facts, edits: Sequence[HandEdit]) -> str | None:
 def way_to_keep(facts: Facts, ref: ObjectRef, edits: Sequence[Deviation]) -> str:
     """Return how to keep one object's edits: in its manifest, with lines for the stack file, or as a description."""
     if file := facts.desired.files.get(ref):
-        return f"declare it in {file}, or name it under knative-stack:ignore if someone else is to manage it"
+        return f"declare it in {file}, or list it under knative-stack:ignore if someone else manages it"
     if config := config_that_keeps(facts, [(ref, edit) for edit in edits]):
         return config
     ways = [config_that_keeps(facts, [(ref, edit)]) or _in_words(facts, ref, edit) for edit in edits]

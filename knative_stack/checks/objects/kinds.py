@@ -57,7 +57,7 @@ def check_replacements(facts: Facts) -> Iterator[Finding]:
             continue
         field = short_path(change.fixed[0])
         if change.action == Action.REPLACE:
-            loss = " The data that it holds is lost." if change.loses_data else ""
+            loss = " Its data is lost." if change.loses_data else ""
             yield warn(f"{ref} is deleted and created again, because {field} cannot change.{loss}")
         else:
             yield refuse(

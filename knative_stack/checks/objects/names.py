@@ -68,8 +68,8 @@ def _check_node_ports(facts: Facts) -> Iterator[Finding]:
         for port in _node_ports(ref, obj):
             if (holder := holders.get(port, ref)) != ref:
                 yield refuse(
-                    f"{ref} needs the node port {port}, which {holder} has until this change is made.\n"
-                    "  Free it with one `up`, and take it with a second. Requests to that port fail in between."
+                    f"{ref} needs the node port {port}, which {holder} uses until this change is made.\n"
+                    "  Release the port in one `up`, and use it in a second. Requests to that port fail in between."
                 )
 
 
@@ -80,7 +80,7 @@ def _node_ports(ref: ObjectRef, obj: Obj) -> set[int]:
 
 def _two_steps(facts: Facts, problem: str, old: ObjectRef, new: ObjectRef) -> Finding:
     return refuse(
-        f"{problem}. {old.qualified} must be deleted first, and an `up` deletes last. So take two steps:\n"
+        f"{problem}. {old.qualified} must be deleted first, but `up` deletes objects last. Take two steps:\n"
         f"  1. Leave {facts.changes.target(new)} out of the config too, and run `up`.\n"
         "  2. Declare it again, and run `up`. Requests to that name fail in between; a new name avoids the gap."
     )

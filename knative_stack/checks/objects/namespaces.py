@@ -17,7 +17,7 @@ def check_deleted_namespaces(facts: Facts) -> Iterator[Finding]:
         if namespace.type != NAMESPACE or not facts.is_deleted(namespace):
             continue
         if inside := [ref for ref in staying if ref.namespace == namespace.name]:
-            yield refuse(f"{namespace} is deleted, and would take {some(inside)} with it. Take it out of `removals`.")
+            yield refuse(f"{namespace} is deleted, which would also delete {some(inside)}. Take it out of `removals`.")
         else:
             yield from _list_contents(facts, namespace)
 

@@ -41,7 +41,8 @@ def check_operator(facts: Facts, marked: list[ObjectRef]) -> Iterator[Finding]:
     commands = " &&\n    ".join(steps)
     yield refuse(
         f"The Knative Operator owns {owned}.\n"
-        f"  To hand them over, run this. It deletes and restarts nothing of Knative's.{caution}\n    {commands}"
+        f"  To hand them over, run this. It does not delete or restart any of Knative's objects.{caution}\n"
+        f"    {commands}"
     )
 
 

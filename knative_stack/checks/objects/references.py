@@ -24,15 +24,16 @@ def lookups(stack: Stack, desired: Desired) -> Listing:
 
 
 def check_references(facts: Facts) -> Iterator[Finding]:
-    """Warn of missing objects. Refuse if this change removes one that is in use, or if every route would freeze."""
+    """Warn of missing objects. Refuse if this change removes one that is in use, or if routes could not be updated."""
     yield from cert_manager.check_cert_manager(facts)
     yield from _check_needs(facts)
     certificates = _gateway_certificates(facts.desired)
     for certificate in certificates:
         if lack := lack_after(facts, certificate):
             yield refuse(
-                f"{lack}. {facts.desired.release.ingress.title} is told to serve that certificate, and without it "
-                "every route would freeze.\n"
+                f"{lack}. {facts.desired.release.ingress.title} is configured to serve that certificate, "
+                "and without it "
+                "every route would stop being updated.\n"
                 "  Create or declare the Secret, with the keys tls.crt and tls.key, or fix the name."
             )
 
@@ -61,9 +62,7 @@ def _check_needs(facts: Facts) -> Iterator[Finding]:
         elif target in facts.desired.objects:
             yield refuse(f"{problem}\n  Declare the key again, until nothing reads it.")
         else:
-            yield refuse(
-                f"{problem}\n  Declare it again, or leave it to others: {removals_line(facts, target, 'keep')}"
-            )
+            yield refuse(f"{problem}\n  Declare it again, or orphan it: {removals_line(facts, target, 'keep')}")
 
 
 def _remedy_for(target: ObjectRef, desired: Desired) -> str:
@@ -71,7 +70,7 @@ def _remedy_for(target: ObjectRef, desired: Desired) -> str:
     hashed_name = re.compile(re.escape(target.name) + _HASH_SUFFIX)
     for ref in desired.objects:
         if (ref.type, ref.namespace) == (target.type, target.namespace) and hashed_name.fullmatch(ref.name):
-            return f"If kustomize made {ref.name} of it, add a nameReference for that field. See docs/services.md."
+            return f"If kustomize renamed it to {ref.name}, add a nameReference for that field. See docs/services.md."
     return "Create or declare it, or fix the name."
 
 

@@ -95,7 +95,7 @@ def _check_crds(facts: Facts) -> Iterator[Finding]:
     ]
     if remaining:
         yield refuse(
-            f"This change takes away what these objects need, and does not delete them: {some(remaining)}.\n"
+            f"This change removes what these objects need, and does not delete them: {some(remaining)}.\n"
             "  Delete them first, while their controller still runs."
         )
 

@@ -34,9 +34,7 @@ def check_flags(facts: Facts) -> Iterator[Finding]:
         turned_off = flag if is_on(flag, facts.live.objects) else SECURE_DEFAULTS
         keep = _line_that_enables(flag)
         if others := [ref for ref in users if ref not in facts.desired.objects]:
-            yield refuse(
-                f"This change turns off {turned_off}, which {some(others)} cannot do without.\n  To keep it on: {keep}"
-            )
+            yield refuse(f"This change turns off {turned_off}, which {some(others)} requires.\n  To keep it on: {keep}")
         elif gains_a_flag or misses_defaults:
             also = "turns on another" if gains_a_flag else f"that update would still get the old {SECURE_DEFAULTS}"
             yield refuse(

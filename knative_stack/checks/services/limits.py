@@ -69,7 +69,7 @@ def check_limits(facts: Facts) -> Iterator[Finding]:
     for limit, services in newly_stranded.items():
         yield warn(
             f"With {limit}, Knative will deny every edit of {some(services)} that does not also change that value. "
-            "Their pods run on. Change the value first, or keep the old setting."
+            "Their pods keep running. Change the value first, or keep the old setting."
         )
     yield from _refuse_config_maps(facts)
 

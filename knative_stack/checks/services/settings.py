@@ -22,7 +22,9 @@ def note_restarts(facts: Facts) -> Iterator[Finding]:
         pods += f", of {some(running)}"
     message = f"Changing {some(now + later)} restarts the pods of every Knative Service: {pods}."
     if not now:
-        message += "\n  Each restarts when Knative next looks at its revision: within ten hours, or at another change."
+        message += (
+            "\n  Each restarts when Knative next reconciles its revision: within ten hours, or at another change."
+        )
     yield warn(message)
 
 
@@ -51,13 +53,14 @@ def warn_of_new_defaults(facts: Facts) -> Iterator[Finding]:
     named = [ref for ref in reached if _keeps_revision_name(facts, ref)]
     if stuck := [ref.key for ref in named if _gains_a_default(facts, ref)]:
         yield warn(
-            f"The new defaults leave {some(stuck)} stuck, because a revision that has a name cannot take them.\n"
+            f"The new defaults leave {some(stuck)} stuck, "
+            "because they cannot be applied to an explicitly named revision.\n"
             "  Knative then applies no change to it, not even of its traffic. Give the revision a new name."
         )
     if unwritten := [ref.key for ref in reached if ref not in named and ref not in facts.changes.objects]:
         yield warn(
             f"The new defaults make a new revision of {some(unwritten)}.\n"
-            "  That happens when Knative next looks at each: within ten hours, or when anything about it changes."
+            "  That happens when Knative next reconciles each: within ten hours, or when anything about it changes."
         )
     if reached:
         yield warn(

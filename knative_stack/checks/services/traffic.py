@@ -61,7 +61,7 @@ def check_traffic(facts: Facts) -> Iterator[Finding]:
         yield from _check_revision_name(facts, ref, service)
         needed = (ObjectRef(*REVISION, ref.namespace, ""), ObjectRef(*CONFIGURATION, ref.namespace, ref.name))
         if any(facts.is_forbidden(lookup) for lookup in needed):
-            yield note(f"The revisions that {ref} names were not checked, because reading them is forbidden.")
+            yield note(f"The revisions that {ref} references were not checked, because reading them is forbidden.")
         else:
             yield from _check_targets(facts, ref, service)
 
@@ -114,13 +114,14 @@ def _check_targets(facts: Facts, ref: ObjectRef, service: Obj) -> Iterator[Findi
         if name not in staying:
             own = [other for other in [*staying, *coming] if other.startswith(f"{ref.name}-")]
             yield refuse(
-                f"{ref}: its traffic names the revision {name}, which is not on the cluster and is not made by this "
-                f"change. Name one that is.{choose_from(name, sorted(set(own)), 'It will have')}"
+                f"{ref}: its traffic references the revision {name}, which is not on the cluster and is not "
+                "created by this change. "
+                f"Use a revision that exists.{choose_from(name, sorted(set(own)), 'It will have')}"
             )
     for revision in named_revisions(service):
         if revision.name in staying and (problem := _why_it_cannot_serve(facts, revision, staying[revision.name])):
             finding = refuse if _gains_traffic(facts, ref, revision.name) else warn
-            yield finding(f"{ref}: its traffic names {revision.name}, which {problem}")
+            yield finding(f"{ref}: its traffic references {revision.name}, which {problem}")
 
 
 def _why_it_cannot_serve(facts: Facts, ref: ObjectRef, revision: Obj) -> str | None:

@@ -51,7 +51,9 @@ def eventing_readiness(obj: Obj) -> NotReady | None:
     The result is never a permanent failure, because these kinds report Ready=False while their destination starts.
     """
     if not is_observed(obj) or not condition(obj, "Ready"):
-        return NotReady("no controller has looked at it yet, as none does without its Broker, or the Broker's class")
+        return NotReady(
+            "no controller has reconciled it yet; that needs its Broker, and a controller for the Broker's class"
+        )
     if has_condition(obj, "Ready", "True"):
         return None
     return NotReady(explain(condition(obj, "Ready")) or "Eventing gives no reason yet")

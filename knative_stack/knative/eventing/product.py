@@ -100,7 +100,7 @@ IN_MEMORY_CHANNEL_ADDON = Part(
     settings=CHANNEL_SETTINGS,
     startup_settings=controller_settings(_CHANNEL_CONTROLLER, DISPATCHER),
     image_holders=(_CHANNEL_CONTROLLER,),
-    caveat="The in-memory channel is not for production: it loses the events that it holds whenever its pod stops.",
+    caveat="The in-memory channel is not for production: it loses its undelivered events whenever its pod stops.",
 )
 
 CHANNEL_BROKER_ADDON = Part(

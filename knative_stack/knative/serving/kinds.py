@@ -55,7 +55,7 @@ def knative_readiness(obj: Obj) -> NotReady | None:
     failed.
     """
     if not is_observed(obj) or not condition(obj, "Ready"):
-        return NotReady("Knative's controller has not looked at it yet")
+        return NotReady("Knative's controller has not reconciled it yet")
     names = ["Ready"]
     if ObjectRef.of(obj).type == KNATIVE_SERVICE:
         names += ["ConfigurationsReady", "RoutesReady"]

@@ -38,7 +38,7 @@ _LEAST_TARGET = 0.01
 _MOST_PERCENT = 100
 _SHORTEST_WINDOW, _LONGEST_WINDOW = 6, 3600
 
-_COUNT = INT32.where(lambda n: n >= 0, "a number with no fraction, 0 or more")
+_COUNT = INT32.where(lambda n: n >= 0, "an integer of 0 or more")
 _RATE = NUMBER.where(lambda n: not n <= 1, "a number above 1")
 _POSITIVE_PERIOD = DURATION.where(lambda s: s > 0, "a duration with its unit, above 0s")
 _FLAG = one_of("enabled", "allowed", "disabled", parse=str.lower)
@@ -120,13 +120,11 @@ _AUTOSCALER = (
 
 _DEFAULTS = (
     Setting("allow-container-concurrency-zero", BOOLEAN, "true"),
-    Setting("container-concurrency", INT64.where(lambda n: n >= 0, "a number with no fraction, 0 or more"), "0"),
-    Setting(
-        "container-concurrency-max-limit", INT64.where(lambda n: n >= 1, "a number with no fraction, 1 or more"), "1000"
-    ),
+    Setting("container-concurrency", INT64.where(lambda n: n >= 0, "an integer of 0 or more"), "0"),
+    Setting("container-concurrency-max-limit", INT64.where(lambda n: n >= 1, "an integer of 1 or more"), "1000"),
     Setting("container-name-template", templates.CONTAINER_NAME),
     # Any value other than true and false leaves the field unset, so that Kubernetes' default applies.
-    Setting("enable-service-links", Form("text", str.lower), "false"),
+    Setting("enable-service-links", Form("a string", str.lower), "false"),
     Setting("init-container-name-template", templates.CONTAINER_NAME),
     Setting("max-revision-timeout-seconds", INT64, "600"),
     Setting("revision-cpu-limit", QUANTITY),
@@ -230,7 +228,7 @@ _FEATURES = (
 
 _GC = (
     Setting("max-non-active-revisions", _or_disabled(UINT63), "1000"),
-    Setting("min-non-active-revisions", INT64.where(lambda n: n >= 0, "a number with no fraction, 0 or more"), "20"),
+    Setting("min-non-active-revisions", INT64.where(lambda n: n >= 0, "an integer of 0 or more"), "20"),
     Setting("retain-since-create-time", _or_disabled(PERIOD)),
     Setting("retain-since-last-active-time", _or_disabled(PERIOD)),
     Rule(

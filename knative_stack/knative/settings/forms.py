@@ -113,13 +113,13 @@ def is_whole(seconds: Fraction) -> bool:
     return seconds.denominator == 1
 
 
-TEXT = Form("text")
-TRIMMED_TEXT = Form("text", str.strip)
+TEXT = Form("a string")
+TRIMMED_TEXT = Form("a string", str.strip)
 BOOLEAN = Form("true or false", _boolean)
-INT32 = Form("a number with no fraction", lambda text: _integer(text, _INT32_MAX))
-INT64 = Form("a number with no fraction", lambda text: _integer(text, _INT64_MAX))
-UINT32 = Form("a number with no sign and no fraction", lambda text: _unsigned(text, _UINT32_MAX))
-UINT63 = Form("a number with no sign and no fraction", lambda text: _unsigned(text, _INT64_MAX))
+INT32 = Form("an integer", lambda text: _integer(text, _INT32_MAX))
+INT64 = Form("an integer", lambda text: _integer(text, _INT64_MAX))
+UINT32 = Form("an unsigned integer", lambda text: _unsigned(text, _UINT32_MAX))
+UINT63 = Form("an unsigned integer", lambda text: _unsigned(text, _INT64_MAX))
 NUMBER = Form("a number", _number)
 # The parsed value is in seconds.
 DURATION = Form("a duration with its unit, such as 30s", _seconds)

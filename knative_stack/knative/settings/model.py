@@ -15,8 +15,8 @@ Minor = tuple[int, int]
 class Consequence(Enum):
     """What Knative does about a wrong value. Each member's value is the sentence that tells the user."""
 
-    DENIED = "Knative's webhook would deny it, and where no webhook judges it, a process would exit at every start."
-    EXITS = "No webhook judges this, and a process would exit at every start."
+    DENIED = "Knative's webhook would deny it, and without the webhook, a Knative process would exit at every start."
+    EXITS = "No webhook validates this, and a Knative process would exit at every start."
     IGNORED = "Knative would ignore anything else."
     UNUSABLE = "Knative would accept it, and then make hosts, pods or Services that do not work."
     BREAKS_EVENTS = "Knative would accept it, and then fail on the objects that use it."

@@ -42,7 +42,8 @@ LEADER_ELECTION = (
     Rule(
         ("lease-duration", "renew-deadline", "retry-period"),
         lambda lease, renew, retry: lease > renew > retry * _JITTER > 0,
-        "the lease to outlast the deadline, and the deadline 1.2 times a retry period that is above 0s",
+        "the lease duration to exceed the renew deadline, and the deadline to exceed 1.2 times the retry period, "
+        "which must be above 0s",
         Consequence.EXITS,
     ),
 )

@@ -47,7 +47,7 @@ def try_out(template: str, fields: Collection[str] | None) -> str:
         _check_action(code, fields if depth == 0 else None)
         keyword = re.split(r"\W", code.strip())[0]
         if keyword in ("else", "end") and depth == 0:
-            raise ValueError(f"{keyword} belongs to no block")
+            raise ValueError(f"{keyword} is outside any block")
         if keyword in _OPEN_A_BLOCK:
             depth += 1
         elif keyword == "end":
@@ -66,7 +66,7 @@ def _check_action(code: str, fields: Collection[str] | None) -> None:
         raise ValueError("its parentheses do not match")
     for name in _FUNCTION.findall(code):
         if name not in (*_BUILT_IN.split(), *_OPEN_A_BLOCK):
-            raise ValueError(f"{name} is no function, and a field starts with a dot")
+            raise ValueError(f"{name} is not a function, and a field starts with a dot")
     for name in _FIELD.findall(code):
         if fields is not None and name not in fields:
             raise ValueError(f"there is no field .{name}")

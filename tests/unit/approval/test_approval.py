@@ -69,7 +69,7 @@ def test_a_replacement_that_stopped_after_its_deletion_is_finished(change, tmp_p
 
 def test_a_used_record_allows_nothing_more_not_even_a_deletion_that_it_lists(change, record):
     assert not judge(change.model_copy(update={"objects": [GONE], "follows": change.id}), record.parent).approved
-    assert "has been used" in judge(change.model_copy(update={"follows": change.id}), record.parent).nearest
+    assert "has been used already" in judge(change.model_copy(update={"follows": change.id}), record.parent).nearest
 
 
 @pytest.mark.parametrize(

@@ -139,7 +139,7 @@ def test_a_record_that_a_parallel_branch_overtook_says_so(team, later_changes):
         last = team.sign("founder")
         team.up()
     team.web.update(minScale=1)
-    expected = f"{overtaken}.yaml was made before the last completed change, {last}, which has overtaken it."
+    expected = f"{overtaken}.yaml was made before the last completed change, {last}, which has superseded it."
     assert expected in as_text(team.review().report)
     team.web.update(minScale=2)
     assert "nearest record" not in as_text(team.review().report)

@@ -169,11 +169,11 @@ def test_only_a_tag_and_a_digest_are_taken_off_an_image(image, repository):
 @pytest.mark.parametrize(
     ("edit", "step"),
     [
-        ({"revision": "web-again"}, "another revision name, with no other image"),
+        ({"revision": "web-again"}, "a new revision name without a new image"),
         ({"traffic": [{"revision": "web-admin-00001", "percent": 100}]}, "may be another Service's revision"),
         (
             {"image": "registry.example:5000/shop/web:v2", "revision": "web-admin-00002"},
-            "names its revision web-admin-00002, which another Service may need",
+            "uses the revision name web-admin-00002, which may belong to another Service",
         ),
         ({"env": {"MODE": "b"}}, "Service/default/web containers[user-container].env[MODE].value is changed"),
     ],
@@ -204,7 +204,7 @@ def test_drift_back_to_upstreams_value_is_not_told_of_the_install(tmp_path, keys
     team = Team(tmp_path, keys, stack_of, release, gateway={"serviceType": "ClusterIP"})
     drift(team, GATEWAY_SERVICE, ("spec", "type"), "LoadBalancer")
     text = as_text(team.review().report)
-    assert "Held: Not approved" in text
+    assert "Blocked: Not approved" in text
     assert "nearest record" not in text
 
 
@@ -227,7 +227,7 @@ def test_a_check_cannot_be_loosened_by_an_up_that_changes_no_object(team):
     report = team.review().report
     assert (report.change.objects, report.exit_code) == ([], 1)
     assert 'The setting capacity.reserve: (none) → {"cpu": "1m"}' in as_text(report)
-    assert "Held: Not approved" in as_text(report)
+    assert "Blocked: Not approved" in as_text(report)
     team.sign("founder")
     team.up()
     assert team.review().report.change.is_empty
@@ -250,10 +250,12 @@ def test_what_a_failed_up_wrote_does_not_pass_for_approved(team):
     team.up(fails=True)
     assert team.review().decision.verdict.approved == failed
     record_path(team.records, failed).unlink()
-    assert "Held: Not approved" in as_text(team.review().report)
+    assert "Blocked: Not approved" in as_text(team.review().report)
     EDITS["image"][1](team)
     team.sign("ci")
-    assert "differs from the last completed change's in more than images" in team.review().decision.verdict.nearest
+    assert (
+        "differs from that of the last completed change in more than images" in team.review().decision.verdict.nearest
+    )
 
 
 def test_only_restore_takes_back_a_failed_up(team):

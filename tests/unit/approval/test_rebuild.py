@@ -133,7 +133,7 @@ def is_refused(team, cli, reason):
     [
         (None, 0, "has run on another cluster"),
         (None, 1, "its receipt has been deleted"),
-        ("oncall", 0, "the receipt of a cluster that runs the stack is written from scratch, which needs an approver"),
+        ("oncall", 0, "a new receipt is written on a cluster that already runs the stack, which needs an approver"),
         ("oncall", 1, "its receipt has been deleted"),
         ("founder", 0, "which needs an approver"),
     ],
@@ -202,7 +202,9 @@ def test_the_log_points_out_an_approver_who_appointed_themselves_on_the_new_clus
     with pytest.raises(StackError, match="is not the key of an approver"):
         team.sign("oncall", "lost", emergency=True)
     usurped = change(team, "successor")
-    assert log(cli)[1] == [f"{usurped} was signed under other approvers or delegates than {team.first} left."]
+    assert log(cli)[1] == [
+        f"{usurped} was signed under approvers or delegates that differ from those in force after {team.first}."
+    ]
 
 
 def test_a_revert_that_removes_a_record_leaves_the_log_complete_and_a_withdrawn_record_stays_out(team, cli):

@@ -64,7 +64,7 @@ def test_a_limited_delegate_ships_in_its_namespace_and_nowhere_else(limited, cli
     assert is_accepted(limited, "ci")
     declare(limited, "Deployment", "cert-manager", "cert-manager", "quay.io/cert-manager:v1")
     refusal = cli("approve", "--key", "ci", "--yes", expect=2)
-    assert "is given another image, which needs the scope image in the namespace cert-manager" in refusal
+    assert "gets a new image, which needs the scope image in the namespace cert-manager" in refusal
     assert "It can be signed by an approver (founder)." in refusal
     assert not is_accepted(limited, "ci")
 
@@ -108,7 +108,7 @@ def test_a_refusal_names_the_missing_scope_and_who_has_it_and_its_advice_works(t
     team.web.update(traffic=[{"revision": "web-v0", "percent": 100}])
     refusal = cli("approve", "--key", "oncall", "--yes", expect=2)
     assert "is signed" not in refusal
-    assert "Service/default/web is given another traffic split, which needs the scope traffic" in refusal
+    assert "Service/default/web gets a new traffic split, which needs the scope traffic" in refusal
     assert "(founder), or by the delegate ci, or by the delegate oncall with --emergency --reason TEXT." in refusal
     for how in (("ci",), ("oncall", "--emergency", "--reason", "TEXT")):
         assert f"Signed by {how[0]}" in cli("approve", "--yes", "--key", *how)

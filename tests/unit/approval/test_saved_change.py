@@ -90,7 +90,7 @@ def pass_for_format_1(saved, objects, fields):
         (lambda saved, objects, fields: objects["db"].pop("losesData"), "StatefulSet/default/db loses its data"),
         (lambda saved, objects, fields: objects["web"].update(action="created"), "web exists, and is changed"),
         (lambda saved, objects, fields: objects["new"].update(upstream=True), "new is not one of the release's"),
-        (lambda saved, objects, fields: fields["image"].update(upstream=True), "lists with other values"),
+        (lambda saved, objects, fields: fields["image"].update(upstream=True), "lists them with other values"),
         (lambda saved, objects, fields: saved["change"].update(version="v9.9.9"), "for another config"),
         (lambda saved, objects, fields: saved["change"].update(unchanged=9999), "objects are unchanged"),
         (pass_for_format_1, "does not list"),

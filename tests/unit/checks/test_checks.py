@@ -121,8 +121,8 @@ def test_a_crd_cannot_drop_a_stored_version(said, live):
 def test_a_change_of_type_says_what_it_gives_up(said, live):
     service = put(live.objects[GATEWAY_SERVICE], ("status", "loadBalancer", "ingress"), [{"ip": "192.0.2.7"}])
     live.objects[GATEWAY_SERVICE] = put(service, ("spec", "ports", Item("port", 80), "nodePort"), 31080)
-    assert "gives up its load balancer at 192.0.2.7, node port 31080." in said(gateway={"serviceType": "ClusterIP"})
-    assert "gives up its load balancer at 192.0.2.7." in said(gateway={"serviceType": "NodePort"})
+    assert "releases its load balancer at 192.0.2.7, node port 31080." in said(gateway={"serviceType": "ClusterIP"})
+    assert "releases its load balancer at 192.0.2.7." in said(gateway={"serviceType": "NodePort"})
 
 
 def test_an_adoption_removes_a_shipped_field_that_the_config_leaves_out(stack_of, release):
@@ -214,7 +214,7 @@ def test_a_surge_pod_with_no_room_is_warned_of_unless_another_rollout_frees_it(s
 
 def test_pods_that_are_pending_for_lack_of_room_are_named(said, live):
     live.pods.append(pod("backup", 500, None, unschedulable="0/1 nodes are available: 1 Insufficient cpu."))
-    assert said() == "warning: Pending already for lack of room: Pod/default/backup (cpu 500m)."
+    assert said() == "warning: These pods are already Pending for lack of capacity: Pod/default/backup (cpu 500m)."
 
 
 def test_a_setting_that_wakes_no_controller_restarts_pods_later(said, live):

@@ -95,7 +95,7 @@ def test_what_is_neither_there_nor_declared_is_a_warning(said, manifests, fields
 @pytest.mark.parametrize(
     ("declared", "advice"),
     [
-        (secret("db-f7tbf8dm7t", password="eA=="), "If kustomize made db-f7tbf8dm7t of it, add a nameReference"),
+        (secret("db-f7tbf8dm7t", password="eA=="), "If kustomize renamed it to db-f7tbf8dm7t, add a nameReference"),
         (secret("db-f7tbf8dm7t", "other", password="eA=="), "Create or declare it"),
         (secret("db-old", password="eA=="), "Create or declare it"),
         (secret("db", user="eA=="), "Create or declare it"),

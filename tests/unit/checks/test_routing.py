@@ -146,7 +146,7 @@ def test_hosts_follow_the_domains_their_selectors_and_the_templates(labels, netw
         (["*.example.com"], 90, {}, "does not cover web.shop.example.com"),
         (["*.shop.example.com"], 90, DOMAIN, "does not cover shop.example.org,"),
         (["web.shop.example.com", "shop.example.org"], 13, DOMAIN, "within two weeks"),
-        (["*.shop.example.com"], -1, {}, "ended on"),
+        (["*.shop.example.com"], -1, {}, "expired on"),
     ],
 )
 def test_a_certificate_that_misses_a_host_or_ends_soon_is_warned_of(said, names, days, more, message):

@@ -95,9 +95,9 @@ def test_each_step_of_a_canary_and_its_revert_passes(said, entries):
         ([V1, V1 | {"minScale": 1}], "min-scale"),
         ([V1, CANARY, web(3, "web-v1")], "the revision web-v1 exists already"),
         ([V1 | {"env": {"A": "b"}}, CANARY, V1], "the revision web-v1 exists already"),
-        ([CANARY], "names the revision web-v1, which is not on the cluster"),
+        ([CANARY], "references the revision web-v1, which is not on the cluster"),
         ([V1, web(2, "web-v2", web_v3=100)], "It will have: web-v1, web-v2"),
-        ([web(1), web(1, web_00002=100)], "names the revision web-00002"),
+        ([web(1), web(1, web_00002=100)], "references the revision web-00002"),
     ],
 )
 def test_what_knative_would_refuse_or_never_finish_is_refused(said, entries, message):
@@ -112,7 +112,7 @@ def test_more_traffic_to_a_failed_revision_is_refused_and_less_is_warned_of(said
 
     assert said(V1, CANARY, web(2, "web-v2", web_v1=100), adjust=fail).startswith("refused: ")
     text = said(V1, CANARY, adjust=fail)
-    assert text.startswith("warning: Service/default/web: its traffic names web-v1, which has failed (ExitCode1).")
+    assert text.startswith("warning: Service/default/web: its traffic references web-v1, which has failed (ExitCode1).")
     assert "Container failed" not in text, "A container's words may have a Secret's value, and records get committed."
 
 

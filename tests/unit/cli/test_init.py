@@ -74,7 +74,7 @@ def test_it_reads_the_uid_says_so_and_prints_the_next_commands(empty, init, api)
         ("tset", None, 'has no context "tset". Did you mean "test"?'),
         ("test", NO_ANSWER, "Cannot reach the cluster"),
         ("test", status(403, "namespaces is forbidden"), "namespaces is forbidden"),
-        ("test", (200, b"<html>Log in</html>"), "is not one that Kubernetes gives"),
+        ("test", (200, b"<html>Log in</html>"), "is not a Kubernetes API response"),
     ],
 )
 def test_a_cluster_that_cannot_be_read_is_a_warning_with_the_reason(empty, init, api, context, answer, reason):

@@ -67,10 +67,10 @@ def test_a_removed_record_is_a_gap_also_at_the_end_of_the_chain(team, log):
     second, third = change(team, 1), change(team, 2)
     record_path(team.records, second).unlink()
     assert [gap.partition(".")[0] for gap in log("--offline")["gaps"]] == [
-        f"{third} follows {second}, which has no record here"
+        f"{third} follows {second}, which has no approval record in this clone"
     ]
     record_path(team.records, third).unlink()
-    assert f"last completed change is {third}, which has no record" in log()["gaps"][0]
+    assert f"last completed change is {third}, which has no approval record" in log()["gaps"][0]
 
 
 def test_a_deleted_receipt_is_a_gap_before_and_after_the_next_change(team, log):
@@ -80,7 +80,7 @@ def test_a_deleted_receipt_is_a_gap_before_and_after_the_next_change(team, log):
     anew = team.sign("founder")
     team.up()
     assert outcomes(log()) == [(team.first, "completed"), (second, "unknown"), (anew, "completed")]
-    assert f"{anew} follows no change" in log("--offline")["gaps"][0]
+    assert f"{anew} has no previous change" in log("--offline")["gaps"][0]
 
 
 def test_an_edited_record_is_not_believed_and_a_damaged_one_is_named(team, log):
@@ -110,9 +110,9 @@ def turn_approval_off_unsigned(team):
 def test_approval_that_was_turned_off_with_no_signature_is_a_gap_also_once_it_is_on_again(team, log):
     second = change(team, 1)
     turn_approval_off_unsigned(team)
-    assert f"Approval was turned off after {second}, and no record" in log()["gaps"][0]
+    assert f"Approval was turned off after {second}, but there is no signed record" in log()["gaps"][0]
     change(team, 2)
-    assert f"Approval was turned off after {second}, and no record" in log("--offline")["gaps"][0]
+    assert f"Approval was turned off after {second}, but there is no signed record" in log("--offline")["gaps"][0]
 
 
 def test_approval_that_an_approver_turned_off_is_no_gap(team, log):
@@ -130,7 +130,9 @@ def test_approvers_that_were_edited_out_of_the_receipt_are_a_gap(team, log):
     ci = team.values["approval"].pop("delegates")["ci"]
     team.values["approval"]["approvers"] = {"founder": ci["key"]}
     usurped = team.sign("ci")
-    assert log()["gaps"] == [f"{usurped} was signed under other approvers or delegates than {team.first} left."]
+    assert log()["gaps"] == [
+        f"{usurped} was signed under approvers or delegates that differ from those in force after {team.first}."
+    ]
 
 
 def ship(team, tag, *, fails=False, **more):
@@ -193,14 +195,14 @@ def test_a_delegates_record_is_held_to_its_scopes_whatever_it_says_that_it_needs
     assert log()["gaps"] == []
     team.live.ledger = Ledger(replace(team.live.receipt, change=sneaked))
     (gap,) = log()["gaps"]
-    assert gap.startswith(f"{sneaked} was made, though it is signed by the delegate ci")
+    assert gap.startswith(f"{sneaked} was applied, although its record is signed by the delegate ci")
     assert "env[MODE].value is changed" in gap
 
 
 def test_restore_does_not_pass_for_a_change_of_the_config(team, log):
     team.web.update(env={"MODE": "b"})
     team.sign("oncall")
-    assert "the config differs from the last completed change's" in log()["changes"][-1]["objection"]
+    assert "the config differs from that of the last completed change" in log()["changes"][-1]["objection"]
 
 
 def test_the_commit_that_brought_each_record_is_named_and_a_shallow_clone_guesses_none(team, cli, log, tmp_path):

@@ -68,7 +68,7 @@ def test_kouriers_public_hosts_are_asked_for_at_its_local_service_instead(api):
     api.routes = {LOCAL: ROUTED, (LOCAL[0], PUBLIC[1]): ROUTED}
     result = probe(api.client, declared(api.objects), entrances)
     assert (result.routed, result.failures) == ([PUBLIC[1], LOCAL[1]], [])
-    assert result.remark.endswith("Its hosts were asked for at Service/kourier-system/kourier-internal.")
+    assert result.remark.endswith("Its hosts were probed at Service/kourier-system/kourier-internal.")
 
 
 def test_a_domain_that_leads_to_users_code_is_left_alone(api):
@@ -84,7 +84,7 @@ def test_a_domain_that_leads_to_users_code_is_left_alone(api):
         ((503, b"no healthy upstream"), "was answered with 503: no healthy upstream"),
         ((403, b""), "was answered with 403"),
         (status(503, "connection refused"), "got no answer: connection refused"),
-        (NO_ANSWER, "got no answer: nothing came back"),
+        (NO_ANSWER, "got no answer: there was no response"),
     ],
 )
 def test_a_host_that_is_not_routed_is_named_with_the_answer(api, answer, expected):

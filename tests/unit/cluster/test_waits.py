@@ -290,5 +290,5 @@ def test_a_wait_ends_after_its_grace_or_its_patience(monkeypatch, final, variabl
 
 def test_a_time_that_is_no_number_is_refused(monkeypatch):
     monkeypatch.setenv(PATIENCE_VARIABLE, "5m")
-    with pytest.raises(StackError, match=f'{PATIENCE_VARIABLE} is "5m". Expected a whole number of seconds'):
+    with pytest.raises(StackError, match=f'{PATIENCE_VARIABLE} is "5m". Expected an integer number of seconds'):
         Wait(lambda: None)

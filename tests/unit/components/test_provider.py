@@ -29,7 +29,7 @@ def test_a_provider_that_knows_of_upserts_is_told_to_make_them(monkeypatch, cons
 def test_a_given_provider_must_be_ours_and_for_the_cluster_that_the_gate_read():
     ours = make_provider("prod")
     assert given_provider(pulumi.ResourceOptions(providers={"kubernetes": ours}), "prod") is ours
-    with pytest.raises(pulumi.RunError, match="is for the context prod, and the gate read test"):
+    with pytest.raises(pulumi.RunError, match="is for the context prod, but the gate read test"):
         given_provider(pulumi.ResourceOptions(provider=ours), "test")
     with pytest.raises(pulumi.RunError, match="is not from make_provider"):
         given_provider(pulumi.ResourceOptions(provider=Provider("own")), "prod")

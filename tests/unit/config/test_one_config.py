@@ -40,7 +40,7 @@ SHARED = {
     "another's key": ["aws:region: eu-west-1"],
 }
 REFUSED = {
-    "registry: {mirror: example.com/a}": "Pulumi.yaml:4: registry: Pulumi takes only text",
+    "registry: {mirror: example.com/a}": "Pulumi.yaml:4: registry: Pulumi takes only a string",
     "registry: {value: {}, default: {}}": "both value and default",
     "kubernetesMinVersion: {type: string}": "Pulumi needs one in the stack's file",
     "manifests[5]: b.yaml": "manifests is not a list of at least 5 items",

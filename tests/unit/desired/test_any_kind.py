@@ -100,7 +100,10 @@ def test_a_custom_resources_own_field_can_be_patched(folder, objects_of):
     ("content", "message"),
     [
         (SECRET + "stringData:\n  a: ENC[AES256_GCM,data:x]\nsops: {mac: x}", "a.yaml:1: is encrypted with SOPS"),
-        ("kind: Pod\nmetadata:\n  name: {{ .Release.Name }}", "a.yaml:3: is not YAML: a key must be plain text. With"),
+        (
+            "kind: Pod\nmetadata:\n  name: {{ .Release.Name }}",
+            "a.yaml:3: is not YAML: a key must be a plain string. With",
+        ),
         ("{{- if .Values.on }}\nkind: Pod\n{{- end }}", "looks like a Helm template"),
         ("kind: Pod\nmetadata:\n  labels:\n    {{- include 'a' . | nindent 4 }}", "looks like a Helm template"),
         ("kind: Pod\nmetadata: {name: '{{ .Release.Name }}'}", "is a template, such as Helm's"),

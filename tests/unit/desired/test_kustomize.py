@@ -153,7 +153,7 @@ def test_nothing_is_fetched_also_for_a_base(folder, apps, error_of, text):
         write(folder, "apps/base/plugins/kustomization.yaml", "resources: [patcher.yaml]")
         write(folder, "apps/base/kustomization.yaml", text.replace("URL", url))
         error = error_of(manifests=["apps/live"])
-    assert "nothing is built from the network" in error
+    assert "remote resources are not fetched" in error
     assert "hunter2" not in error
     assert not server.requests
 

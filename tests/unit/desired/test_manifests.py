@@ -68,7 +68,7 @@ def test_a_copy_is_dropped_also_from_an_export_that_was_tidied_by_hand(tmp_path)
 
 def test_our_marks_are_refused_in_a_file_that_a_person_wrote(tmp_path):
     marked = put(config_map("a"), ("metadata", "annotations", "pulumi.com/skipAwait"), "true")
-    assert "pulumi.com/skipAwait is the stack's to set" in read(tmp_path, marked)[1]
+    assert "pulumi.com/skipAwait is set by the stack itself" in read(tmp_path, marked)[1]
 
 
 @pytest.mark.parametrize(
@@ -194,10 +194,10 @@ def test_a_container_without_a_name_gets_the_one_that_knative_would_give_it(tmp_
         (service({"image": "a", "ports": [{"containerPort": 8012}]}), "queue-proxy"),
         (service({"name": "a", "image": "a"}, {"name": "a", "image": "b"}), "a name of its own"),
         (service(traffic=[{"percent": 90}]), "adds up to 90"),
-        (service(traffic=[{"percent": "100"}]), "expected a whole number"),
+        (service(traffic=[{"percent": "100"}]), "expected an integer"),
         (service(traffic=[{"percent": 100, "latestRevision": False}]), "needs a revisionName"),
         (put(service(), ("spec", "template", "metadata", "name"), "v2"), "starts with web-"),
-        (put(service(), ("spec", "template", "metadata", "annotations", "a"), 1), "expected text"),
+        (put(service(), ("spec", "template", "metadata", "annotations", "a"), 1), "expected a string"),
         (put(service(), ("metadata", "annotations", "autoscaling.knative.dev/min-scale"), "1"), "Move it to"),
     ],
 )

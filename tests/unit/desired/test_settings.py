@@ -37,7 +37,7 @@ def test_the_ingress_class_is_always_kouriers(objects_of):
         ("config-gc", "retain-since-create-time", "7d", "the longest unit is h"),
         ("config-domain", "example.com", {"selector": {"app": "shop"}}, "put | after the key"),
         ("config-deployment", "registries-skipping-tag-resolving", ["a.local", "b.local"], "with commas"),
-        ("config-gc", "_example", "x", "is documentation"),
+        ("config-gc", "_example", "x", "is only documentation"),
         ("config-network", "ingress-class", "istio", "which is always set"),
     ],
 )
@@ -90,7 +90,7 @@ def test_a_setting_on_which_a_process_would_exit_is_refused(error_of, name, data
     ("data", "message"),
     [
         ({"enable-proxy-protocol": "on"}, "expected true or false"),
-        ({"trusted-hops-count": -1}, "no sign"),
+        ({"trusted-hops-count": -1}, "unsigned"),
         ({"listen-ip-addresses": "0.0.0.0, everywhere"}, "expected IP addresses"),
         ({"extauthz-host": "auth", "extauthz-protocol": "grpc"}, "an address with its port"),
         ({"extauthz-host": "auth:70000", "extauthz-protocol": "grpc"}, "an address with its port"),
@@ -102,7 +102,7 @@ def test_a_setting_on_which_a_process_would_exit_is_refused(error_of, name, data
 def test_kouriers_settings_are_judged_although_no_webhook_judges_them(real, error_of, data, message):
     error = error_of(configMaps={"config-kourier": data})
     assert message in error
-    assert "No webhook judges this" in error
+    assert "No webhook validates this" in error
 
 
 def test_a_key_that_kourier_reads_only_with_another_may_be_empty_without_it(real, advice_of):
@@ -110,7 +110,7 @@ def test_a_key_that_kourier_reads_only_with_another_may_be_empty_without_it(real
 
 
 def test_leader_election_that_cannot_start_is_refused(real, error_of):
-    assert "the lease to outlast" in error_of(configMaps={"config-leader-election": {"lease-duration": "30s"}})
+    assert "the lease duration to exceed" in error_of(configMaps={"config-leader-election": {"lease-duration": "30s"}})
 
 
 def test_a_patch_that_removes_the_queue_image_is_refused(error_of):
@@ -144,7 +144,7 @@ def test_an_old_spelling_is_taken_with_a_note(stack_of, release):
 
 def test_an_old_spelling_that_the_new_one_overrides_is_warned_of(advice_of):
     both = {"progressDeadline": "0s", "progress-deadline": "120s"}
-    assert "which is set too and wins" in advice_of(configMaps={"config-deployment": both})
+    assert "which is also set and takes precedence" in advice_of(configMaps={"config-deployment": both})
 
 
 @pytest.mark.parametrize(

@@ -99,7 +99,7 @@ def test_a_changed_request(report_on):
     assert impact(report_on(workloads={"controller": {"requests": {"cpu": "350m"}}})) == [
         SHOULD_NOT,
         "- Restarts a part of Knative that no request passes through (controller).",
-        "- Takes more room on the cluster's machines: 0.25 of a CPU core.",
+        "- Uses more capacity on the cluster's machines: 0.25 of a CPU core.",
     ]
     assert impact(report_on(workloads={"activator": {"requests": {"cpu": "50m"}}})) == [
         MAY_NOTICE,
@@ -111,7 +111,8 @@ def test_a_change_with_none_of_these_says_so_and_leaves_out_a_generated_objects_
     report = report_on(workloads={"controller": {"disruptionBudget": {"maxUnavailable": 1}}})
     assert impact(report) == [
         SHOULD_NOT,
-        "- Nothing is deleted or replaced, no traffic moves, nothing restarts, and no address or room is given up.",
+        "- Nothing is deleted or replaced, no traffic moves, nothing restarts, no address is removed, "
+        "and no more capacity is used.",
     ]
     assert "metadata.labels" not in as_text(report)
     assert "metadata.labels" in as_text(report, full=True)
@@ -146,13 +147,13 @@ GATEWAY = "3scale-kourier-gateway"
     [
         ([ACCOUNT, ROBOT], [ROBOT], "possible", "without which Deployment/default/worker cannot start"),
         ([ACCOUNT], [], "unlikely", "which nothing needs after this change"),
-        ([], [ACCOUNT], "unlikely", "Adds ServiceAccount/default/robot. Nothing that runs depends on that yet"),
+        ([], [ACCOUNT], "unlikely", "Adds ServiceAccount/default/robot. No running program depends on that yet"),
         ([], [ACCOUNT, ROBOT], "unlikely", "Adds ServiceAccount/default/robot, which programs will use"),
-        ([SETTINGS, READER], [data("settings", a="2"), READER], "possible", "Restarts programs of your own"),
-        ([SETTINGS], [data("settings", a="2")], "unlikely", "Nothing restarts for that"),
+        ([SETTINGS, READER], [data("settings", a="2"), READER], "possible", "Restarts your own programs"),
+        ([SETTINGS], [data("settings", a="2")], "unlikely", "That restarts nothing"),
         ([SETTINGS, READER], [SETTINGS, put(READER, ("spec", "replicas"), 1)], "possible", "Lowers the number"),
-        ([SETTINGS, READER], [SETTINGS, put(READER, ("spec", "replicas"), 4)], "unlikely", "Nothing restarts"),
-        ([thing("a.b/v1", "Lamp", "a", spec={"on": 1})], [], "unknown", "knows nothing of the effect of Lamp/"),
+        ([SETTINGS, READER], [SETTINGS, put(READER, ("spec", "replicas"), 4)], "unlikely", "That restarts nothing"),
+        ([thing("a.b/v1", "Lamp", "a", spec={"on": 1})], [], "unknown", "cannot predict the effect of Lamp/"),
     ],
 )
 def test_only_a_kind_that_we_do_not_know_gets_no_plain_answer(report_on, folder, before, after, notice, words):
@@ -180,9 +181,9 @@ def test_a_first_install_is_not_noticed_whatever_it_has(stack_of, release, folde
 @pytest.mark.parametrize(
     ("after", "line"),
     [
-        ({"gateway": {"serviceType": "ClusterIP"}}, "Gives up an address or port at which Service/kourier-system/"),
+        ({"gateway": {"serviceType": "ClusterIP"}}, "Removes an address or port at which Service/kourier-system/"),
         ({"configMaps": {"config-domain": {"example.org": ""}}}, "Changes how the apps' addresses are made."),
-        ({"services": {"default/web": WEB | {"visibility": "cluster-local"}}}, "Gives up the public address of the"),
+        ({"services": {"default/web": WEB | {"visibility": "cluster-local"}}}, "Removes the public address of the"),
     ],
 )
 def test_an_address_that_is_given_up(report_on, after, line):
@@ -246,7 +247,7 @@ def test_a_domain_that_comes_is_harmless_and_one_that_goes_is_not(report_on):
     assert "- Adds the address shop.example.org." in impact(report_on(domains=domains))
     assert impact(report_on(before={"domains": domains}, domains={}))[:2] == [
         MAY_NOTICE,
-        "- Gives up the address shop.example.org. Requests sent there will fail.",
+        "- Removes the address shop.example.org. Requests sent there will fail.",
     ]
 
 
@@ -288,7 +289,7 @@ def test_a_tag_is_an_address_and_moves_no_share(report_on):
     ]
     assert impact(report_on(before={"services": tagged}, **RUNNING)) == [
         MAY_NOTICE,
-        "- Moves or gives up an extra address of the app default/web: tag next web-v1 → (none).",
+        "- Moves or removes an extra address of the app default/web: tag next web-v1 → (none).",
     ]
 
 
@@ -326,12 +327,12 @@ def test_a_program_that_is_no_deployment_restarts_too(report_on, folder, kind):
         )
     assert impact(report_on(before={"manifests": ["v1.yaml"]}, manifests=["v2.yaml"])) == [
         MAY_NOTICE,
-        "- Restarts programs of your own (db).",
+        "- Restarts your own programs (db).",
     ]
 
 
 def test_more_copies_of_knatives_programs_only_take_room(report_on):
     assert impact(report_on(workloads={"default": {"replicas": 2}})) == [
         SHOULD_NOT,
-        "- Takes more room on the cluster's machines: 1 CPU core and 760 MiB of memory.",
+        "- Uses more capacity on the cluster's machines: 1 CPU core and 760 MiB of memory.",
     ]

@@ -216,7 +216,7 @@ def test_they_are_compared_and_reported(review, installed):
 
 
 def test_the_gate_asks_for_what_the_ingress_needs(review, installed):
-    assert f"lacks what Knative needs of Ferry: {HARBOUR}" in as_text(
+    assert f"lacks what Knative needs from Ferry: {HARBOUR}" in as_text(
         review(CONFIG, installed(CONFIG), others=()).report
     )
 

@@ -230,7 +230,7 @@ def test_the_impact_says_what_restarts_on_the_path_of_events_and_what_is_lost(co
     assert "Users may notice" in text
     assert "events pass through (imc-dispatcher)" in text
     assert "no request passes through (imc-controller)" in text
-    assert "The in-memory channel loses the events that it holds" in text
+    assert "The in-memory channel loses its undelivered events" in text
 
 
 def test_an_upgrade_goes_one_minor_at_a_time(config, installed, review):
@@ -263,7 +263,7 @@ def test_a_broker_without_eventing_is_told_what_to_set(config, installed, review
 
 def test_a_trigger_that_no_controller_has_seen_is_not_ready():
     failed = {"type": "Ready", "status": "False", "reason": "BrokerDoesNotExist"}
-    assert "no controller has looked at it" in not_ready(TRIGGER).reason
+    assert "no controller has reconciled it" in not_ready(TRIGGER).reason
     assert not_ready(TRIGGER | {"status": {"conditions": [failed]}}) == NotReady("BrokerDoesNotExist")
 
 

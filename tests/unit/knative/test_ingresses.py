@@ -57,7 +57,7 @@ def test_its_services_are_needed_and_probed_where_its_settings_have_them(desired
         ({"ingress": "istoi"}, 'ingress: found "istoi", expected one of the valid choices. Did you mean "istio"'),
         ({"ingress": {"klass": "a"}}, "ingress.klass: unknown key"),
         ({"ingress": BARE | {"service": "traefik"}}, "ingress.service: found .* expected namespace/name"),
-        ({"ingress": BARE, "gateway": {"probe": True}}, "gateway.probe: .* Name its Services in ingress.service"),
+        ({"ingress": BARE, "gateway": {"probe": True}}, "gateway.probe: .* List its Services in ingress.service"),
         ({"ingress": BARE, "tls": {"clusterIssuer": "a", "redirect": True}}, "tls.redirect: not every ingress"),
         ({"ingress": "istio", "gateway": {"serviceType": "NodePort"}}, "gateway: the stack installs no gateway"),
         ({"ingress": "contour", "tls": {"secret": "a/b"}}, "tls.secret: Contour takes no certificate"),

@@ -54,8 +54,8 @@ TRANSIENT = {
     "answered 429": (429, {}),
     "answered 500": (500, {}),
     "answered 403": (403, {"X-RateLimit-Remaining": "0"}),
-    "broke off": "half",
-    "was silent": "stall",
+    "was interrupted": "half",
+    "sent nothing": "stall",
     "a web page": "html",
 }
 

@@ -85,7 +85,7 @@ def test_taking_a_flag_from_anothers_service_is_refused(stack_of, release, case,
     live.services[ObjectRef.of(service)] = service
     said = findings(stack_of(configMaps={"config-features": after}), release, live)
     assert "refused: This change turns off " in said
-    assert f"{lost}, which Service/default/sample cannot do without" in said
+    assert f"{lost}, which Service/default/sample requires" in said
 
 
 def test_a_service_can_stop_using_a_flag_that_is_off_already(stack_of, release):
