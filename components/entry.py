@@ -94,8 +94,8 @@ def _check_command(plan: Plan) -> None:
             f"  Create it first: kubectl --context {shlex.quote(plan.context)} create namespace {SERVING_NAMESPACE}"
         )
     check_same_as_preview(plan.context, plan.fingerprint)
-    if not pulumi.runtime.is_dry_run() and (held := plan.report.having(Level.HOLD)):
-        raise StackError(f"Nothing was written. {held[0].message.splitlines()[0]}")
+    if not pulumi.runtime.is_dry_run() and (blocking := plan.report.having(Level.BLOCK)):
+        raise StackError(f"Nothing was written. {blocking[0].message.splitlines()[0]}")
 
 
 def _is_providers(plan: Plan, step: Step) -> bool:

@@ -10,10 +10,10 @@ from pulumi.runtime.rpc import is_rpc_secret, unwrap_rpc_secret
 from knative_stack.changes import Action
 from knative_stack.components.entry import StackPlan, for_pulumi
 from knative_stack.components.run import Run
-from knative_stack.components.state import LEDGER, identity, is_provider_object
+from knative_stack.components.state import RECEIPT_AND_INVENTORY, identity, is_provider_object
 from knative_stack.errors import StackError
 from knative_stack.knative.serving.names import INVENTORY, RECEIPT
-from knative_stack.kube.objects import ObjectRef, whole_numbers
+from knative_stack.kube.objects import ObjectRef, with_integers
 
 # A plain `pulumi destroy` runs no program. It fails, and prints the names of the state's delete hooks.
 _ADVICE = "to remove the install, set knative-stack:uninstall to true and run pulumi up"
@@ -37,20 +37,20 @@ class Hooks:
         sent = await _plain(args.new_inputs)
         ref, facts = ObjectRef.of(sent), self._plan.facts
         is_replaced = facts.changes.action(ref) == Action.REPLACE
-        if ref not in LEDGER and not is_provider_object(self._plan, ref):
+        if ref not in RECEIPT_AND_INVENTORY and not is_provider_object(self._plan, ref):
             raise _unlisted_deletion(ref)
         # `--replace` begins with a create. So does an adoption, but the state does not have that object.
-        exists = ref in facts.live.objects or ref in facts.live.ledger.config_maps
+        exists = ref in facts.live.objects or ref in facts.live.stored.config_maps
         if not is_update and exists and ref in self._plan.state.objects and not is_replaced:
             raise _unlisted_deletion(ref)
         if pulumi.runtime.is_dry_run():
             return
-        if ref not in LEDGER:
+        if ref not in RECEIPT_AND_INVENTORY:
             await self._executor.before_provider_write(sent, is_update=is_update)
             return
         if ref == RECEIPT and not self._run.is_complete:
             raise StackError("The change is not complete, so no receipt is written. Run `pulumi up` without --target.")
-        await self._executor.before_ledger_write(ref, is_update=is_update)
+        await self._executor.before_receipt_or_inventory(ref, is_update=is_update)
         self._run.is_armed = self._run.is_armed or ref == INVENTORY
 
     async def _before_delete(self, args: pulumi.ResourceHookArgs) -> None:
@@ -99,4 +99,4 @@ async def _plain(value: Any) -> Any:
         return {key: await _plain(item) for key, item in value.items()}
     if isinstance(value, list):
         return [await _plain(item) for item in value]
-    return whole_numbers(value)
+    return with_integers(value)

@@ -10,7 +10,7 @@ import pulumi
 from pulumi_kubernetes.yaml import ConfigFile
 
 from knative_stack.kinds import has_fields_of_its_own
-from knative_stack.kube.objects import Obj, ObjectRef, whole_numbers
+from knative_stack.kube.objects import Obj, ObjectRef, with_integers
 
 # Gives the object as Pulumi should have it, or None to drop it, and sets its options.
 Shaper = Callable[[Obj, pulumi.ResourceOptions], Obj | None]
@@ -29,7 +29,7 @@ def load(
 
     # ConfigFile passes `opts` only to a function with exactly two parameters, and ignores what it returns.
     def transformation(obj: Obj, opts: pulumi.ResourceOptions) -> None:
-        shaped = shape(whole_numbers(obj), opts)
+        shaped = shape(with_integers(obj), opts)
         obj.clear()
         obj.update(shaped if shaped and _is_carried(shaped) else {"apiVersion": "v1", "kind": "List"})
         if not shaped:

@@ -16,7 +16,7 @@ from knative_stack.execution.executor import Executor
 from knative_stack.knative.serving.names import INVENTORY
 from knative_stack.kube.objects import CRD, NAMESPACE, ObjectRef
 from knative_stack.steps import Verb
-from knative_stack.steps.writes import LEDGER_NAMESPACE
+from knative_stack.steps.writes import INVENTORY_NAMESPACE
 
 Dependencies = pulumi.Output[list[pulumi.Resource]]
 
@@ -39,12 +39,12 @@ class Run:
         desired = plan.facts.desired
         self._release = [ref for ref in desired.objects if ref in desired.release.objects]
         self._crds = self._of(ref for ref in self._release if ref.type == CRD)
-        self.ledger_namespace = self._of(ref for ref in self._release if ref == LEDGER_NAMESPACE)
+        self.inventory_namespace = self._of(ref for ref in self._release if ref == INVENTORY_NAMESPACE)
 
     def dependencies_of(self, ref: ObjectRef) -> Dependencies:
         """Return the release's CRDs, which its other objects depend on. They resolve when it is this object's turn."""
         dependencies = self._of([]) if ref.type in (CRD, NAMESPACE) else self._crds
-        if ref not in self._written or ref == LEDGER_NAMESPACE:
+        if ref not in self._written or ref == INVENTORY_NAMESPACE:
             return dependencies
         return self._after(dependencies, self._turns[ref])
 
@@ -53,7 +53,7 @@ class Run:
         return self._after(self._resources.apply(lambda found: list(found.values())), asyncio.Event())
 
     async def _execute(self) -> None:
-        steps = [step for step in self._plan.steps if (step.verb, step.ref) != (Verb.APPLY, LEDGER_NAMESPACE)]
+        steps = [step for step in self._plan.steps if (step.verb, step.ref) != (Verb.APPLY, INVENTORY_NAMESPACE)]
         with clean_errors():
             if self._plan.steps:
                 await self._registered(INVENTORY)

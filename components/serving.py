@@ -5,7 +5,7 @@ from typing import Any
 
 import pulumi
 
-from knative_stack.cluster.ledger import Ledger
+from knative_stack.cluster.receipt import ReceiptAndInventory
 from knative_stack.components import inputs
 from knative_stack.components.entry import StackPlan
 from knative_stack.components.hooks import Hooks
@@ -70,8 +70,8 @@ class KnativeServing(pulumi.ComponentResource):
         plan = self.plan
         if not (plan.steps or (INVENTORY in plan.state.objects and plan.writes_receipt)):
             return {}
-        options = pulumi.ResourceOptions(depends_on=self._run.ledger_namespace, hooks=self._hooks.of_writes)
-        manifest = Ledger(inventory=plan.inventory, handovers=plan.facts.moves.moving).inventory_manifest()
+        options = pulumi.ResourceOptions(depends_on=self._run.inventory_namespace, hooks=self._hooks.of_writes)
+        manifest = ReceiptAndInventory(inventory=plan.inventory, handovers=plan.facts.moves.moving).inventory_manifest()
         return {
             INVENTORY.qualified: self._config_map(f"{name}-inventory", manifest, options, is_changed=bool(plan.steps))
         }
@@ -81,7 +81,7 @@ class KnativeServing(pulumi.ComponentResource):
         plan = self.plan
         hooks = self._hooks.of_receipt if plan.facts.desired.objects else self._hooks.of_writes
         options = pulumi.ResourceOptions(depends_on=self.ready, retain_on_delete=True, hooks=hooks)
-        is_changed = plan.receipt is not plan.facts.live.receipt or plan.facts.live.ledger.is_unfinished
+        is_changed = plan.receipt is not plan.facts.live.receipt or plan.facts.live.stored.is_unfinished
         self._config_map(f"{name}-receipt", plan.receipt.manifest(), options, is_changed=is_changed)
 
     def _config_map(
@@ -89,7 +89,7 @@ class KnativeServing(pulumi.ComponentResource):
     ) -> pulumi.CustomResource:
         ref = ObjectRef.of(obj)
         options.parent, options.provider = self, self.provider
-        live, entry = self.plan.facts.live.ledger.config_maps.get(ref), self.plan.state.objects.get(ref)
+        live, entry = self.plan.facts.live.stored.config_maps.get(ref), self.plan.state.objects.get(ref)
         if entry and not is_changed:
             properties = inputs.left_alone(ref, "v1", options)
         else:

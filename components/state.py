@@ -24,7 +24,7 @@ KEPT = "knative-stack:index:Kept"
 # A URN has the types of a resource's ancestors. These are how those of our objects end.
 IN_A_PART = f"{PART}${CONFIG_FILE}"
 _OF_OBJECTS = (IN_A_PART, KEPT, f"knative-stack:index:KnativeService${CONFIG_FILE}")
-LEDGER = (RECEIPT, INVENTORY)
+RECEIPT_AND_INVENTORY = (RECEIPT, INVENTORY)
 
 
 class StateEntry(NamedTuple):
@@ -72,7 +72,7 @@ def export_resources(command: list[str]) -> list[Obj]:
 def state_of(plan: Plan, resources: list[Obj]) -> State:
     """Return the part of the exported state that concerns the plan's cluster."""
     facts = plan.facts
-    known = facts.live.objects | facts.live.ledger.config_maps
+    known = facts.live.objects | facts.live.stored.config_maps
     objects = objects_of(resources, plan.context, {obj["metadata"]["uid"] for obj in known.values()})
     unknown = {ref: entry.api_version for ref, entry in objects.items() if ref not in known}
     existing = known.keys() | read_objects(plan.client, unknown).keys()
@@ -82,7 +82,7 @@ def state_of(plan: Plan, resources: list[Obj]) -> State:
     leaving = [
         ref
         for ref in objects
-        if ref not in LEDGER and not is_provider_object(plan, ref) and not facts.is_deleted(ref)
+        if ref not in RECEIPT_AND_INVENTORY and not is_provider_object(plan, ref) and not facts.is_deleted(ref)
         if ref in existing or ref in facts.desired.objects
     ]
     return State(objects, {each["urn"]: each for each in resources if not each.get("custom")}, leaving)
@@ -132,5 +132,5 @@ def _is_ours(resource: Obj) -> bool:
     # One that is pending replacement has been deleted already.
     if not is_object or resource.get("pendingReplacement"):
         return False
-    is_ledger = ancestors.endswith(SERVING) and resource["id"] in (RECEIPT.key, INVENTORY.key)
-    return bool(is_ledger or ancestors.endswith(_OF_OBJECTS))
+    is_receipt_or_inventory = ancestors.endswith(SERVING) and resource["id"] in (RECEIPT.key, INVENTORY.key)
+    return bool(is_receipt_or_inventory or ancestors.endswith(_OF_OBJECTS))

@@ -13,7 +13,7 @@ from knative_stack.changes.unread_secrets import add_stand_ins, next_records
 from knative_stack.checks import Facts, Finding, Level, further_lookups, lookups, run_checks
 from knative_stack.checks.objects.unread_secrets import check_unread_secrets
 from knative_stack.cluster.client import Client
-from knative_stack.cluster.ledger import Receipt
+from knative_stack.cluster.receipt import Receipt
 from knative_stack.cluster.snapshot import Snapshot, api_versions, look_up, read_objects, read_snapshot
 from knative_stack.config import Stack
 from knative_stack.desired import Desired, load_desired
@@ -116,7 +116,7 @@ def _without_declarations(desired: Desired, live: Snapshot, stack: str) -> Desir
 
     This also removes from `live.objects` every object that does not belong to the stack.
     """
-    receipted = live.ledger.objects_of(stack)
+    receipted = live.stored.objects_of(stack)
     live.objects = {
         r: obj for r, obj in live.objects.items() if r in receipted or labels(obj).get(STACK_LABEL) == stack
     }
@@ -164,12 +164,12 @@ def _leftovers(client: Client, desired: Desired, live: Snapshot, earlier: list[R
 
 def _next_inventory(facts: Facts) -> Listing:
     """Return the inventory that this `up` writes. If nothing changes, return the current one, to avoid a diff."""
-    ledger, desired = facts.live.ledger, facts.desired
+    stored, desired = facts.live.stored, facts.desired
     if not facts.changes.objects:
-        return ledger.inventory
+        return stored.inventory
     live, wanted = api_versions(facts.live.objects), api_versions(desired.objects)
     departing_crds = {ref: live[ref] for ref in facts.changes.withdrawn if ref.type == CRD and facts.is_deleted(ref)}
-    return ledger.inventory_for(live, wanted, desired.release.objects) | departing_crds
+    return stored.inventory_for(live, wanted, desired.release.objects) | departing_crds
 
 
 def _next_receipt(facts: Facts, decision: Decision) -> Receipt:
@@ -183,7 +183,7 @@ def _next_receipt(facts: Facts, decision: Decision) -> Receipt:
         change=decision.completed_id,
         version=change.version,
         approvers=change.approvers.after,
-        objects=api_versions(facts.desired.objects | {ref: facts.live.objects[ref] for ref in facts.changes.held}),
+        objects=api_versions(facts.desired.objects | {ref: facts.live.objects[ref] for ref in facts.changes.in_use}),
         adopted_from=_adopted_from(facts, change.installed),
         config={section: config[section] for section in kept if section in config},
         delegation=decision.delegation,

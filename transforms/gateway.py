@@ -7,7 +7,7 @@ from knative_stack.errors import Advice, Problem
 from knative_stack.knative.model import Gateway, Ingress
 from knative_stack.kube.objects import ImageName, ObjectRef, Objects
 from knative_stack.kube.paths import Item, Path, container, get
-from knative_stack.transforms.transform import Claims, Declared, Transform, declare_each
+from knative_stack.transforms.transform import Declared, FieldCauses, Transform, declare_each
 
 SERVICE_TYPE: Path = ("spec", "type")
 ADDRESS: Path = ("spec", "loadBalancerIP")
@@ -72,11 +72,13 @@ def _pin_image(image: str | None, ingress: str, gateway: Gateway, upstream: Obje
         yield Advice(("gateway", "image"), message)
 
 
-def image_problems(gateway: Gateway | None, objects: Objects, claims: Mapping[ObjectRef, Claims]) -> Iterator[Problem]:
+def image_problems(
+    gateway: Gateway | None, objects: Objects, field_causes: Mapping[ObjectRef, FieldCauses]
+) -> Iterator[Problem]:
     """Yield the problems with the proxy's image, whichever setting or patch chose it. Upstream's is not checked."""
     if not gateway:
         return
-    cause, deployment = claims[gateway.deployment].cause(gateway.image), objects.get(gateway.deployment)
+    cause, deployment = field_causes[gateway.deployment].cause(gateway.image), objects.get(gateway.deployment)
     if not cause or not (image := get(deployment, gateway.image)):
         return
     if "@sha256:" not in image and cause[0] == "patches":

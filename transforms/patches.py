@@ -9,7 +9,7 @@ from knative_stack.kinds import top_level_fields
 from knative_stack.knative.catalog import addon_remedy, handed_over, runtime_fields
 from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.kube.bookkeeping import PREFIXES
-from knative_stack.kube.objects import Obj, ObjectRef, Objects, targets_of, whole_numbers
+from knative_stack.kube.objects import Obj, ObjectRef, Objects, targets_of, with_integers
 from knative_stack.kube.paths import (
     LIST_KEYS,
     SECOND_KEYS,
@@ -32,7 +32,7 @@ _REPLACE = {DIRECTIVE: "replace"}
 _IDENTITY: tuple[Path, ...] = (("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "namespace"))
 
 # A field's path, and the value that the patch gives it. None removes the field.
-Claim = tuple[Path, Any]
+Assignment = tuple[Path, Any]
 
 
 class _PatchError(Exception):
@@ -61,15 +61,15 @@ def apply_patches(
             continue
         so_far = extended.setdefault(ref, Fields(objects[ref]))
         try:
-            as_stored = canonical_quantities(ref, whole_numbers(patch.patch))
-            claims = _checked_claims(objects[ref], so_far.value, as_stored, causes.get(ref, ()))
+            as_stored = canonical_quantities(ref, with_integers(patch.patch))
+            assignments = _checked_assignments(objects[ref], so_far.value, as_stored, causes.get(ref, ()))
         except _PatchError as error:
             yield Problem((*cause, "patch"), f"{ref}: {error}")
             continue
-        for path, value in claims.items():
+        for path, value in assignments.items():
             if value is not None:
                 so_far.put(path, value)
-        yield Transform(cause, ref, claims)
+        yield Transform(cause, ref, assignments)
 
 
 def _no_such_target(target: str, labels: list[str]) -> str:
@@ -79,7 +79,7 @@ def _no_such_target(target: str, labels: list[str]) -> str:
     return f"the stack has no {target}.{remedy}"
 
 
-def _checked_claims(obj: Obj, extended: Obj, patch: Obj, origin: Key) -> dict[Path, Any]:
+def _checked_assignments(obj: Obj, extended: Obj, patch: Obj, origin: Key) -> dict[Path, Any]:
     """Return the value that the patch gives each field.
 
     Raise a _PatchError if the patch is not allowed. `extended` is the object with earlier patches' additions, and
@@ -91,16 +91,16 @@ def _checked_claims(obj: Obj, extended: Obj, patch: Obj, origin: Key) -> dict[Pa
     for field in sorted(patch):
         if field not in known:
             raise _PatchError(f"it has no field {found(field)}.{choose_from(field, known, 'It has')}")
-    claims, fields = {}, Fields(obj)
-    for path, value in _claims(patch, extended, ()):
+    assignments, fields = {}, Fields(obj)
+    for path, value in _assignments(patch, extended, ()):
         repeats_identity = path in _IDENTITY and value == get(obj, path)
         if not repeats_identity:
-            _check_claim(obj, path, fields.get(path), value, origin)
-            claims[path] = value
-    return claims
+            _check_assignment(obj, path, fields.get(path), value, origin)
+            assignments[path] = value
+    return assignments
 
 
-def _check_claim(obj: Obj, path: Path, old: Any, value: Any, origin: Key) -> None:
+def _check_assignment(obj: Obj, path: Path, old: Any, value: Any, origin: Key) -> None:
     is_bookkeeping = str(path[-1]).startswith(PREFIXES)
     if is_bookkeeping or any(overlap(path, fixed) for fixed in _IDENTITY):
         raise _PatchError(f"{show(path)} cannot be patched. Remove it from the patch.")
@@ -112,19 +112,19 @@ def _check_claim(obj: Obj, path: Path, old: Any, value: Any, origin: Key) -> Non
         raise _PatchError(f"{show(path)} is set by {dotted(origin)}. Change it there.")
 
 
-def _claims(patch: Any, old: Any, path: Path) -> Iterator[Claim]:
+def _assignments(patch: Any, old: Any, path: Path) -> Iterator[Assignment]:
     """Yield (path, value) for each field that this part of a patch sets. `old` is the object's value at `path`."""
     if old is not None and patch is not None and _shape(patch) != _shape(old):
         raise _PatchError(f"{show(path)}: found {found(patch)}, expected {_shape(old)}.")
     if isinstance(patch, dict):
-        yield from _claims_of_mapping(patch, old, path)
+        yield from _assignments_of_mapping(patch, old, path)
     elif isinstance(patch, list):
-        yield from _claims_of_list(patch, old, path)
+        yield from _assignments_of_list(patch, old, path)
     else:
         yield path, patch
 
 
-def _claims_of_mapping(patch: Obj, old: Any, path: Path) -> Iterator[Claim]:
+def _assignments_of_mapping(patch: Obj, old: Any, path: Path) -> Iterator[Assignment]:
     if any(key.startswith("$") for key in patch):
         yield path, _follow_directive(patch, path)
         return
@@ -134,17 +134,17 @@ def _claims_of_mapping(patch: Obj, old: Any, path: Path) -> Iterator[Claim]:
     if not fields and old is None:
         yield path, patch
     for key in fields:
-        yield from _claims(patch[key], get(old, (key,)), (*path, key))
+        yield from _assignments(patch[key], get(old, (key,)), (*path, key))
 
 
-def _claims_of_list(patch: list[Any], old: Any, path: Path) -> Iterator[Claim]:
+def _assignments_of_list(patch: list[Any], old: Any, path: Path) -> Iterator[Assignment]:
     field = path[-1]
     if not patch:
         yield path, None
     elif _REPLACE in patch:
         yield path, [element for element in patch if element != _REPLACE]
     elif _has_distinct_names(str(field), patch):
-        yield from _claims_of_items(patch, old or [], path)
+        yield from _assignments_of_items(patch, old or [], path)
     elif old and _has_distinct_names(str(field), old):
         keys = " or ".join(LIST_KEYS[str(field)])
         if field in SECOND_KEYS:
@@ -160,7 +160,7 @@ def _has_distinct_names(field: str, elements: list[Any]) -> bool:
     return None not in names and len(names) == len(elements)
 
 
-def _claims_of_items(patch: list[Obj], old: list[Any], path: Path) -> Iterator[Claim]:
+def _assignments_of_items(patch: list[Obj], old: list[Any], path: Path) -> Iterator[Assignment]:
     """Merge each item of the patch into the old item that has the same keys, or else add it to the list."""
     field = str(path[-1])
     old_by_name, patch_by_name = _by_first_key(field, old), _by_first_key(field, patch)
@@ -171,11 +171,11 @@ def _claims_of_items(patch: list[Obj], old: list[Any], path: Path) -> Iterator[C
             # A path with only the first merge key means the first item that has it. Use that short path where it fits,
             # because settings and reports do too.
             if match is namesakes[0] if namesakes else element is elements[0]:
-                yield from _claims(element, match, (*path, item))
+                yield from _assignments(element, match, (*path, item))
                 continue
             full_path = (*path, item_by_both_keys(field, element) or item)
             if match or DIRECTIVE in element:
-                yield from _claims(element, match, full_path)
+                yield from _assignments(element, match, full_path)
             else:
                 yield full_path, without_nulls(element)
 

@@ -104,9 +104,11 @@ def place_service(cause: Key, ref: ObjectRef, spec: Obj, default: Placement, *, 
     elif reason := contradiction(spec, shared):
         yield Problem(cause, f"{subject}contradicts the cluster's placement: {reason}")
     result = merged(spec, shared)
-    claims: dict[Path, Any] = {(*POD_SPEC, field): value for field, value in result.items() if value != spec.get(field)}
-    if claims:
-        yield Transform(("placement",), ref, claims)
+    assignments: dict[Path, Any] = {
+        (*POD_SPEC, field): value for field, value in result.items() if value != spec.get(field)
+    }
+    if assignments:
+        yield Transform(("placement",), ref, assignments)
     anti_affinity = get(result, ANTI_AFFINITY)
     if anti_affinity == {}:
         yield Transform(cause, ref, {(*POD_SPEC, *ANTI_AFFINITY): None})

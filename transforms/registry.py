@@ -28,14 +28,14 @@ def image_mentions(objects: Objects) -> Iterator[Location]:
     mentions = []
     for ref, obj in objects.items():
         mentions += [Location(ref, (*path, "image")) for path in containers(obj, kind_of(ref).pod or POD_SPEC)]
-    for ref in (holder for part in all_parts() for holder in part.image_holders if holder in objects):
-        mentions += [Location(ref, path) for path in _held_images(objects[ref])]
+    for ref in (holder for part in all_parts() for holder in part.image_referrers if holder in objects):
+        mentions += [Location(ref, path) for path in _other_images(objects[ref])]
     for mention in [*mentions, *QUEUE_MENTIONS]:
         if isinstance(get(objects.get(mention.ref), mention.path), str):
             yield mention
 
 
-def _held_images(holder: Obj) -> Iterator[Path]:
+def _other_images(holder: Obj) -> Iterator[Path]:
     """Yield the paths of images that are not a container's own: a ConfigMap's keys, or `*_IMAGE` variables."""
     yield from (("data", key) for key in holder.get("data") or () if not key.startswith("_"))
     for path, container in containers(holder).items():
@@ -112,9 +112,9 @@ def trust_ca(registry: RegistryConfig, objects: Objects) -> Declared:
     main = first_container(objects[CONTROLLER])
     source = {"configMap": {"name": ca.config_map}} if ca.config_map else {"secret": {"secretName": ca.secret}}
     mount = {"name": CA_VOLUME, "mountPath": CA_FOLDER, "readOnly": True}
-    claims = {
+    assignments = {
         (*POD_SPEC, "volumes", Item("name", CA_VOLUME)): {"name": CA_VOLUME, **source},
         (*main, "volumeMounts", Item("mountPath", CA_FOLDER)): mount,
         (*main, "env", Item("name", CA_VARIABLE)): {"name": CA_VARIABLE, "value": CA_FOLDER},
     }
-    yield Transform(("registry", "ca"), CONTROLLER, claims)
+    yield Transform(("registry", "ca"), CONTROLLER, assignments)

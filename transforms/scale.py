@@ -39,14 +39,14 @@ def set_scale(cause: Key, ref: ObjectRef, objects: Objects, workload: WorkloadCo
         yield Transform((*cause, "replicas"), hpa, {MIN_REPLICAS: workload.replicas})
     elif workload.replicas is not None:
         yield Transform((*cause, "replicas"), ref, {REPLICAS: workload.replicas})
-    claims_by_key: dict[str, dict[Path, object]] = {}
+    assignments_by_key: dict[str, dict[Path, object]] = {}
     if workload.max_replicas:
-        claims_by_key["maxReplicas"] = {MAX_REPLICAS: workload.max_replicas}
+        assignments_by_key["maxReplicas"] = {MAX_REPLICAS: workload.max_replicas}
     if workload.target_cpu_utilization:
-        claims_by_key["targetCpuUtilization"] = {METRICS: cpu_metrics(workload.target_cpu_utilization)}
-    for key, claims in claims_by_key.items():
+        assignments_by_key["targetCpuUtilization"] = {METRICS: cpu_metrics(workload.target_cpu_utilization)}
+    for key, assignments in assignments_by_key.items():
         if hpa:
-            yield Transform((*cause, key), hpa, claims)
+            yield Transform((*cause, key), hpa, assignments)
         elif not for_all:
             names = ", ".join(deployment.name for deployment in hpas)
             yield Problem((*cause, key), f"{ref.name} has no HPA. Set replicas instead.\n  These have one: {names}")

@@ -15,7 +15,7 @@ SCHEME: Path = ("data", "default-external-scheme")
 HTTP_PROTOCOL: Path = ("data", "http-protocol")
 EXTERNAL_TLS: Path = ("data", "external-domain-tls")
 ISSUER: Path = ("data", "issuerRef")
-CERTIFICATE_MARK: Path = ("metadata", "annotations", "knative-stack-certificate")
+CERTIFICATE_DIGEST: Path = ("metadata", "annotations", "knative-stack-certificate")
 
 _CERT_MANAGER_CLASS = "cert-manager.certificate.networking.knative.dev"
 
@@ -60,7 +60,7 @@ def _one_certificate(secret: ObjectRef, ingress: Ingress, objects: Objects, vers
     # reload. The digest is of the public certificate, or of its placeholder under `secrets`, and never of the private
     # key.
     if ingress.config_map and (certificate := get(objects.get(secret), ("data", CERTIFICATE_KEY))):
-        yield Transform(cause, ingress.config_map, {CERTIFICATE_MARK: digest(certificate)[:16]})
+        yield Transform(cause, ingress.config_map, {CERTIFICATE_DIGEST: digest(certificate)[:16]})
 
 
 def _issued_certificates(issuer: str, config: StackConfig, objects: Objects) -> Declared:

@@ -21,26 +21,26 @@ class Transform:
     cause: Key
     target: ObjectRef
     # The value that each path gets. None removes the field, and the empty path is the whole object.
-    claims: Mapping[Path, Any]
+    assignments: Mapping[Path, Any]
 
 
-class Claims:
+class FieldCauses:
     """An index from an object's fields to the transforms that set them. Lookups do not slow down as it grows."""
 
     def __init__(self, transforms: Iterable[Transform] = ()) -> None:
-        self._claims: list[tuple[Transform, Path]] = []
-        # Both map a path to an index in `_claims`. `_at` has the last entry for exactly that path, and `_within` the
-        # last entry for that path or any path below it.
+        self._assignments: list[tuple[Transform, Path]] = []
+        # Both map a path to an index in `_assignments`. `_at` has the last entry for exactly that path, and `_within`
+        # the last entry for that path or any path below it.
         self._at: dict[Path, int] = {}
         self._within: dict[Path, int] = {}
         for transform in transforms:
             self.add(transform)
 
     def add(self, transform: Transform) -> None:
-        for path in transform.claims:
-            self._at[path] = len(self._claims)
-            self._within |= dict.fromkeys(_prefixes(path), len(self._claims))
-            self._claims.append((transform, path))
+        for path in transform.assignments:
+            self._at[path] = len(self._assignments)
+            self._within |= dict.fromkeys(_prefixes(path), len(self._assignments))
+            self._assignments.append((transform, path))
 
     def last(self, *paths: Path) -> tuple[Transform, Path] | None:
         """Return the last transform that sets one of these fields, or a parent or child of one, and the path it sets.
@@ -50,7 +50,7 @@ class Claims:
         positions = [self._within.get(path, -1) for path in paths]
         positions += [self._at.get(outer, -1) for path in paths for outer in _prefixes(path)]
         latest = max(positions, default=-1)
-        return self._claims[latest] if latest >= 0 else None
+        return self._assignments[latest] if latest >= 0 else None
 
     def cause(self, *paths: Path) -> Key:
         """Return the config key of the transform that `last` finds, or an empty key if there is none."""
@@ -85,7 +85,7 @@ def run(obj: Obj, transforms: Iterable[Transform]) -> Obj | None:
     """Return the object after these transforms, or None if one of them deletes it."""
     fields = Fields(obj)
     for transform in transforms:
-        for path, value in transform.claims.items():
+        for path, value in transform.assignments.items():
             fields.put(path, value)
         if fields.value is None:
             break

@@ -12,7 +12,7 @@ from knative_stack.kube.objects import JOB, REPLICATED, Obj, ObjectRef, Objects
 from knative_stack.kube.paths import POD_METADATA, POD_SPEC, Item, Path, container, containers, get
 from knative_stack.transforms.placement import place_workload
 from knative_stack.transforms.scale import set_budget, set_scale
-from knative_stack.transforms.transform import Claims, Declared, Transform, config_names, declare_each
+from knative_stack.transforms.transform import Declared, FieldCauses, Transform, config_names, declare_each
 
 # The key under `workloads` that is for every Deployment.
 DEFAULT = "default"
@@ -41,10 +41,10 @@ def configure_workloads(workloads: dict[str, WorkloadConfig], objects: Objects, 
         own = list(_configure(name, workloads[name], ref, objects)) if name in workloads else []
         not_ours = Transform((), ref, dict.fromkeys(handed_over(ref)))
         for item in own:
-            if _is_overridden(item, Claims([not_ours])) and isinstance(item, Transform):
+            if _is_overridden(item, FieldCauses([not_ours])) and isinstance(item, Transform):
                 yield Problem(item.cause, f"is set by Knative's controller at run time, for {name}. Remove it.")
         if default:
-            taken = Claims(item for item in [*own, not_ours] if isinstance(item, Transform))
+            taken = FieldCauses(item for item in [*own, not_ours] if isinstance(item, Transform))
             yield from (item for item in _configure(DEFAULT, default, ref, objects) if not _is_overridden(item, taken))
         yield from own
     for ref, obj in objects.items():
@@ -64,11 +64,11 @@ def lower_minimum_kubernetes(version: str | None, objects: Objects) -> Declared:
     variable = {"name": MIN_VERSION_VARIABLE, "value": version}
     for ref in pod_owners(objects):
         for path in containers(objects[ref]):
-            claims = {(*path, "env", Item("name", MIN_VERSION_VARIABLE)): variable}
-            yield Transform(("kubernetesMinVersion",), ref, claims)
+            assignments = {(*path, "env", Item("name", MIN_VERSION_VARIABLE)): variable}
+            yield Transform(("kubernetesMinVersion",), ref, assignments)
 
 
-def order_variables(ref: ObjectRef, obj: Obj, claims: Claims) -> Declared:
+def order_variables(ref: ObjectRef, obj: Obj, assignments: FieldCauses) -> Declared:
     """Move each environment variable from `workloads` after the variables that it references with `$(NAME)`.
 
     A variable that upstream defines keeps its position when it gets a new value, so it could otherwise come before a
@@ -77,7 +77,7 @@ def order_variables(ref: ObjectRef, obj: Obj, claims: Claims) -> Declared:
     for path, each in containers(obj).items():
         variables = each.get("env") or []
         with_references = [variable["name"] for variable in variables if "$(" in str(variable.get("value"))]
-        causes = [claims.cause((*path, "env", Item("name", name))) for name in with_references]
+        causes = [assignments.cause((*path, "env", Item("name", name))) for name in with_references]
         if not (cause := next((cause for cause in causes if cause[-2:-1] == ("env",)), None)):
             continue
         try:
@@ -104,9 +104,9 @@ def _unknown_names(workloads: dict[str, WorkloadConfig], objects: Objects, versi
                 yield Problem(("workloads", name, "containers", wanted), f"there is no such container.{choices}")
 
 
-def _is_overridden(shared: Transform | Problem, own: Claims) -> bool:
+def _is_overridden(shared: Transform | Problem, own: FieldCauses) -> bool:
     """Return whether one of a Deployment's own transforms sets a field that this one from `default` also sets."""
-    return isinstance(shared, Transform) and own.last(*shared.claims) is not None
+    return isinstance(shared, Transform) and own.last(*shared.assignments) is not None
 
 
 def _configure(name: str, workload: WorkloadConfig, ref: ObjectRef, objects: Objects) -> Declared:
@@ -117,8 +117,8 @@ def _configure(name: str, workload: WorkloadConfig, ref: ObjectRef, objects: Obj
             yield from _set_container((*cause, "containers", wanted), ref, container(wanted), settings)
     for field, values in (("labels", workload.labels), ("annotations", workload.annotations)):
         for key, value in values.items():
-            claims: dict[Path, str] = {("metadata", field, key): value, (*POD_METADATA, field, key): value}
-            yield Transform((*cause, field, key), ref, claims)
+            assignments: dict[Path, str] = {("metadata", field, key): value, (*POD_METADATA, field, key): value}
+            yield Transform((*cause, field, key), ref, assignments)
     yield from _set_scheduling(cause, ref, deployment, workload)
     yield from set_scale(cause, ref, objects, workload, for_all=name == DEFAULT)
     yield from set_budget(cause, ref, objects, workload)
@@ -148,5 +148,5 @@ def _set_container(cause: Key, ref: ObjectRef, path: Path, settings: ContainerCo
     for bound, quantities in settings.resources().items():
         yield from declare_each((*cause, bound), ref, (*path, "resources", bound), quantities)
     for variable in settings.env:
-        claim = {(*path, "env", Item("name", variable.name)): variable.manifest()}
-        yield Transform((*cause, "env", variable.name), ref, claim)
+        assignment = {(*path, "env", Item("name", variable.name)): variable.manifest()}
+        yield Transform((*cause, "env", variable.name), ref, assignment)

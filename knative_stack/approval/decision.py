@@ -11,10 +11,10 @@ from knative_stack.approval.rebuild import Rebuild, rebuild_of
 from knative_stack.approval.records import records_folder
 from knative_stack.approval.redeclaration import Redeclaration, baseline_of, needs_of, needs_of_removals, redeclaration
 from knative_stack.approval.scopes import GATE_SETTINGS, REBUILD, Need, is_rebuild
-from knative_stack.approval.verdict import Verdict, judge
+from knative_stack.approval.verdict import Verdict, find_approval
 from knative_stack.changes import ChangeSet
 from knative_stack.changes.summary import Approvers, Change, FieldChange, summarise
-from knative_stack.cluster.ledger import Delegation, Receipt
+from knative_stack.cluster.receipt import Delegation, Receipt
 from knative_stack.cluster.snapshot import Snapshot
 from knative_stack.config import Stack
 from knative_stack.config.approval import ApprovalConfig
@@ -85,7 +85,9 @@ def decide(
 
     # A rebuild can fail after it has written its last object. Its record then still approves writing the receipt.
     is_finishing = is_rebuild(change) and not change.objects
-    verdict = Verdict() if approvers.in_force is None else judge(change, folder, [REBUILD] if is_finishing else needs)
+    verdict = (
+        Verdict() if approvers.in_force is None else find_approval(change, folder, [REBUILD] if is_finishing else needs)
+    )
     emergencies = unanswered(known, change, verdict, folder)
     delegation = None
     if approvers.delegates_after and baseline:

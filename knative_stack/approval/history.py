@@ -27,13 +27,13 @@ from knative_stack.cluster.snapshot import Snapshot
 from knative_stack.knative.serving.names import RECEIPT
 
 
-class Fate(StrEnum):
+class Outcome(StrEnum):
     COMPLETED = "completed"
     PENDING = "pending"
     # Its `up` applied part of the change, and did not complete.
     FAILED = "failed"
     # Superseded: another change was completed instead, and no part of this one was found on the cluster.
-    OVERTAKEN = "overtaken"
+    SUPERSEDED = "overtaken"
     # Neither a later record nor the receipt shows what became of it.
     UNKNOWN = "unknown"
 
@@ -44,7 +44,7 @@ class Logged:
     # None if the signature is missing or not valid.
     signer: Signer | None
     countersigner: str | None
-    outcome: Fate
+    outcome: Outcome
     # For an emergency: the later completed change that an approver signed.
     answered_by: str | None = None
     # The change that was completed instead of this one.
@@ -102,7 +102,7 @@ def read_history(folder: Path, stack: str, cluster: Snapshot | None) -> History:
             record,
             signers[change_id],
             record.countersigner(record.change.approvers),
-            Fate.COMPLETED if change_id in completed else _outcome(record, winner, failed, cluster),
+            Outcome.COMPLETED if change_id in completed else _outcome(record, winner, failed, cluster),
             answered_by=answers.get(winner or change_id),
             superseded_by=winner,
             objection=_objection(record, signers[change_id], records),
@@ -134,7 +134,7 @@ def _presumed_completed(moves: dict[str, Record], signed: dict[str, Record], com
     }
 
 
-def _outcome(record: Record, winner: str | None, failed: set[str], cluster: Snapshot | None) -> Fate:
+def _outcome(record: Record, winner: str | None, failed: set[str], cluster: Snapshot | None) -> Outcome:
     """Return the outcome of a change that is not known to be completed.
 
     `winner` is the change that was completed instead, if any. `failed` has the ids that later records list as failed.
@@ -143,11 +143,11 @@ def _outcome(record: Record, winner: str | None, failed: set[str], cluster: Snap
     last = cluster.receipt.change if cluster and cluster.receipt else None
     is_next = cluster is not None and cluster.uid == change.cluster and change.follows == last
     if cluster and is_next and not winner:
-        return Fate.FAILED if change.id in failed or begun([record], cluster.objects) else Fate.PENDING
+        return Outcome.FAILED if change.id in failed or begun([record], cluster.objects) else Outcome.PENDING
     if winner:
-        return Fate.FAILED if change.id in failed else Fate.OVERTAKEN
+        return Outcome.FAILED if change.id in failed else Outcome.SUPERSEDED
     # Either the cluster was not read, or a missing record or receipt breaks the chain after this change.
-    return Fate.UNKNOWN
+    return Outcome.UNKNOWN
 
 
 def _objection(record: Record, signer: Signer | None, records: dict[str, Record]) -> str | None:
@@ -176,7 +176,7 @@ def _answers(signed: dict[str, Record], signers: dict[str, Signer | None], compl
 
 def _gaps_before(entry: Logged, records: dict[str, Record], earlier: list[Logged]) -> Iterator[str]:
     change = entry.record.change
-    if entry.objection and entry.outcome in (Fate.COMPLETED, Fate.FAILED):
+    if entry.objection and entry.outcome in (Outcome.COMPLETED, Outcome.FAILED):
         yield f"{change.id} was applied, although its record {entry.objection}"
     if entry.signer is None:
         yield f"{change.id} is not signed by an approver or delegate, or was edited afterwards."
@@ -239,7 +239,7 @@ def _turned_off_unsigned(earlier: list[Logged], cluster: str) -> Iterator[str]:
     if not signed:
         return
     last = signed[-1]
-    was_required = last.record.change.approvers.before is not None or last.outcome == Fate.COMPLETED
+    was_required = last.record.change.approvers.before is not None or last.outcome == Outcome.COMPLETED
     # Any of the records that share the last position in the chain may be the one that was completed.
     rivals = [entry.record.change for entry in signed if place_of(entry.record) == place_of(last.record)]
     if was_required and all(change.approvers.after is not None for change in rivals):

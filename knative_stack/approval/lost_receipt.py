@@ -3,7 +3,7 @@
 import json
 import subprocess
 
-from knative_stack.cluster.ledger import Receipt
+from knative_stack.cluster.receipt import Receipt
 from knative_stack.config import Stack
 from knative_stack.errors import StackError
 from knative_stack.knative.serving.names import RECEIPT

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 
 from knative_stack.approval.scopes import GATE_SETTINGS, Need, need, need_for, repository_of, step_needs
 from knative_stack.changes import ChangeSet
-from knative_stack.changes.bystanders import HELD_KINDS
+from knative_stack.changes.consumers import PROTECTED_WHILE_IN_USE
 from knative_stack.changes.summary import Change
-from knative_stack.cluster.ledger import Baseline, ServiceBaseline
+from knative_stack.cluster.receipt import Baseline, ServiceBaseline
 from knative_stack.cluster.snapshot import Snapshot
 from knative_stack.config import Stack, StackConfig
 from knative_stack.config.approval import Scope
@@ -95,9 +95,9 @@ def needs_of(
     workloads = app_workloads(desired)
     services = {ref for ref in (*live.services, *workloads) if ref.type == KNATIVE_SERVICE}
     apps, redeclared = set(map(target, workloads)), set(map(target, config.refs))
-    left = live.ledger.objects_of(change.stack).keys() - desired.objects.keys()
-    held = {target(ref) for ref in left if ref.type in HELD_KINDS}
-    needs = step_needs(change, apps, redeclared, held, restores=not config.rest_differs)
+    left = live.stored.objects_of(change.stack).keys() - desired.objects.keys()
+    in_use = {target(ref) for ref in left if ref.type in PROTECTED_WHILE_IN_USE}
+    needs = step_needs(change, apps, redeclared, in_use, restores=not config.rest_differs)
     for ref, (last, now) in config.services.items():
         needs += _service_needs(ref, last, now, services)
     needs += [need_for(str(ref), "gets a new image", Scope.IMAGE) for ref in config.retagged]

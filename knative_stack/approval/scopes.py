@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from knative_stack.approval.checked import checked, is_image, is_revision_name, is_split, kind_named_in, may_have_pods
 from knative_stack.changes import Action
-from knative_stack.changes.bystanders import HELD_KINDS
+from knative_stack.changes.consumers import PROTECTED_WHILE_IN_USE
 from knative_stack.changes.rolls import ON_REVISION
 from knative_stack.changes.summary import Change, Data, FieldChange, ObjectSummary, optional
 from knative_stack.config.approval import DelegateConfig, Scope
@@ -65,12 +65,12 @@ def need_for(target: str, what: str, *scopes: Scope) -> Need:
 
 
 def step_needs(
-    change: Change, workloads: Collection[str], redeclared: Collection[str], held: Collection[str], *, restores: bool
+    change: Change, workloads: Collection[str], redeclared: Collection[str], in_use: Collection[str], *, restores: bool
 ) -> list[Need]:
     """Return the scopes that each step of the change needs.
 
     `workloads` are the user's objects that run containers, and `redeclared` are those whose image or traffic split has
-    changed in the config. `held` are the objects that left the config earlier, but were kept because they were in use.
+    changed in the config. `in_use` are the objects that left the config earlier, but were still needed then.
     `restores` means that the config is otherwise that of the last completed change, so a write only restores it.
     """
     needs = [need(f"{each.path} is changed in the config") for each in change.settings if each.path in GATE_SETTINGS]
@@ -78,7 +78,7 @@ def step_needs(
         needs.append(Need(step="the approval settings are changed"))
     restoring = [Scope.RESTORE] if restores else []
     for entry in change.objects:
-        if restores and _follows_from_a_split(entry, held):
+        if restores and _follows_from_a_split(entry, in_use):
             needs.append(need_for(entry.object, f"is {entry.action}", Scope.IMAGE, Scope.TRAFFIC, Scope.RESTORE))
         else:
             needs += _object_needs(entry, entry.object in workloads, entry.object in redeclared, restoring)
@@ -94,8 +94,10 @@ def evident_needs(change: Change, previous: Change | None) -> list[Need]:
         return [REBUILD]
     workloads = {entry.object for entry in change.objects if may_have_pods(entry) and not entry.upstream}
     is_same_config = previous is not None and previous.desired == change.desired
-    held = {entry.object for entry in change.objects if kind_named_in(entry) in {kind for _, kind in HELD_KINDS}}
-    needs = step_needs(checked(change), workloads, () if is_same_config else workloads, held, restores=True)
+    in_use = {
+        entry.object for entry in change.objects if kind_named_in(entry) in {kind for _, kind in PROTECTED_WHILE_IN_USE}
+    }
+    needs = step_needs(checked(change), workloads, () if is_same_config else workloads, in_use, restores=True)
     if previous and not is_same_config:
         step = "the config differs from that of the last completed change"
         needs.append(need(step, Scope.IMAGE, Scope.TRAFFIC, namespace=None))
@@ -104,10 +106,10 @@ def evident_needs(change: Change, previous: Change | None) -> list[Need]:
 
 def beyond(delegate: DelegateConfig, needs: Sequence[Need], *, emergency: bool) -> list[Need]:
     """Return the needs that the delegate's signature does not meet. `emergency` is whether it was signed as one."""
-    held = set(delegate.may)
+    granted = set(delegate.may)
     if not emergency:
-        held.discard(Scope.EMERGENCY)
-    return [need for need in needs if held.isdisjoint(need.scopes) or not delegate.reaches(need.namespace)]
+        granted.discard(Scope.EMERGENCY)
+    return [need for need in needs if granted.isdisjoint(need.scopes) or not delegate.reaches(need.namespace)]
 
 
 def repository_of(image: str) -> str:
@@ -118,13 +120,13 @@ def repository_of(image: str) -> str:
     return name if re.fullmatch(REPOSITORY, name, re.ASCII) else image
 
 
-def _follows_from_a_split(entry: ObjectSummary, held: Collection[str]) -> bool:
+def _follows_from_a_split(entry: ObjectSummary, in_use: Collection[str]) -> bool:
     """Return whether the step can be a side effect of moving traffic.
 
     Such a step deletes an object that was kept for a revision with traffic, or restarts a revision that gains traffic.
     """
     is_restart = kind_named_in(entry) == REVISION[1] and [field.path for field in entry.fields] == [show(ON_REVISION)]
-    return (entry.action == Action.DELETE and entry.object in held) or (entry.action == Action.CHANGE and is_restart)
+    return (entry.action == Action.DELETE and entry.object in in_use) or (entry.action == Action.CHANGE and is_restart)
 
 
 def _object_needs(

@@ -27,7 +27,7 @@ class Reason(IntEnum):
     OTHER_CLUSTER = auto()
     OUTDATED = auto()
     USED = auto()
-    OVERTAKEN = auto()
+    SUPERSEDED = auto()
     UNREADABLE = auto()
     OTHER_CONFIG = auto()
     UNLISTED_STEPS = auto()
@@ -68,7 +68,7 @@ class Verdict:
         return self.record is not None and self.record.statement.emergency and not self.is_by_approver
 
 
-def judge(change: Change, folder: Path, needs: Sequence[Need] = (APPROVER_ONLY,)) -> Verdict:
+def find_approval(change: Change, folder: Path, needs: Sequence[Need] = (APPROVER_ONLY,)) -> Verdict:
     """Return the record that approves the change and its signer, or else why the closest match was rejected.
 
     `needs` must be those that the gate computed with `needs_of`. With the default, no delegate's signature is enough.
@@ -142,7 +142,7 @@ def _out_of_turn(signed: Change, last: str | None, completed: Collection[str | N
         f"was made before the last completed change, {last}, which has superseded it.\n"
         "    That happens when two branches are signed in parallel. Sign the merged config."
     )
-    return Objection(Reason.OVERTAKEN, message)
+    return Objection(Reason.SUPERSEDED, message)
 
 
 def signature_objection(

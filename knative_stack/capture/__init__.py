@@ -15,7 +15,7 @@ from knative_stack.capture.operator import remarks_on_installs
 from knative_stack.capture.services import capture_services
 from knative_stack.capture.settings import capture_settings
 from knative_stack.cluster.client import Client
-from knative_stack.cluster.ledger import Receipt
+from knative_stack.cluster.receipt import Receipt
 from knative_stack.cluster.snapshot import Snapshot, api_versions, look_up, read_snapshot
 from knative_stack.config.load import stack_file_text
 from knative_stack.errors import StackError, count, found, some

@@ -10,7 +10,7 @@ from knative_stack.desired import Desired, build
 from knative_stack.desired.pipeline import release_of
 from knative_stack.errors import ConfigError, Key, Problem, dotted
 from knative_stack.knative.catalog import PRODUCTS
-from knative_stack.kube.bookkeeping import template_marks
+from knative_stack.kube.bookkeeping import own_template_annotations
 from knative_stack.kube.objects import Obj, ObjectRef, targets_of
 from knative_stack.kube.paths import by_item, overlap, put_all
 from knative_stack.plain import children, existing_start
@@ -41,7 +41,9 @@ class Draft:
 
     def gaps(self) -> Gaps:
         """Return the fields in which the live objects differ from the draft's."""
-        unmarked = {ref: put_all(obj, dict.fromkeys(template_marks(obj))) for ref, obj in self.live.objects.items()}
+        unmarked = {
+            ref: put_all(obj, dict.fromkeys(own_template_annotations(obj))) for ref, obj in self.live.objects.items()
+        }
         return find_gaps(self.desired.objects, unmarked)
 
     def add(self, sections: Obj) -> None:
@@ -101,7 +103,7 @@ class Draft:
                 if (
                     path
                     and _section(transform.cause) in _GUESSED
-                    and any(overlap(path, each) for each in transform.claims)
+                    and any(overlap(path, each) for each in transform.assignments)
                 ):
                     return transform.cause
         return None

@@ -11,7 +11,7 @@ from knative_stack.kube.display import short_path
 from knative_stack.kube.objects import Obj, Objects, without_empty
 from knative_stack.kube.paths import Location, get
 from knative_stack.transforms.gateway import ADDRESS, NODE_PORTS, SERVICE_TYPE
-from knative_stack.transforms.tls import CERTIFICATE_MARK
+from knative_stack.transforms.tls import CERTIFICATE_DIGEST
 
 
 def guess_namespace(gateway: Gateway | None, live: Objects) -> Obj:
@@ -45,7 +45,7 @@ def is_not_for_a_patch(draft: Draft, gap: Location, value: Any) -> bool:
     """
     gateway = draft.desired.release.ingress.gateway
     is_moving_tag = gateway is not None and gap == Location(gateway.deployment, gateway.image) and "@" not in str(value)
-    return is_moving_tag or gap.path == CERTIFICATE_MARK
+    return is_moving_tag or gap.path == CERTIFICATE_DIGEST
 
 
 def keep_running_image(draft: Draft) -> Iterator[str]:

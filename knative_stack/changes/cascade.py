@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from knative_stack.changes.changeset import Action, ChangeSet
 from knative_stack.cluster.snapshot import Snapshot
-from knative_stack.kube.objects import CLAIM, NAMESPACE, POD, Obj, ObjectRef, Objects, controller_of
+from knative_stack.kube.objects import NAMESPACE, POD, PVC, Obj, ObjectRef, Objects, controller_of
 from knative_stack.kube.paths import get
 
 
@@ -46,7 +46,7 @@ class Cascade:
             affected = sorted(other for other in self._known if other.namespace == ref.name)
         else:
             affected = self.deleted_with(ref)
-        return [other for other in affected if other.type == CLAIM and not self._is_ephemeral(other)]
+        return [other for other in affected if other.type == PVC and not self._is_ephemeral(other)]
 
     def _owned_by(self, owner: ObjectRef) -> list[ObjectRef]:
         return self._dependents.get(self._known[owner]["metadata"].get("uid"), [])

@@ -4,8 +4,14 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from knative_stack.changes.bystanders import HELD_KINDS, Bystander, bystanders, holders_of, search_around
 from knative_stack.changes.comparison import Comparison, Field, Surroundings, compare_object
+from knative_stack.changes.consumers import (
+    PROTECTED_WHILE_IN_USE,
+    Consumer,
+    consumers_by_object,
+    search_around,
+    undeclared_consumers,
+)
 from knative_stack.changes.deviations import Deviation, deviations
 from knative_stack.changes.naming import fields_named, named_part
 from knative_stack.changes.owners import other_owner
@@ -21,7 +27,7 @@ from knative_stack.kinds.references import DATA_FIELDS, keys_of
 from knative_stack.knative.ingress import INGRESSES
 from knative_stack.knative.settings.startup import values_at_start
 from knative_stack.kube.bookkeeping import RETAINED, STACK_LABEL, declaration_digest
-from knative_stack.kube.objects import CLAIM, CRD, HPA, NAMESPACE, Listing, Obj, ObjectRef, Objects, labels, targets_of
+from knative_stack.kube.objects import CRD, HPA, NAMESPACE, PVC, Listing, Obj, ObjectRef, Objects, labels, targets_of
 from knative_stack.kube.ownership import Ownership, Writer, ownership, written_by_us
 from knative_stack.kube.paths import Path, changes_template, get, put_all, within
 from knative_stack.kube.runtime import REPLICAS
@@ -93,10 +99,10 @@ class ChangeSet:
     # What the report and the config call each declared or live object.
     targets: dict[ObjectRef, str] = field(default_factory=dict)
     # The objects that have left the config and stay for now, each with what still needs it.
-    held: dict[ObjectRef, list[ObjectRef]] = field(default_factory=dict)
+    in_use: dict[ObjectRef, list[ObjectRef]] = field(default_factory=dict)
     # The objects of the entries under `manifests` that have `orphan: true`.
     orphaned: Collection[ObjectRef] = ()
-    bystanders: list[Bystander] = field(default_factory=list)
+    undeclared_consumers: list[Consumer] = field(default_factory=list)
     # The Jobs that have run as they are declared, and that their time to live has removed.
     finished: set[ObjectRef] = field(default_factory=set)
     # For each live object, the fields that `ignore` names.
@@ -130,7 +136,7 @@ class ChangeSet:
         """The declared object with the marks that roll its pods, and with the live values of what `ignore` names."""
         ref = ObjectRef.of(declared)
         theirs = {path: get(live, path) for path in self.ignored.get(ref, ())}
-        return put_all(declared, theirs | self.rolls.marks.get(ref, {}))
+        return put_all(declared, theirs | self.rolls.annotations.get(ref, {}))
 
     def action(self, ref: ObjectRef) -> Action | None:
         return self.objects[ref].action if ref in self.objects else None
@@ -148,14 +154,14 @@ def compare(desired: Desired, live: Snapshot, stack: Stack, earlier: Sequence[Re
     changes = ChangeSet(targets=targets_of(desired.objects | live.objects), orphaned=desired.orphaned)
     changes.withdrawn = _withdrawn(desired, stack, earlier)
     # The inventory lists the release's CRDs that an interrupted `up` had begun to delete.
-    interrupted = [ref for ref in live.ledger.inventory if ref.type == CRD and ref not in desired.sources]
+    interrupted = [ref for ref in live.stored.inventory if ref.type == CRD and ref not in desired.sources]
     changes.withdrawn |= {ref: live.objects[ref] for ref in interrupted if ref in live.objects}
     changes.ignored = _ignored_fields(changes, desired, live, stack)
     surroundings = _surroundings(changes, desired, live, stack, earlier)
     changes.rolls = plan_rolls(desired, live, stack.config, _changed_keys(changes, desired, live, surroundings))
     for ref in sorted(live.objects.keys() - desired.objects.keys()):
         _add_dropped_object(changes, live.objects[ref], stack)
-    _hold_what_is_in_use(changes, desired, live, stack)
+    _postpone_deletions_in_use(changes, desired, live, stack)
     for ref, declared in desired.objects.items():
         if _has_run(ref, declared, live):
             changes.finished.add(ref)
@@ -173,7 +179,7 @@ def compare(desired: Desired, live: Snapshot, stack: Stack, earlier: Sequence[Re
 
 def lookups(desired: Desired, live: Snapshot) -> Listing:
     """Who may use what goes or changes, and others' autoscalers where a write would reset the replicas."""
-    dropped = [ref for ref in live.objects if ref not in desired.objects and ref.type in (*HELD_KINDS, CLAIM)]
+    dropped = [ref for ref in live.objects if ref not in desired.objects and ref.type in (*PROTECTED_WHILE_IN_USE, PVC)]
     altered = sources_that_differ(desired, live).keys() & live.objects.keys() - desired.release.objects.keys()
     wanted = search_around([*dropped, *altered])
     for ref, obj in desired.objects.items():
@@ -241,17 +247,17 @@ def _changed_keys(
 def _has_run(ref: ObjectRef, declared: Obj, live: Snapshot) -> bool:
     """Whether the object is gone or going, and is a Job that has succeeded as it is declared now."""
     is_gone = ref not in live.objects or "deletionTimestamp" in live.objects[ref]["metadata"]
-    finished_as = live.ledger.finished_as(ref) if is_gone else None
+    finished_as = live.stored.finished_as(ref) if is_gone else None
     return finished_as is not None and finished_as == declaration_digest(declared)
 
 
-def _hold_what_is_in_use(changes: ChangeSet, desired: Desired, live: Snapshot, stack: Stack) -> None:
+def _postpone_deletions_in_use(changes: ChangeSet, desired: Desired, live: Snapshot, stack: Stack) -> None:
     """Take back the deletion of what a bystander names. An uninstall has no later `up`, so it lets go of that."""
     deleted = {ref for ref, change in changes.objects.items() if change.action == Action.DELETE}
     while True:
-        changes.bystanders = list(bystanders(desired, live, deleted))
-        holders = holders_of(changes.bystanders)
-        needed = [ref for ref in sorted(deleted & holders.keys()) if ref.type in HELD_KINDS]
+        changes.undeclared_consumers = list(undeclared_consumers(desired, live, deleted))
+        consumers = consumers_by_object(changes.undeclared_consumers)
+        needed = [ref for ref in sorted(deleted & consumers.keys()) if ref.type in PROTECTED_WHILE_IN_USE]
         # A ServiceAccount that stays may hold a Secret in its turn.
         if not (needed := [ref for ref in needed if changes.wish(stack, ref) is None]):
             return
@@ -261,7 +267,7 @@ def _hold_what_is_in_use(changes: ChangeSet, desired: Desired, live: Snapshot, s
                 changes.objects[ref] = ObjectChange(ref, Action.KEEP)
             else:
                 del changes.objects[ref]
-                changes.held[ref] = holders[ref]
+                changes.in_use[ref] = consumers[ref]
 
 
 def _add_dropped_object(changes: ChangeSet, live: Obj, stack: Stack) -> None:
@@ -289,7 +295,7 @@ def _add_existing_object(
     ref, current = comparison.ref, live.objects[comparison.ref]
     fixed = replacing_fields(current, wanted, comparison.changes)
     # The receipt also lists an object that someone has since deleted and created again.
-    was_ours = written_by_us(current) or ref in live.ledger.objects_of(stack)
+    was_ours = written_by_us(current) or ref in live.stored.objects_of(stack)
     if fixed and was_ours:
         action = Action.REPLACE
         comparison.replace_object()

@@ -15,7 +15,7 @@ from knative_stack.changes.replacement import fixed_fields, is_fixed, stays_when
 from knative_stack.desired.secrets import as_comparable
 from knative_stack.kinds import derived_defaults, is_extended_by_controllers
 from knative_stack.knative.catalog import handed_over
-from knative_stack.knative.operator import is_operators_mark
+from knative_stack.knative.operator import is_operators_metadata
 from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.knative.serving.service_defaults import SERVICE_LINKS, TIMEOUT, keeps_its_revision, service_defaults
 from knative_stack.knative.serving.traffic import is_template_redeclared
@@ -177,7 +177,7 @@ class Comparison:
         if not deviation.addition:
             return Writer.STACK
         is_autoscaled = path == REPLICAS and self.ref in self._around.autoscaled
-        if is_autoscaled or path == RESTARTED_AT or is_operators_mark(path, deviation.owner):
+        if is_autoscaled or path == RESTARTED_AT or is_operators_metadata(path, deviation.owner):
             return Writer.CONTROLLER
         writer = writer_of(self._live, path)
         if writer == Writer.ADMISSION and self._fills_a_dropped_mapping(path):

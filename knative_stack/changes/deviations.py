@@ -1,4 +1,4 @@
-"""Where a live object is not as declared. Run-time fields and the stack's own marks do not count."""
+"""Where a live object is not as declared. Run-time fields and the stack's own metadata do not count."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
@@ -44,7 +44,10 @@ def deviations(live: Obj, wanted: Obj, skipped: Collection[Path] = ()) -> Iterat
     undeclared = [path for path in written_at_run_time if not _is_declared(path, live, wanted)]
     undeclared += handed_over(ObjectRef.of(wanted)) + placeholder_bundles(wanted)
     # An object reads the same in each of its API versions.
-    hidden = {("apiVersion",): wanted["apiVersion"], **dict.fromkeys([*undeclared, *_marks(live), *_marks(wanted)])}
+    hidden = {
+        ("apiVersion",): wanted["apiVersion"],
+        **dict.fromkeys([*undeclared, *_bookkeeping_paths(live), *_bookkeeping_paths(wanted)]),
+    }
     have, want = (put_all(obj, hidden) for obj in (live, wanted))
     found = [each for each in differences(have, want) if not any(within(each[0], path) for path in skipped)]
     if not found:
@@ -129,6 +132,6 @@ def _is_declared(path: Path, live: Obj, wanted: Obj) -> bool:
     return bool(declared) or (path == CLUSTER_IP and declared is None and ownership(live, path).ours)
 
 
-def _marks(obj: Obj) -> Iterator[Path]:
+def _bookkeeping_paths(obj: Obj) -> Iterator[Path]:
     for field in ("labels", "annotations"):
         yield from filter(is_bookkeeping, (("metadata", field, key) for key in obj["metadata"].get(field) or ()))

@@ -1,9 +1,9 @@
-"""Which other tool manages an object, going by the marks that such tools leave."""
+"""Detect which other tool manages an object, from its ownership labels and annotations."""
 
 import shlex
 from typing import NamedTuple
 
-from knative_stack.knative.operator import MARK, installs_owning
+from knative_stack.knative.operator import OWNER_ANNOTATION, installs_owning
 from knative_stack.kube.bookkeeping import STACK_LABEL
 from knative_stack.kube.objects import Obj
 from knative_stack.kube.ownership import manager_names, ownership
@@ -11,7 +11,7 @@ from knative_stack.kube.ownership import manager_names, ownership
 
 class Owner(NamedTuple):
     name: str
-    # How to make it let go without deleting anything.
+    # How to make the tool stop managing its objects without deleting them.
     hand_over: str
 
 
@@ -28,7 +28,7 @@ _TOOLS = {
 }
 # The gate works out the commands for this one.
 THE_OPERATOR = Owner("the Knative Operator", "")
-_K3S_MARK = "objectset.rio.cattle.io/owner-gvk"
+_K3S_ANNOTATION = "objectset.rio.cattle.io/owner-gvk"
 _K3S_NAME = "objectset.rio.cattle.io/owner-name"
 
 
@@ -42,24 +42,24 @@ def other_stack(name: str) -> Owner:
 
 def other_owner(live: Obj, wanted: Obj | None, stack: str) -> Owner | None:
     """Who else manages the object, if anyone does. `wanted` is None for one that the stack no longer declares."""
-    marks = _foreign_marks(live, wanted)
+    foreign = _foreign_metadata(live, wanted)
     labelled_for = (live["metadata"].get("labels") or {}).get(STACK_LABEL)
     managers = manager_names(live)
     if labelled_for not in (None, stack):
         return other_stack(labelled_for)
-    if installs_owning(live) or MARK in marks:
+    if installs_owning(live) or OWNER_ANNOTATION in foreign:
         return THE_OPERATOR
-    if _K3S_MARK in marks:
+    if _K3S_ANNOTATION in foreign:
         return Owner(
-            f"k3s's auto-deploy controller, through {marks.get(_K3S_NAME, 'a manifest')},",
+            f"k3s's auto-deploy controller, through {foreign.get(_K3S_NAME, 'a manifest')},",
             "On each server, create an empty FILE.skip beside the manifest FILE (not --disable, which deletes them), "
-            f"then remove their {_K3S_MARK} and their label objectset.rio.cattle.io/hash",
+            f"then remove their {_K3S_ANNOTATION} and their label objectset.rio.cattle.io/hash",
         )
-    # Before version 3, Argo CD marks its objects with a label that others use too.
+    # Before version 3, Argo CD identifies its objects by a label that others use too.
     tools = _TOOLS | ({"app.kubernetes.io/instance": _ARGO} if "argocd-controller" in managers else {})
-    for mark, tool in tools.items():
-        if mark in marks:
-            return Owner(f"{tool.name} {marks[mark].partition(':')[0]}", f"{tool.hand_over}, then remove their {mark}")
+    for key, tool in tools.items():
+        if key in foreign:
+            return Owner(f"{tool.name} {foreign[key].partition(':')[0]}", f"{tool.hand_over}, then remove their {key}")
     if labelled_for:
         return None
     hand_over = f"Run pulumi state delete for them there, then label them {shlex.quote(f'{STACK_LABEL}={stack}')}"
@@ -68,14 +68,14 @@ def other_owner(live: Obj, wanted: Obj | None, stack: str) -> Owner | None:
     return None
 
 
-def _foreign_marks(live: Obj, wanted: Obj | None) -> dict[str, str]:
+def _foreign_metadata(live: Obj, wanted: Obj | None) -> dict[str, str]:
     """Its labels and annotations, without those of our own manifest, such as `helm template` leaves there."""
-    marks = {}
+    foreign = {}
     for field in ("labels", "annotations"):
         declared = (wanted["metadata"].get(field) or {}) if wanted else {}
         for key, value in (live["metadata"].get(field) or {}).items():
             owner = ownership(live, ("metadata", field, key))
             written_by_us_alone = owner.ours and not owner.has_other_managers
             if declared.get(key) != value and not written_by_us_alone:
-                marks[key] = value
-    return marks
+                foreign[key] = value
+    return foreign

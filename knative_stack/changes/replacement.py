@@ -4,19 +4,19 @@ from collections.abc import Iterable
 
 from knative_stack.changes.deviations import Deviation
 from knative_stack.kinds import kind_of
-from knative_stack.kube.objects import CLAIM, CONFIG_MAP, POD, SECRET, SERVICE, Obj, ObjectRef
+from knative_stack.kube.objects import CONFIG_MAP, POD, PVC, SECRET, SERVICE, Obj, ObjectRef
 from knative_stack.kube.paths import Path, get, overlap, within
 
 
 def holds_data(live: Obj) -> bool:
-    """Whether deleting the object can lose what no manifest brings back. A StatefulSet may take its claims with it."""
-    deletes_claims = get(live, ("spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted")) == "Delete"
-    return deletes_claims or kind_of(ObjectRef.of(live)).holds_data
+    """Return whether deleting the object can lose data. Deleting a StatefulSet can also delete its PVCs."""
+    deletes_pvcs = get(live, ("spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted")) == "Delete"
+    return deletes_pvcs or kind_of(ObjectRef.of(live)).holds_data
 
 
 def stays_when_undeclared(ref: ObjectRef, path: Path) -> bool:
-    """Whether the field is a fixed one of a claim. To stop declaring it is no reason to lose the claim's data."""
-    return ref.type == CLAIM and any(overlap(path, fixed) for fixed in kind_of(ref).fixed)
+    """Return whether this is an immutable field of a PVC. No longer declaring it must not replace the PVC."""
+    return ref.type == PVC and any(overlap(path, fixed) for fixed in kind_of(ref).fixed)
 
 
 def replacing_fields(live: Obj, wanted: Obj, changes: Iterable[Deviation]) -> list[Path]:

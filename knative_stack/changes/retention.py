@@ -3,7 +3,7 @@
 from knative_stack.changes.changeset import ChangeSet
 from knative_stack.cluster.snapshot import Snapshot
 from knative_stack.desired import Desired
-from knative_stack.kube.objects import CLAIM, HPA, STATEFUL_SET, VOLUME, Listing, Obj, ObjectRef
+from knative_stack.kube.objects import HPA, PVC, STATEFUL_SET, VOLUME, Listing, Obj, ObjectRef
 from knative_stack.kube.paths import Path, get, overlap, put_all
 from knative_stack.kube.runtime import REPLICAS
 
@@ -35,7 +35,7 @@ def pvcs_deleted_by_scaling(ref: ObjectRef, desired: Desired, live: Snapshot, ch
         get(template, ("metadata", "name")) for template in get(before, ("spec", "volumeClaimTemplates")) or []
     ]
     return [
-        ObjectRef(*CLAIM, target.namespace, f"{template}-{target.name}-{ordinal}")
+        ObjectRef(*PVC, target.namespace, f"{template}-{target.name}-{ordinal}")
         for ordinal in old
         if ordinal not in new
         for template in templates

@@ -20,7 +20,7 @@ from knative_stack.kinds.references import DATA_FIELDS, uses_of
 from knative_stack.knative.serving.names import KNATIVE_SERVICE, NETWORK, REVISION, REVISION_LABEL, SERVICE_LABEL
 from knative_stack.knative.serving.service_defaults import keeps_its_revision
 from knative_stack.knative.serving.traffic import named_revisions
-from knative_stack.kube.bookkeeping import CHANGED_KEYS, TAKEN_UP, is_redeclared, template_marks
+from knative_stack.kube.bookkeeping import CHANGED_KEYS, TAKEN_UP, is_redeclared, own_template_annotations
 from knative_stack.kube.objects import CONFIG_MAP, SECRET, Obj, ObjectRef, Objects, annotations, digest, labels
 from knative_stack.kube.paths import POD_METADATA, Path, get
 from knative_stack.transforms.tls import EXTERNAL_TLS
@@ -41,8 +41,8 @@ class Reading(NamedTuple):
 
 @dataclass
 class Rolls:
-    # For each declared object, the marks that it is written with, by their paths.
-    marks: dict[ObjectRef, dict[Path, str]] = field(default_factory=dict)
+    # For each declared object, the restart annotations that it is written with, by their paths.
+    annotations: dict[ObjectRef, dict[Path, str]] = field(default_factory=dict)
     # For each routed revision that is restarted in place: the tokens that its pods have, and those that they get.
     revisions: dict[ObjectRef, tuple[str, str]] = field(default_factory=dict)
     # For each workload or revision that restarts, the keys that it takes up.
@@ -73,10 +73,12 @@ def plan_rolls(
     for ref in sources:
         tokens[ref] |= renewed.get(ref, {})
         if tokens[ref]:
-            rolls.marks[ref] = {("metadata", "annotations", CHANGED_KEYS): json.dumps(tokens[ref], sort_keys=True)}
+            rolls.annotations[ref] = {
+                ("metadata", "annotations", CHANGED_KEYS): json.dumps(tokens[ref], sort_keys=True)
+            }
     redeclared = {ref: keys for ref, keys in renewed.items() if is_redeclared(live.objects.get(ref), sources[ref])}
 
-    def new_mark(ref: ObjectRef, obj: Obj, among: Mapping[ObjectRef, Mapping[str, str]]) -> str | None:
+    def new_restart_annotation(ref: ObjectRef, obj: Obj, among: Mapping[ObjectRef, Mapping[str, str]]) -> str | None:
         """Return a new restart annotation if the pods started before one of these changes, and None otherwise."""
         readings = list(_readings(desired, ref, obj))
         lacking = _tokens_read(readings, among).items()
@@ -90,15 +92,15 @@ def plan_rolls(
 
     for ref, wanted in workloads.items():
         current = running.get(ref, {})
-        marks = template_marks(current)
+        annotations_by_path = own_template_annotations(current)
         # A named revision asks for a new name when the config changes. A value that is only put back restarts it.
         is_kept = ref.type == KNATIVE_SERVICE and keeps_its_revision(current, wanted)
-        if mark := new_mark(ref, wanted, redeclared if is_kept else tokens):
-            marks[ON_TEMPLATE] = mark
-        rolls.marks[ref] = marks
+        if annotation := new_restart_annotation(ref, wanted, redeclared if is_kept else tokens):
+            annotations_by_path[ON_TEMPLATE] = annotation
+        rolls.annotations[ref] = annotations_by_path
         for revision in named_revisions(wanted) if ref.type == KNATIVE_SERVICE else ():
-            if revision in running and (mark := new_mark(revision, running[revision], tokens)):
-                rolls.revisions[revision] = _tokens_of_pods(revision, running[revision], live), mark
+            if revision in running and (annotation := new_restart_annotation(revision, running[revision], tokens)):
+                rolls.revisions[revision] = _tokens_of_pods(revision, running[revision], live), annotation
     return rolls
 
 

@@ -1,4 +1,4 @@
-"""Decide which of others' objects must be read to judge a change's removals. A change with none reads nothing."""
+"""Decide which of others' objects must be read to check a change's removals. A change with none reads nothing."""
 
 from knative_stack.changes.cascade import destroyed_by
 from knative_stack.changes.changeset import ChangeSet
@@ -9,7 +9,7 @@ from knative_stack.cluster.snapshot import Snapshot
 from knative_stack.cluster.survey import Survey
 from knative_stack.desired import Desired
 from knative_stack.knative.serving.names import KNATIVE_SERVICE
-from knative_stack.kube.objects import CLAIM, NAMESPACE, Listing, ObjectRef
+from knative_stack.kube.objects import NAMESPACE, PVC, Listing, ObjectRef
 
 # They record what has happened, and nobody misses them.
 TRANSIENT_KINDS = (("", "Event"), ("events.k8s.io", "Event"), ("coordination.k8s.io", "Lease"))
@@ -19,12 +19,12 @@ def survey_removals(client: Client, desired: Desired, live: Snapshot, changes: C
     """Return what may be deleted with the destroyed objects, and the objects that lose a webhook."""
     survey, destroyed = Survey(), destroyed_by(changes)
     # An object can own others only in its own namespace. One that has no namespace can own them in any.
-    wanted = {ObjectRef(*CLAIM, namespace, ""): "v1" for namespace in _namespaces_of(destroyed)}
+    wanted = {ObjectRef(*PVC, namespace, ""): "v1" for namespace in _namespaces_of(destroyed)}
     operated = [ref for ref in destroyed if _may_own_custom_resources(ref) and ref not in changes.withdrawn]
     for namespace in _namespaces_of(operated):
         wanted |= {ref: version for ref, version in _contents(client, survey, namespace).items() if not ref.is_built_in}
     survey.read(client, wanted)
-    precious = [ref for ref, obj in survey.objects.items() if ref.type == CLAIM or destructive_finalizers(obj)]
+    precious = [ref for ref, obj in survey.objects.items() if ref.type == PVC or destructive_finalizers(obj)]
 
     for ref in destroyed:
         if ref.type == NAMESPACE:

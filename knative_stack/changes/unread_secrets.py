@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from enum import Enum, auto
 
 from knative_stack.changes.changeset import ChangeSet
-from knative_stack.cluster.ledger import SecretRecord
+from knative_stack.cluster.receipt import SecretRecord
 from knative_stack.cluster.snapshot import Snapshot
 from knative_stack.desired import Desired
 from knative_stack.desired.secrets import WRITTEN_FROM, placeholders, type_implied_by
@@ -34,7 +34,7 @@ class Doubt(Enum):
 
 def add_stand_ins(live: Snapshot, desired: Desired, stack: str) -> None:
     """Put a stand-in among the live objects for each unread Secret that the last completed change left."""
-    for ref in sorted(live.unread_secrets & live.ledger.objects_of(stack).keys()):
+    for ref in sorted(live.unread_secrets & live.stored.objects_of(stack).keys()):
         declared = desired.objects.get(ref)
         record = _recorded(live, ref) or (_record_of(declared, {}) if declared else SecretRecord(keys={}))
         live.objects[ref] = _stand_in(_last_declaration(ref, declared, record), record, stack)
@@ -42,10 +42,10 @@ def add_stand_ins(live: Snapshot, desired: Desired, stack: str) -> None:
 
 def next_records(desired: Desired, live: Snapshot, changes: ChangeSet) -> dict[str, SecretRecord]:
     """Return what the next receipt remembers of the stack's own Secrets, by `namespace/name`."""
-    records = {ref.key: record for ref in changes.held if ref.type == SECRET and (record := _recorded(live, ref))}
+    records = {ref.key: record for ref in changes.in_use if ref.type == SECRET and (record := _recorded(live, ref))}
     for ref, declared in desired.objects.items():
         if ref.type == SECRET and ref not in desired.release.objects:
-            tokens = changes.rolls.marks.get(ref, {}).get(("metadata", "annotations", CHANGED_KEYS), "{}")
+            tokens = changes.rolls.annotations.get(ref, {}).get(("metadata", "annotations", CHANGED_KEYS), "{}")
             records[ref.key] = _record_of(declared, json.loads(tokens))
     return records
 
@@ -57,9 +57,9 @@ def doubts(live: Snapshot, desired: Desired, stack: str, *, has_failed: bool) ->
     """
     for ref in sorted(live.unread_secrets):
         record, declared = _recorded(live, ref), desired.objects.get(ref)
-        if has_failed or live.ledger.is_unfinished:
+        if has_failed or live.stored.is_unfinished:
             yield ref, Doubt.UNFINISHED
-        elif ref not in live.ledger.objects_of(stack):
+        elif ref not in live.stored.objects_of(stack):
             yield ref, Doubt.NEW
         elif declared is None:
             continue
@@ -101,9 +101,9 @@ def _last_declaration(ref: ObjectRef, declared: Obj | None, record: SecretRecord
 def _stand_in(last: Obj, record: SecretRecord, stack: str) -> Obj:
     """Return the Secret as the API server would have it after the stack wrote this declaration."""
     secret, encrypted = stamp(last, stack), placeholders(last)
-    marks = {WRITTEN_FROM: encrypted, CHANGED_KEYS: record.tokens}
+    own_annotations = {WRITTEN_FROM: encrypted, CHANGED_KEYS: record.tokens}
     secret["metadata"]["annotations"] |= {
-        name: json.dumps(each, sort_keys=True) for name, each in marks.items() if each
+        name: json.dumps(each, sort_keys=True) for name, each in own_annotations.items() if each
     }
     if record.declared:
         secret["metadata"]["annotations"][DECLARED] = record.declared

@@ -14,7 +14,7 @@ class Level(StrEnum):
     NOTE = "note"
     WARN = "warning"
     # The preview succeeds, so that the change can be read and approved, but `up` is blocked.
-    HOLD = "held"
+    BLOCK = "held"
     REFUSE = "refused"
 
 

@@ -91,7 +91,7 @@ def _approve_saved(saved: Path, name: str | None, request: _Request) -> None:
 
 def _approve_live(name: str | None, request: _Request) -> None:
     plan = review_stack(name)
-    findings = [finding for finding in plan.report.findings if finding.level != Level.HOLD]
+    findings = [finding for finding in plan.report.findings if finding.level != Level.BLOCK]
     report = plan.report.model_copy(update={"findings": findings})
     show_report(report, full=request.full)
     decision, record = plan.decision, report.record()

@@ -86,7 +86,7 @@ def _in_one_line(result: Report | Failure) -> str:
     """Return the stack's headline, with whether its `up` is refused, blocked or approved, and its count of warnings."""
     if isinstance(result, Failure):
         return f"{result.stack} · not compared"
-    states = [state for level, state in ((Level.REFUSE, "refused"), (Level.HOLD, "blocked")) if result.having(level)]
+    states = [state for level, state in ((Level.REFUSE, "refused"), (Level.BLOCK, "blocked")) if result.having(level)]
     if result.approved_by:
         states.append(f"approved by {result.approved_by}")
     if warnings := result.having(Level.WARN):

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from knative_stack.approval.history import Fate, read_history
+from knative_stack.approval.history import Outcome, read_history
 from knative_stack.approval.records import records_folder
 from knative_stack.changes import Action
 from knative_stack.checks import Facts, Finding, Level
@@ -196,7 +196,7 @@ def _last_change(facts: Facts, ref: ObjectRef) -> list[str]:
     label, target = facts.stack.label, facts.changes.target(ref)
     for logged in reversed(read_history(records_folder(facts.stack.folder, label), label, facts.live).entries):
         entry = next((each for each in logged.record.change.objects if each.object == target), None)
-        if entry and logged.outcome in (Fate.COMPLETED, Fate.FAILED):
+        if entry and logged.outcome in (Outcome.COMPLETED, Outcome.FAILED):
             what = some(field.path for field in entry.fields) if entry.action == Action.CHANGE else entry.action
             return [*lines, f"The last change to it is {logged.record.change.id}: {what or 'written again'}."]
     return lines

@@ -18,7 +18,7 @@ from knative_stack.cluster.connection import Connection, connect
 from knative_stack.errors import StackError
 from knative_stack.kube.bookkeeping import FIELD_MANAGER
 from knative_stack.kube.objects import Obj, ObjectRef, to_yaml
-from knative_stack.kube.shapes import TEXT, Required, has_shape
+from knative_stack.kube.shapes import STRING, Required, has_shape
 
 PAGE = 500
 
@@ -33,9 +33,9 @@ _ADVICE = {
 }
 # The server parses an apply as YAML, which rejects JSON's surrogate-pair escapes, as for an emoji. So we send YAML.
 _APPLY = ("application/apply-patch+yaml", to_yaml)
-_OBJECT = {"metadata": Required({"name": Required(TEXT)})}
+_OBJECT = {"metadata": Required({"name": Required(STRING)})}
 _LIST = {"metadata": Required({}), "items": [_OBJECT]}
-_RESOURCES = [{"kind": Required(TEXT), "name": Required(TEXT)}]
+_RESOURCES = [{"kind": Required(STRING), "name": Required(STRING)}]
 # Such as `299 - "apps/v1beta1 is deprecated"`.
 _SECRET_PATH = re.compile(r"/api/v1/namespaces/[^/]+/secrets(/|$)")
 _WARNING = re.compile(r"""299 \S+ ("(?:[^"\\]|\\["\\])*")""")
@@ -284,7 +284,7 @@ def _is_answer_to(method: str, path: str, answer: Obj) -> bool:
     if _DISCOVERY_PATH.fullmatch(path):
         return "resources" in answer and has_shape(answer["resources"] or [], _RESOURCES)
     if path == "/api/v1/namespaces/kube-system":
-        return has_shape(answer.get("metadata"), {"uid": Required(TEXT)})
+        return has_shape(answer.get("metadata"), {"uid": Required(STRING)})
     is_discovery = answer.get("kind") in ("APIVersions", "APIGroupList", "APIGroup")
     return is_discovery or _is_list(answer) or has_shape(answer, _OBJECT)
 

@@ -42,18 +42,20 @@ def ask_again(client: Client, ref: ObjectRef) -> None:
     client.request("PATCH", f"{client.path(INGRESS_API_VERSION, ref)}/status", {"status": {"observedGeneration": None}})
 
 
-def handover_obstacle(client: Client, moving: Mapping[ObjectRef, str], going: Collection[ObjectRef]) -> NotReady | None:
+def handover_obstacle(
+    client: Client, moving: Mapping[ObjectRef, str], to_be_deleted: Collection[ObjectRef]
+) -> NotReady | None:
     """Return an obstacle until the handover is complete, and then None.
 
     It is complete when the new ingress has made every route ready, and no route's cluster-local host resolves to one of
-    the Services in `going`, which are about to be deleted.
+    the Services in `to_be_deleted`, which are about to be deleted.
     """
     for ref, live in _read(client, moving).items():
         if knative_readiness(live):
             return NotReady(f"{moving[ref]} has not made the route {ref.key} ready. Does its controller run?")
     for service in client.each("v1", "Service", fieldSelector="spec.type=ExternalName"):
         target = service_at(service["spec"]["externalName"])
-        if target in going and service["metadata"].get("ownerReferences"):
+        if target in to_be_deleted and service["metadata"].get("ownerReferences"):
             return NotReady(
                 f"{ObjectRef.of(service)} still points to {target}, which this change deletes. "
                 "Does the new ingress have a Service for cluster-local hosts?"

@@ -25,7 +25,7 @@ class Pod:
     # The object itself, kept only for pods in the namespaces of Knative and its ingress.
     whole: Obj | None = None
     # The names of the PersistentVolumeClaims that it mounts.
-    claims: tuple[str, ...] = ()
+    pvcs: tuple[str, ...] = ()
     # The restart tokens that it was started with. See `changes/rolls.py`.
     taken_up: str = ""
 

@@ -15,9 +15,9 @@ from knative_stack.kinds import has_readiness, kind_of, not_ready
 from knative_stack.kinds.references import lack_of, listing_of, references
 from knative_stack.knative.serving.names import KNATIVE_SERVICE, SERVICE_API_VERSION
 from knative_stack.knative.serving.traffic import routed_revisions
-from knative_stack.kube.objects import CLAIM, CRD, CRD_API_VERSION, Obj, ObjectRef, Objects, condition
+from knative_stack.kube.objects import CRD, CRD_API_VERSION, PVC, Obj, ObjectRef, Objects, condition
 from knative_stack.kube.status import NotReady, promises_ready
-from knative_stack.kube.storage import SUPPLY, claim_readiness, is_bound
+from knative_stack.kube.storage import SUPPLY, is_bound, pvc_readiness
 
 Problems = dict[ObjectRef, NotReady]
 
@@ -29,10 +29,10 @@ def unready(client: Client, live: Objects, declared: Container[ObjectRef], *, ht
 
     With `https`, a public Service or domain is ready only once it has its certificate.
     """
-    judged = {ref: obj for ref, obj in live.items() if has_readiness(ref)}
-    problems = {ref: problem for ref, obj in judged.items() if (problem := not_ready(obj, https=https))}
-    problems = dict(_unseen(client, judged)) | dict(_unbound(client, judged)) | problems
-    services = {ref: obj for ref, obj in judged.items() if ref.type == KNATIVE_SERVICE}
+    with_readiness = {ref: obj for ref, obj in live.items() if has_readiness(ref)}
+    problems = {ref: problem for ref, obj in with_readiness.items() if (problem := not_ready(obj, https=https))}
+    problems = dict(_unseen(client, with_readiness)) | dict(_unbound(client, with_readiness)) | problems
+    services = {ref: obj for ref, obj in with_readiness.items() if ref.type == KNATIVE_SERVICE}
     if services:
         problems = dict(_without_working_pods(client, services)) | problems
         for ref, reason in _unable_to_start(client, services, declared):
@@ -55,12 +55,12 @@ def _unseen(client: Client, objects: Objects) -> Iterator[tuple[ObjectRef, NotRe
 
 def _unbound(client: Client, objects: Objects) -> Iterator[tuple[ObjectRef, NotReady]]:
     """Yield each PVC that has no volume, unless it is only waiting for its first pod."""
-    pvcs = {ref: obj for ref, obj in objects.items() if ref.type == CLAIM and not is_bound(obj)}
+    pvcs = {ref: obj for ref, obj in objects.items() if ref.type == PVC and not is_bound(obj)}
     supply, forbidden = look_up(client, SUPPLY if pvcs else {})
     for ref, pvc in pvcs.items():
         if forbidden:
             yield ref, NotReady("it has no volume, and you may not list the StorageClasses and volumes to see why")
-        elif problem := claim_readiness(pvc, supply):
+        elif problem := pvc_readiness(pvc, supply):
             yield ref, problem
 
 

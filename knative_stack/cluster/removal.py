@@ -10,7 +10,7 @@ from knative_stack.cluster.pods import Pod
 from knative_stack.cluster.snapshot import read_pods
 from knative_stack.kinds import kind_of
 from knative_stack.kube.bookkeeping import FIELD_MANAGER, PREFIXES
-from knative_stack.kube.objects import CLAIM, Listing, Obj, ObjectRef
+from knative_stack.kube.objects import PVC, Listing, Obj, ObjectRef
 from knative_stack.kube.status import NotReady
 
 _Result = TypeVar("_Result")
@@ -92,16 +92,16 @@ def mount_obstacle(client: Client, refs: Collection[ObjectRef]) -> NotReady | No
 
     A PVC that was deleted now would stay Terminating, and its data would be lost later, when the pod stops.
     """
-    claims = [ref for ref in refs if ref.type == CLAIM]
-    pods = read_pods(client) if claims else []
-    for claim in claims:
-        for pod in pods_mounting(claim, pods):
-            return NotReady(f"{claim} is not deleted while {pod} mounts it.")
+    pvcs = [ref for ref in refs if ref.type == PVC]
+    pods = read_pods(client) if pvcs else []
+    for pvc in pvcs:
+        for pod in pods_mounting(pvc, pods):
+            return NotReady(f"{pvc} is not deleted while {pod} mounts it.")
     return None
 
 
-def pods_mounting(claim: ObjectRef, pods: Iterable[Pod]) -> list[Pod]:
-    return [pod for pod in pods if pod.namespace == claim.namespace and claim.name in pod.claims]
+def pods_mounting(pvc: ObjectRef, pods: Iterable[Pod]) -> list[Pod]:
+    return [pod for pod in pods if pod.namespace == pvc.namespace and pvc.name in pod.pvcs]
 
 
 def _finalizers(live: Obj) -> str:

@@ -8,8 +8,8 @@ from http import HTTPStatus
 
 from knative_stack.cluster.client import ApiError, Client, root
 from knative_stack.cluster.connection import CONNECTIONS
-from knative_stack.cluster.ledger import ALWAYS_SEARCHED, Ledger, Receipt
 from knative_stack.cluster.pods import Pod
+from knative_stack.cluster.receipt import ALWAYS_SEARCHED, Receipt, ReceiptAndInventory
 from knative_stack.cluster.survey import Survey
 from knative_stack.knative.serving.names import INVENTORY, RECEIPT, SERVICE_API_VERSION, SERVICE_LABEL
 from knative_stack.kube.bookkeeping import STACK_LABEL
@@ -27,7 +27,7 @@ class Snapshot:
     context: str
     uid: str
     kubernetes: str
-    ledger: Ledger = field(default_factory=Ledger)
+    stored: ReceiptAndInventory = field(default_factory=ReceiptAndInventory)
     # The declared objects that exist, and every other object that belongs to this stack.
     objects: Objects = field(default_factory=dict)
     # Every Knative Service, whoever deployed it.
@@ -52,7 +52,7 @@ class Snapshot:
 
     @property
     def receipt(self) -> Receipt | None:
-        return self.ledger.receipt
+        return self.stored.receipt
 
     @cached_property
     def service_pods(self) -> dict[str, list[Pod]]:
@@ -72,7 +72,9 @@ def api_versions(objects: Mapping[ObjectRef, Obj]) -> Listing:
 def read_identity(client: Client) -> Snapshot:
     """Return a snapshot with only the cluster's UID and version, the receipt and the inventory."""
     uid = client.request("GET", "/api/v1/namespaces/kube-system")["metadata"]["uid"]
-    return Snapshot(client.context, uid, client.request("GET", "/version")["gitVersion"], Ledger.read(client))
+    return Snapshot(
+        client.context, uid, client.request("GET", "/version")["gitVersion"], ReceiptAndInventory.read(client)
+    )
 
 
 def read_snapshot(
@@ -89,9 +91,9 @@ def read_snapshot(
     """
     live = read_identity(client)
     # What the receipt lists is the stack's, even if someone has deleted it and created it again.
-    by_name = live.ledger.objects_of(stack) | wanted
+    by_name = live.stored.objects_of(stack) | wanted
     # What only the inventory lists may never have been created by the stack, so it must also carry the label.
-    known = live.ledger.inventory | by_name
+    known = live.stored.inventory | by_name
     kinds = sorted({(version, ref.kind) for ref, version in known.items()} | ALWAYS_SEARCHED)
     with ThreadPoolExecutor(CONNECTIONS) as pool:
         pods = pool.submit(read_pods, client)

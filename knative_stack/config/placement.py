@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from knative_stack.config.kn_rules import parse_rule
-from knative_stack.config.values import AnyCase, AnyCaseModel, LabelKey, Labels, LabelValue, Name, Text, Whole, listed
+from knative_stack.config.values import AnyCase, AnyCaseModel, Integer, LabelKey, Labels, LabelValue, Name, Text, listed
 from knative_stack.kube.objects import Obj, without_empty
-from knative_stack.kube.scheduling import INTEGER
+from knative_stack.kube.scheduling import INTEGER_PATTERN
 
-Weight = Annotated[Whole, Field(ge=1, le=100)]
+Weight = Annotated[Integer, Field(ge=1, le=100)]
 
 
 def _values(value: Any) -> Any:
@@ -39,7 +39,7 @@ class Toleration(AnyCaseModel):
     operator: Annotated[Literal["Equal", "Exists"], AnyCase] = "Equal"
     value: LabelValue = ""
     effect: Annotated[Literal["NoSchedule", "PreferNoSchedule", "NoExecute"], AnyCase] | None = None
-    toleration_seconds: Annotated[Whole, Field(ge=0, lt=2**31)] | None = None
+    toleration_seconds: Annotated[Integer, Field(ge=0, lt=2**31)] | None = None
 
     @classmethod
     def from_shorthand(cls, value: Any) -> Any:
@@ -73,7 +73,7 @@ class Expression(AnyCaseModel):
             raise ValueError(f"the operator {self.operator} needs values. Exists and DoesNotExist take none.")
         if self.operator in ("Exists", "DoesNotExist") and self.values:
             raise ValueError(f"the operator {self.operator} takes no values. In and NotIn do.")
-        if self.operator in ("Gt", "Lt") and not (len(self.values) == 1 and INTEGER.fullmatch(self.values[0])):
+        if self.operator in ("Gt", "Lt") and not (len(self.values) == 1 and INTEGER_PATTERN.fullmatch(self.values[0])):
             raise ValueError(f"the operator {self.operator} takes one integer. In and NotIn take a list.")
         return self
 

@@ -12,11 +12,11 @@ from knative_stack.config.values import (
     AnyCaseModel,
     Count,
     Image,
+    Integer,
     Labels,
     Name,
     Positive,
     Text,
-    Whole,
     listed,
     matching,
 )
@@ -30,7 +30,7 @@ ServiceKey = Annotated[str, matching(f"{DNS_LABEL}/{SERVICE_NAME}", "namespace/n
 
 class TrafficTarget(AnyCaseModel):
     revision: Name = "latest"
-    percent: Annotated[Whole, Field(ge=0, le=100)] = 0
+    percent: Annotated[Integer, Field(ge=0, le=100)] = 0
     tag: Annotated[str, matching(SERVICE_NAME, "a tag of lower-case letters, digits and -")] | None = None
 
 
@@ -41,7 +41,7 @@ class ServiceConfig(Placement, ContainerConfig):
     """Replaces the image's entry point."""
     args: list[Text] = []
     """The command's arguments."""
-    port: Annotated[Whole, Field(ge=1, le=65535)] | None = None
+    port: Annotated[Integer, Field(ge=1, le=65535)] | None = None
     """The port that the container listens on."""
     min_scale: Count | None = None
     """The fewest pods."""

@@ -20,7 +20,7 @@ from knative_stack.plain import existing_start
 # The keys that Pulumi allows in a mapping under `config` in Pulumi.yaml.
 _DECLARATION_KEYS = {"default", "description", "items", "secret", "type", "value"}
 _PATH_STEP = re.compile(r'\.(?P<name>[^.\[]+)|\[(?P<index>\d{1,9})\]|\["(?P<quoted>(?:\\"|[^"])*)"\]', re.ASCII)
-_WHOLE_NUMBER = re.compile(r"0|[1-9]\d{0,17}|[-+]\d{1,18}", re.ASCII)
+_INTEGER = re.compile(r"0|[1-9]\d{0,17}|[-+]\d{1,18}", re.ASCII)
 
 
 @dataclass
@@ -222,4 +222,4 @@ def _coerced(value: Any) -> Any:
     """Return the value as Pulumi sets it at a path, where a string that looks like a boolean or an integer is one."""
     if value in ("true", "false"):
         return value == "true"
-    return int(value) if isinstance(value, str) and _WHOLE_NUMBER.fullmatch(value) else value
+    return int(value) if isinstance(value, str) and _INTEGER.fullmatch(value) else value

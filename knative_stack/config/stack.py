@@ -19,6 +19,7 @@ from knative_stack.config.values import (
     AnyCase,
     DataKey,
     Image,
+    Integer,
     Model,
     Name,
     OneKeyModel,
@@ -26,7 +27,6 @@ from knative_stack.config.values import (
     Sorted,
     Target,
     Text,
-    Whole,
     listed,
     matching,
 )
@@ -85,7 +85,7 @@ RemovalTarget = Annotated[
 ]
 FieldName = Annotated[str, Field(min_length=1)]
 RemovalWish = Annotated[Literal["delete", "keep"], AnyCase]
-NodePort = Annotated[Whole, Field(ge=1, le=65535)]
+NodePort = Annotated[Integer, Field(ge=1, le=65535)]
 SettingText = Annotated[Text, BeforeValidator(_setting)]
 Workloads = Annotated[dict[str, WorkloadConfig], Sorted]
 ConfigMaps = Annotated[dict[str, Annotated[dict[DataKey, SettingText], BeforeValidator(_keys_alone), Sorted]], Sorted]

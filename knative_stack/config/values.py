@@ -191,7 +191,7 @@ _IMAGE = rf"{REPOSITORY}(:\w[-\w.]*)?"
 AnyCase = GetPydanticSchema(lambda literal, handler: handler(Annotated[literal, one_of(*get_args(literal))]))
 Sorted = AfterValidator(sorted_by_key)
 Text = Annotated[str, BeforeValidator(as_text), WithJsonSchema({"type": ["string", "number", "boolean", "null"]})]
-Whole = Annotated[int, BeforeValidator(_no_boolean)]
+Integer = Annotated[int, BeforeValidator(_no_boolean)]
 Count = Annotated[int, Field(ge=0, lt=2**31), BeforeValidator(_no_boolean)]
 Positive = Annotated[int, Field(ge=1, lt=2**31), BeforeValidator(_no_boolean)]
 Quantity = Annotated[Text, AfterValidator(_quantity)]

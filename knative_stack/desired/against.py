@@ -40,7 +40,7 @@ def _declared(desired: Desired) -> Requests:
     requests: Requests = {}
     for ref in deployments(desired.objects).values():
         for field, value in _requests_of(desired.objects[ref]):
-            if desired.claims[ref].cause(field):
+            if desired.field_causes[ref].cause(field):
                 requests[ref, field] = value
     return requests
 

@@ -1,7 +1,7 @@
 """Strip the fields that the API server, controllers and kubectl add, so that an exported object can be declared."""
 
 from knative_stack.knative.eventing.names import API_GROUPS
-from knative_stack.kube.bookkeeping import PREFIXES, template_marks
+from knative_stack.kube.bookkeeping import PREFIXES, own_template_annotations
 from knative_stack.kube.objects import Obj
 from knative_stack.kube.paths import put, put_all
 from knative_stack.kube.runtime import SERVER_FIELDS, gathers_its_rules
@@ -50,7 +50,7 @@ def as_declared(obj: Obj) -> Obj:
         finalizers = obj["metadata"].get("finalizers") or []
         own = [name for name in finalizers if name not in _CONTROLLERS_FINALIZERS and not name.endswith(".knative.dev")]
         obj = put(obj, ("metadata", "finalizers"), own or None)
-        obj = put_all(obj, dict.fromkeys(template_marks(obj)))
+        obj = put_all(obj, dict.fromkeys(own_template_annotations(obj)))
         if gathers_its_rules(obj):
             obj = put(obj, ("rules",), None)
     for field in ("labels", "annotations"):

@@ -152,8 +152,8 @@ class _Survey:
             self._note_secrets(other)
             for number, document in enumerate(other.documents):
                 # A patch need not look like an object, so it is checked only if it is encrypted with SOPS.
-                is_judged = role in _OBJECTS or get(document, ("sops",))
-                if is_judged and (what := foreign_document(document)) and not _is_local_config(document):
+                is_checked = role in _OBJECTS or get(document, ("sops",))
+                if is_checked and (what := foreign_document(document)) and not _is_local_config(document):
                     self._refuse(other, (number,), what)
 
     def _read(self, path: Path) -> YamlFile | None:

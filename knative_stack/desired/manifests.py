@@ -15,7 +15,7 @@ from knative_stack.errors import Key, Problem, StackError, choose_from, dotted, 
 from knative_stack.kinds import shape_mistakes, top_level_fields
 from knative_stack.knative.serving.names import INVENTORY, KNATIVE_SERVICE, RECEIPT
 from knative_stack.kube.bookkeeping import PREFIXES
-from knative_stack.kube.objects import CONFIG_MAP, SECRET, Obj, ObjectRef, whole_numbers
+from knative_stack.kube.objects import CONFIG_MAP, SECRET, Obj, ObjectRef, with_integers
 from knative_stack.kube.paths import Path as FieldPath
 from knative_stack.kube.paths import get, show
 from knative_stack.kube.quantity import canonical_quantities
@@ -87,7 +87,7 @@ def _as_stored(document: Obj, config_defaults: Mapping[str, str]) -> Obj:
     if not isinstance(document["metadata"].get("finalizers") or [], list):
         raise StackError(f"{ref}: metadata.finalizers must be a list.")
     _check_text_mappings(document, _METADATA_MAPS + _DATA_MAPS if has_data else _METADATA_MAPS)
-    obj = as_declared(whole_numbers(without_nulls(document)))
+    obj = as_declared(with_integers(without_nulls(document)))
     _check_fields(ref, obj)
     if mistakes := shape_mistakes(obj):
         raise StackError(f"{ref}: " + "\n  ".join(mistakes.values()))

@@ -46,7 +46,7 @@ from knative_stack.transforms.patches import apply_patches
 from knative_stack.transforms.placement import place_service
 from knative_stack.transforms.scale import budget_of, new_budget
 from knative_stack.transforms.tls import serve_https
-from knative_stack.transforms.transform import Claims, Declared, Transform, run, under
+from knative_stack.transforms.transform import Declared, FieldCauses, Transform, run, under
 from knative_stack.transforms.upstream import keep_job, undeclare_runtime_fields, write_quantities_as_stored
 
 # (config key, object) for an object that the config adds. An object from a file also has its file and line.
@@ -103,7 +103,7 @@ def build(stack: Stack, release: Release, scope_of: ScopeOf = without_cluster, s
     desired.objects = {ref: desired.sources[ref] for ref in sorted(desired.sources, key=desired.stage)}
 
     problems += _apply(desired, _declared(config, desired), exclusive=True)
-    problems += gateway.image_problems(release.ingress.gateway, desired.objects, desired.claims)
+    problems += gateway.image_problems(release.ingress.gateway, desired.objects, desired.field_causes)
 
     problems += _apply(desired, _place_services(config, desired))
     problems += _apply(desired, _order_variables(desired))
@@ -215,7 +215,7 @@ def _declared(config: StackConfig, desired: Desired) -> Declared:
 def _order_variables(desired: Desired) -> Declared:
     for ref in workloads.deployments(desired.release.objects).values():
         if ref in desired.objects:
-            yield from workloads.order_variables(ref, desired.objects[ref], desired.claims[ref])
+            yield from workloads.order_variables(ref, desired.objects[ref], desired.field_causes[ref])
 
 
 def _finish_jobs(desired: Desired) -> Declared:
@@ -281,13 +281,13 @@ def _apply(desired: Desired, declared: Iterable[Transform | Problem], *, exclusi
     for item in list(declared):
         if isinstance(item, Problem):
             problems.append(item)
-        elif exclusive and (conflict := _conflict(item, desired.claims[item.target])):
+        elif exclusive and (conflict := _conflict(item, desired.field_causes[item.target])):
             problems.append(conflict)
         elif item.target not in desired.sources:
             problems.append(Problem(item.cause, f"needs {item.target}, which {desired.release.version} does not have."))
         # Skip an object that a patch has deleted. There is a separate warning about the deletion.
         elif item.target in desired.objects:
-            desired.claims[item.target].add(item)
+            desired.field_causes[item.target].add(item)
             by_target.setdefault(item.target, []).append(item)
     for ref, transforms in by_target.items():
         problems += _apply_to(desired, ref, transforms)
@@ -300,8 +300,8 @@ def _apply_to(desired: Desired, ref: ObjectRef, transforms: list[Transform]) -> 
     patches = [transform for transform in transforms if transform.cause[0] == "patches"]
     if result and patches and (mistakes := shape_mistakes(result)):
         _apply_to(desired, ref, [transform for transform in transforms if transform.cause[0] != "patches"])
-        claims = Claims(patches)
-        return [_malformed(_nearest_cause(claims, path), ref, mistake) for path, mistake in mistakes.items()]
+        field_causes = FieldCauses(patches)
+        return [_malformed(_nearest_cause(field_causes, path), ref, mistake) for path, mistake in mistakes.items()]
     if result is None:
         del desired.objects[ref]
     else:
@@ -310,13 +310,13 @@ def _apply_to(desired: Desired, ref: ObjectRef, transforms: list[Transform]) -> 
     return []
 
 
-def _nearest_cause(claims: Claims, path: Path) -> Key:
+def _nearest_cause(field_causes: FieldCauses, path: Path) -> Key:
     """Return the config key that sets the field or, failing that, another field under its nearest parent."""
-    return claims.cause(path) or (_nearest_cause(claims, path[:-1]) if path else ())
+    return field_causes.cause(path) or (_nearest_cause(field_causes, path[:-1]) if path else ())
 
 
-def _conflict(transform: Transform, earlier: Claims) -> Problem | None:
-    for path in transform.claims:
+def _conflict(transform: Transform, earlier: FieldCauses) -> Problem | None:
+    for path in transform.assignments:
         if last := earlier.last(path):
             other, theirs = last
             what = f"{transform.target} {show(max(path, theirs, key=len))}".strip()

@@ -13,7 +13,7 @@ from knative_stack.transforms.registry import MIRROR, image_mentions
 from knative_stack.transforms.transform import run
 
 # The first line of every written file, by which a later `render` recognises the files that it may overwrite.
-_MARK = b"# Written by knative-stack render, which replaces or removes this file."
+_HEADER = b"# Written by knative-stack render, which replaces or removes this file."
 _KUSTOMIZATION = "kustomization.yaml"
 # Users' pipelines reference these files, so neither the names nor their numbers may change.
 _FILES = ("crds", "namespaces", "foundation", "settings", "workloads", "webhooks", "extras", "services", "jobs")
@@ -36,11 +36,11 @@ def write_base(desired: Desired, folder: Path) -> list[Path]:
     """Write a kustomize base with one file for each stage, and return the paths. The file names sort in apply order."""
     texts = _base(desired)
     existing = [name for name in (*_FILE_OF_STAGE.values(), _KUSTOMIZATION) if (folder / name).exists()]
-    own = [name for name in existing if (folder / name).read_bytes().startswith(_MARK)]
+    own = [name for name in existing if (folder / name).read_bytes().startswith(_HEADER)]
     if in_the_way := [name for name in existing if name in texts and name not in own]:
         raise StackError(f"{folder} has {', '.join(in_the_way)}, which render did not write. Choose another folder.")
     for name, text in texts.items():
-        write_atomically(folder / name, _MARK + b"\n" + text.encode())
+        write_atomically(folder / name, _HEADER + b"\n" + text.encode())
     for name in own:
         if name not in texts:
             (folder / name).unlink()

@@ -10,7 +10,7 @@ from knative_stack.knative.model import Part, StartupSetting, Webhook
 from knative_stack.kube.objects import DEPLOYMENT, REPLICATED, Listing, ObjectRef, Objects, digest
 from knative_stack.kube.paths import Path
 from knative_stack.releases import Release
-from knative_stack.transforms.transform import Claims, Transform
+from knative_stack.transforms.transform import FieldCauses, Transform
 
 # The config sections that can contain arbitrary fields, which no model validates.
 FREE_FORM_SECTIONS = ("patches", "manifests")
@@ -32,7 +32,7 @@ class Desired:
     # For each object, its transforms in the order in which they are applied.
     transforms: dict[ObjectRef, list[Transform]] = field(default_factory=dict)
     # For each object, the same transforms, indexed by the fields that they set.
-    claims: dict[ObjectRef, Claims] = field(default_factory=lambda: defaultdict(Claims))
+    field_causes: dict[ObjectRef, FieldCauses] = field(default_factory=lambda: defaultdict(FieldCauses))
     # The objects after all transforms, in apply order.
     objects: Objects = field(default_factory=dict)
     # The objects of entries that have `orphan: true`. They are in `entries`, and in no other field.
@@ -73,7 +73,7 @@ class Desired:
 
     def cause(self, ref: ObjectRef, *paths: Path) -> Key:
         """Return the config key that last set one of these fields, or else the one that added the object, or ()."""
-        return self.claims[ref].cause(*paths) or self.causes.get(ref, ())
+        return self.field_causes[ref].cause(*paths) or self.causes.get(ref, ())
 
     @cached_property
     def free_form(self) -> dict[ObjectRef, Key]:

@@ -70,8 +70,10 @@ def as_comparable(live: Obj, wanted: Obj) -> Obj:
 
 def written_from(live: Obj) -> dict[str, str]:
     """Return the placeholder of each key of a live Secret whose value is still the one that the stack wrote."""
-    marks = [name for name in (WRITTEN_FROM, WRITE_TRIGGER) if name in annotations(live)]
-    if WRITTEN_FROM not in marks or not all(_is_ours(live, ("metadata", "annotations", name)) for name in marks):
+    own_annotations = [name for name in (WRITTEN_FROM, WRITE_TRIGGER) if name in annotations(live)]
+    if WRITTEN_FROM not in own_annotations or not all(
+        _is_ours(live, ("metadata", "annotations", name)) for name in own_annotations
+    ):
         return {}
     try:
         written = dict(json.loads(annotations(live)[WRITTEN_FROM]))
@@ -80,7 +82,7 @@ def written_from(live: Obj) -> dict[str, str]:
     return {key: placeholder for key, placeholder in written.items() if _is_ours(live, ("data", key))}
 
 
-def marks_for(wanted: Obj) -> dict[str, str]:
+def placeholder_annotation(wanted: Obj) -> dict[str, str]:
     """Return the annotation that records the placeholders, to be written together with the real values."""
     return {WRITTEN_FROM: json.dumps(placeholders(wanted), sort_keys=True)}
 

@@ -105,11 +105,11 @@ def _without_prefixes(values: dict[str, str], prefixes: tuple[str, ...]) -> dict
 def domain_objects(config: StackConfig) -> Iterator[tuple[Key, Obj] | Problem]:
     """Yield each domain's ClusterDomainClaim, which reserves it for a namespace, and its DomainMapping."""
     for domain, entry in config.domains.items():
-        yield ("domains", domain), _claim(domain, entry)
+        yield ("domains", domain), _domain_claim(domain, entry)
         yield ("domains", domain), _mapping(domain, entry)
 
 
-def _claim(domain: str, entry: DomainConfig) -> Obj:
+def _domain_claim(domain: str, entry: DomainConfig) -> Obj:
     return {
         "apiVersion": DOMAIN_CLAIM_API_VERSION,
         "kind": "ClusterDomainClaim",

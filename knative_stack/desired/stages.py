@@ -25,7 +25,7 @@ class Stage(IntEnum):
     # The objects that the config adds, except those of FOUNDATION and Knative Services.
     EXTRAS = auto()
     # Added objects that one of the release's webhooks validates, such as DomainMappings.
-    JUDGED_EXTRAS = auto()
+    INTERCEPTED_EXTRAS = auto()
     # Revisions that are restarted in place.
     RESTARTS = auto()
     SERVICES = auto()
@@ -52,5 +52,5 @@ def stage_of(ref: ObjectRef, release: Release) -> Stage:
         return Stage.WEBHOOKS
     if ref.type == JOB:
         return Stage.JOBS
-    is_judged = any(webhook.judges(ref) for webhook in release.webhooks)
-    return Stage.SETTINGS if is_judged else Stage.FOUNDATION
+    is_intercepted = any(webhook.intercepts(ref) for webhook in release.webhooks)
+    return Stage.SETTINGS if is_intercepted else Stage.FOUNDATION

@@ -7,7 +7,7 @@ from typing import Any
 
 from knative_stack.cluster.client import ApiError, Client
 from knative_stack.kube.bookkeeping import FIELD_MANAGER
-from knative_stack.kube.objects import CLAIM, SERVICE, Obj, ObjectRef
+from knative_stack.kube.objects import PVC, SERVICE, Obj, ObjectRef
 from knative_stack.kube.paths import Path, get, put_all
 from knative_stack.kube.quantity import value_of
 
@@ -88,7 +88,7 @@ def _fits_quota_without(old: Obj, error: ApiError) -> bool:
         return False
     requested, used, limit = (dict(pair.split("=") for pair in text.split(",")) for text in match.groups())
     for name, amount in requested.items():
-        is_storage = ObjectRef.of(old).type == CLAIM and name.endswith("requests.storage")
+        is_storage = ObjectRef.of(old).type == PVC and name.endswith("requests.storage")
         freed = get(old, ("spec", "resources", "requests", "storage")) if is_storage else amount
         if value_of(used[name]) - value_of(freed) + value_of(amount) > value_of(limit[name]):
             return False

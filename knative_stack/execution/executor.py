@@ -13,7 +13,7 @@ from knative_stack.checks.objects.removals import kind_defined_by
 from knative_stack.cluster import handover, removal, revisions
 from knative_stack.cluster.client import ApiError
 from knative_stack.cluster.connection import CONNECTIONS
-from knative_stack.cluster.ledger import Ledger, record_finished_jobs
+from knative_stack.cluster.receipt import ReceiptAndInventory, record_finished_jobs
 from knative_stack.cluster.snapshot import api_versions, read_objects
 from knative_stack.cluster.waits import Obstacle, Wait, is_temporary, probe_obstacle, ready_obstacle, rules_obstacle
 from knative_stack.errors import StackError
@@ -40,7 +40,7 @@ class Executor:
         self._threads = ThreadPoolExecutor(CONNECTIONS)
         self._waits: dict[frozenset[ObjectRef], asyncio.Task[None]] = {}
         self._job_watchers: list[asyncio.Task[None]] = []
-        self._finished_jobs = dict(self._facts.live.ledger.finished_jobs)
+        self._finished_jobs = dict(self._facts.live.stored.finished_jobs)
         self._recording_a_job = asyncio.Lock()
         self._confirmed: frozenset[ObjectRef] = frozenset()
         self._being_replaced: set[ObjectRef] = set()
@@ -74,13 +74,13 @@ class Executor:
         await self.delete_for_replacement(ref)
         await self._until_accepted(ref, partial(self._writes.prepare_for_provider, sent, is_update=is_update))
 
-    async def before_ledger_write(self, ref: ObjectRef, *, is_update: bool) -> None:
+    async def before_receipt_or_inventory(self, ref: ObjectRef, *, is_update: bool) -> None:
         """Check that no other `up` has written the receipt or the inventory since the report was made."""
-        await self.call(partial(self._writes.prepare_ledger, ref, is_update=is_update))
+        await self.call(partial(self._writes.prepare_receipt_or_inventory, ref, is_update=is_update))
 
     async def check_inventory_is_written(self) -> None:
-        ledger = await self.call(partial(Ledger.read, self._client))
-        if ledger.write_trigger in (None, self._facts.live.ledger.write_trigger):
+        stored = await self.call(partial(ReceiptAndInventory.read, self._client))
+        if stored.write_trigger in (None, self._facts.live.stored.write_trigger):
             raise StackError(f"Pulumi did not write {INVENTORY}, so no step was started.")
 
     async def delete_for_replacement(self, ref: ObjectRef) -> None:

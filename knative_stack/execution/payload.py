@@ -5,13 +5,13 @@ from collections.abc import Iterable, Mapping
 from knative_stack.changes import Action
 from knative_stack.changes.comparison import outermost_missing
 from knative_stack.changes.naming import fields_named
-from knative_stack.desired.secrets import marks_for, placeholders
+from knative_stack.desired.secrets import placeholder_annotation, placeholders
 from knative_stack.dryrun.check import Entry
 from knative_stack.forecast.facts import Facts
-from knative_stack.forecast.restarts import restart_marks
+from knative_stack.forecast.restarts import started_with_annotation
 from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.knative.serving.service_defaults import SERVICE_LINKS, service_defaults
-from knative_stack.knative.serving.traffic import template_mark
+from knative_stack.knative.serving.traffic import template_digest_annotation
 from knative_stack.kube.bookkeeping import LAST_APPLIED, OWN_PREFIX, is_bookkeeping, stamp, with_annotations
 from knative_stack.kube.declared_fields import declared_fields_annotation
 from knative_stack.kube.objects import Obj, ObjectRef, annotations
@@ -28,12 +28,14 @@ def payload(facts: Facts, ref: ObjectRef, live: Obj | None, secret_values: Secre
     declared, changes = facts.desired.objects[ref], facts.changes
     sent = with_annotations(stamp(declared, facts.stack.label), _annotations_of_write(facts, ref))
     if placeholders(declared):
-        sent = with_annotations(sent | {"data": declared["data"] | secret_values[ref]}, marks_for(declared))
+        sent = with_annotations(
+            sent | {"data": declared["data"] | secret_values[ref]}, placeholder_annotation(declared)
+        )
     # Even an empty list of rules would replace those that the cluster has aggregated.
     values: dict[Path, object] = {path: None for path in runtime_fields(declared) if get(declared, path) == []}
     # Knative fills in this default only when it creates a Service.
     values |= {field.path: field.wanted for field in changes.fields(ref) if field.path == SERVICE_LINKS}
-    sent = put_all(sent, {**values, **changes.rolls.marks.get(ref, {})})
+    sent = put_all(sent, {**values, **changes.rolls.annotations.get(ref, {})})
     if live:
         return _leaving_alone(changes.left_alone.get(ref, ()), sent, live)
     # A replacement keeps the values that `ignore` names.
@@ -103,7 +105,11 @@ def _annotations_of_write(facts: Facts, ref: ObjectRef) -> dict[str, str]:
     # Knative's defaults count as declared, so that the report lists one that a later change of the settings takes away.
     defaults = service_defaults(declared, facts.desired.objects) if ref.type == KNATIVE_SERVICE else {}
     filled_in = {leaf: each for path, value in defaults.items() if value for leaf, each in leaves(value, path).items()}
-    return declared_fields_annotation(declared, filled_in) | template_mark(declared) | restart_marks(facts, ref)
+    return (
+        declared_fields_annotation(declared, filled_in)
+        | template_digest_annotation(declared)
+        | started_with_annotation(facts, ref)
+    )
 
 
 def _leaving_alone(paths: Iterable[Path], sent: Obj, live: Obj) -> Obj:

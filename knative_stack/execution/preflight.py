@@ -29,7 +29,7 @@ from knative_stack.kube.display import as_shown, masked, short_path
 from knative_stack.kube.objects import Obj, ObjectRef
 from knative_stack.kube.paths import changes_template, get, put, show
 from knative_stack.steps import Step, Verb
-from knative_stack.steps.forerunners import answer_may_change, is_judged_by_what_changes
+from knative_stack.steps.forerunners import answer_may_change, is_validated_by_what_changes
 
 # An object whose namespace does not exist yet is tried in this one, which every cluster has.
 _STAND_IN_NAMESPACE = "default"
@@ -120,7 +120,7 @@ def _try(plan: Plan, writes: Writes, step: Step) -> Trial:
 
 def _can_be_tried(plan: Plan, ref: ObjectRef) -> bool:
     is_served = plan.client.resource(plan.facts.desired.objects[ref]["apiVersion"], ref.kind)
-    return bool(is_served) and not is_judged_by_what_changes(plan.facts, ref)
+    return bool(is_served) and not is_validated_by_what_changes(plan.facts, ref)
 
 
 def _describe_rejection(plan: Plan, writes: Writes, step: Step, error: ApiError) -> str:

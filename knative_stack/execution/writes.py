@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from knative_stack.changes.deviations import Deviation, altered_values, deviations
 from knative_stack.cluster import handover, removal, revisions
 from knative_stack.cluster.client import ApiError, Client
-from knative_stack.cluster.ledger import Ledger
+from knative_stack.cluster.receipt import ReceiptAndInventory
 from knative_stack.cluster.secrecy import describe_refusal
 from knative_stack.desired.secrets import as_comparable
 from knative_stack.dryrun import requests
@@ -43,9 +43,9 @@ class Writes:
         """Make the same check for the write that Pulumi's provider is about to make."""
         self._checked(sent, self.read(ObjectRef.of(sent)), is_provider_update=is_update)
 
-    def prepare_ledger(self, ref: ObjectRef, *, is_update: bool) -> None:
+    def prepare_receipt_or_inventory(self, ref: ObjectRef, *, is_update: bool) -> None:
         """Raise if another `up` has intervened. Keep the provider from removing a key that someone added by hand."""
-        now, seen = Ledger.read(self.client), self.facts.live.ledger
+        now, seen = ReceiptAndInventory.read(self.client), self.facts.live.stored
         if now.receipt != seen.receipt or (ref == INVENTORY and now.write_trigger != seen.write_trigger):
             raise StoppedError(
                 f"{ref} was not written, because someone has changed the receipt or the inventory since the report was "

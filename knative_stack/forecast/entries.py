@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from knative_stack.changes import Action
 from knative_stack.errors import count
-from knative_stack.forecast.outlook import Outlook
+from knative_stack.forecast.planned import PlannedChange
 from knative_stack.kube.objects import Obj, ObjectRef, labels
 
 # Up to this many objects are named one by one.
@@ -36,9 +36,9 @@ class LargeEntry:
         return self.version is not None and self.live_version not in (None, self.version)
 
 
-def large_entries(outlook: Outlook) -> dict[str, LargeEntry]:
+def large_entries(planned: PlannedChange) -> dict[str, LargeEntry]:
     """Return the entries that declare too many objects to name them all, by name."""
-    desired, live = outlook.desired, outlook.live
+    desired, live = planned.desired, planned.live
     by_name: dict[str, list[ObjectRef]] = {}
     for ref, name in desired.entries.items():
         by_name.setdefault(name, []).append(ref)
@@ -46,7 +46,7 @@ def large_entries(outlook: Outlook) -> dict[str, LargeEntry]:
     entries = {}
     for name, refs in by_name.items():
         if len(refs) > MOST_NAMED:
-            new = [ref for ref in refs if outlook.changes.action(ref) == Action.CREATE]
+            new = [ref for ref in refs if planned.changes.action(ref) == Action.CREATE]
             entries[name] = LargeEntry(
                 name,
                 refs,

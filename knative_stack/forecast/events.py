@@ -6,8 +6,8 @@ from knative_stack.changes import Action
 from knative_stack.changes.summary import Notice
 from knative_stack.desired import Desired
 from knative_stack.errors import some
-from knative_stack.forecast.bearing import FEW, Effect
-from knative_stack.forecast.outlook import Outlook
+from knative_stack.forecast.general_impact import FEW, Effect
+from knative_stack.forecast.planned import PlannedChange
 from knative_stack.knative.eventing.kinds import EVENTING_KINDS, SENDERS
 from knative_stack.knative.eventing.names import (
     BROKER,
@@ -24,7 +24,7 @@ from knative_stack.knative.model import version_of
 from knative_stack.kube.objects import Obj, ObjectRef, Objects
 from knative_stack.kube.paths import get, within
 
-_HOLD_EVENTS = (BROKER, CHANNEL, IN_MEMORY_CHANNEL)
+_STORE_EVENTS = (BROKER, CHANNEL, IN_MEMORY_CHANNEL)
 # The controller copies these settings to the ping adapter when it next reconciles a PingSource. These are key prefixes.
 _IN_THE_ADAPTER = {
     config_map("config-logging"): ("zap-logger-config", "loglevel.pingsource", "klog-verbosity"),
@@ -37,7 +37,7 @@ def has_events(desired: Desired) -> bool:
     return CONTROLLER in desired.objects or any(ref.type in SENDERS for ref in desired.objects)
 
 
-def senders_after(facts: Outlook) -> Objects:
+def senders_after(facts: PlannedChange) -> Objects:
     """Return the objects that will send events, whoever deployed them, except those that a controller owns."""
     known = facts.live.others | facts.desired.objects
     return {
@@ -54,14 +54,14 @@ def is_about_events(ref: ObjectRef) -> bool:
     return ref.type in EVENTING_KINDS
 
 
-def is_told(facts: Outlook, ref: ObjectRef) -> bool:
+def is_covered_by_eventing(facts: PlannedChange, ref: ObjectRef) -> bool:
     """Return whether `effects_on_events` already describes this object's deletion or restart."""
     if facts.is_deleted(ref) and not is_about_events(ref):
         return ref in facts.changes.withdrawn and facts.is_deleted(CONTROLLER)
     return is_about_events(ref) or ref in EVENT_CARRIERS
 
 
-def effects_on_events(facts: Outlook) -> Iterator[Effect]:
+def effects_on_events(facts: PlannedChange) -> Iterator[Effect]:
     """Yield the effects of changes to Eventing's version, of restarts of its data plane, and of changed objects."""
     yield from _release(facts)
     yield from _restarts(facts)
@@ -73,7 +73,7 @@ def effects_on_events(facts: Outlook) -> Iterator[Effect]:
         yield Effect(notice, sentence.format(some((f"the {ref.kind} {ref.key}" for ref in refs), FEW)))
 
 
-def _release(facts: Outlook) -> Iterator[Effect]:
+def _release(facts: PlannedChange) -> Iterator[Effect]:
     before, after = (version_of(side.objects.get(CONTROLLER)) for side in (facts.live, facts.desired))
     if facts.is_deleted(CONTROLLER):
         yield Effect(Notice.POSSIBLE, "Removes Knative Eventing, which delivers events.")
@@ -83,11 +83,11 @@ def _release(facts: Outlook) -> Iterator[Effect]:
         yield Effect(Notice.UNLIKELY, f"Moves Knative Eventing, which delivers events, from {before} to {after}.")
 
 
-def _effect(facts: Outlook, ref: ObjectRef) -> Effect | None:
+def _effect(facts: PlannedChange, ref: ObjectRef) -> Effect | None:
     """Return the effect of the object's change, with {} for the object in its sentence, or None if it has none."""
     action = facts.changes.action(ref)
     is_changed = any(within(field.path, ("spec",)) for field in facts.changes.fields(ref))
-    loss = " The events stored there are lost." if ref.type in _HOLD_EVENTS else ""
+    loss = " The events stored there are lost." if ref.type in _STORE_EVENTS else ""
     if action == Action.DELETE:
         return Effect(Notice.POSSIBLE, f"Deletes {{}}, through which no more events will flow.{loss}")
     if action == Action.REPLACE:
@@ -103,7 +103,7 @@ def _effect(facts: Outlook, ref: ObjectRef) -> Effect | None:
     )
 
 
-def _restarts(facts: Outlook) -> Iterator[Effect]:
+def _restarts(facts: PlannedChange) -> Iterator[Effect]:
     changes = facts.changes.objects
     restarted = [ref for ref in EVENT_CARRIERS if ref in changes and changes[ref].restarts]
     has_new_settings = any(

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from knative_stack.changes.bystanders import Bystander, holders_of
+from knative_stack.changes.consumers import Consumer, consumers_by_object
 from knative_stack.forecast.entries import LargeEntry, large_entries
 from knative_stack.forecast.moves import Moves, moves_of
-from knative_stack.forecast.outlook import Outlook
+from knative_stack.forecast.planned import PlannedChange
 from knative_stack.forecast.readers import left_behind
 from knative_stack.forecast.restarts import (
     RestartingSettings,
@@ -21,7 +21,7 @@ from knative_stack.kube.objects import ObjectRef
 
 
 @dataclass(frozen=True)
-class Facts(Outlook):
+class Facts(PlannedChange):
     # Live objects that only an earlier release had, and that the stack never owned.
     leftovers: Sequence[ObjectRef] = ()
 
@@ -48,8 +48,8 @@ class Facts(Outlook):
     @cached_property
     def needed_by(self) -> dict[ObjectRef, list[ObjectRef]]:
         """For each object, the declared objects and other live workloads that reference it after the change."""
-        return holders_of(
-            [*(Bystander(ref, obj) for ref, obj in self.desired.objects.items()), *self.changes.bystanders]
+        return consumers_by_object(
+            [*(Consumer(ref, obj) for ref, obj in self.desired.objects.items()), *self.changes.undeclared_consumers]
         )
 
     @cached_property

@@ -10,10 +10,10 @@ from knative_stack.changes.deviations import Deviation
 from knative_stack.changes.summary import Change, Impact, Notice
 from knative_stack.errors import count, some
 from knative_stack.forecast.authorities import new_authorities
-from knative_stack.forecast.bearing import FEW, Effect, effects_of
 from knative_stack.forecast.entries import by_entry
-from knative_stack.forecast.events import effects_on_events, is_about_events, is_told
+from knative_stack.forecast.events import effects_on_events, is_about_events, is_covered_by_eventing
 from knative_stack.forecast.facts import Facts
+from knative_stack.forecast.general_impact import FEW, Effect, effects_of
 from knative_stack.forecast.restarts import restarts_every_revision
 from knative_stack.forecast.secret_access import new_secret_access
 from knative_stack.knative.model import version_of
@@ -52,7 +52,11 @@ def impact_of(facts: Facts, change: Change) -> Impact:
     """Return the impact of a change that is not empty."""
     if facts.stack.config.uninstall:
         return _of_uninstall(facts, change)
-    removals = [each for each in _with_action(facts, Action.DELETE, Action.REPLACE) if not _is_told(facts, each.ref)]
+    removals = [
+        each
+        for each in _with_action(facts, Action.DELETE, Action.REPLACE)
+        if not _is_covered_by_a_part(facts, each.ref)
+    ]
     effects = [*_sentences_of(removals), *effects_on_events(facts)]
     for find in (_apps, _domains, _restarts, _addresses, _authorities, _room):
         effects += find(facts)
@@ -73,10 +77,10 @@ def impact_of(facts: Facts, change: Change) -> Impact:
     return Impact(notice=effects[0].notice, lines=[effect.sentence for effect in effects])
 
 
-def _is_told(facts: Facts, ref: ObjectRef) -> bool:
+def _is_covered_by_a_part(facts: Facts, ref: ObjectRef) -> bool:
     """Return whether a sentence about a whole part of Knative covers the object's deletion."""
     is_the_old_ingresses = bool(facts.moves.replaced) and facts.is_deleted(ref) and version_of(facts.live.objects[ref])
-    return bool(is_the_old_ingresses) or is_told(facts, ref)
+    return bool(is_the_old_ingresses) or is_covered_by_eventing(facts, ref)
 
 
 def _of_uninstall(facts: Facts, change: Change) -> Impact:
@@ -135,7 +139,7 @@ def _sentences_of(removals: list[ObjectChange]) -> Iterator[Effect]:
 
 
 def _removal(change: ObjectChange) -> tuple[str, str] | None:
-    """Return a sentence with {} for the object, and the object's name. Return None if `bearing.py` must decide."""
+    """Return a sentence with {} for the object, and the object's name, or None if `effects_of` must decide."""
     ref = change.ref
     verb = "Deletes" if change.action == Action.DELETE else "Deletes and re-creates"
     if change.loses_data:
@@ -231,7 +235,7 @@ def _restarts(facts: Facts) -> Iterator[Effect]:
 
     in_path, beside, others = list[ObjectChange](), list[ObjectChange](), list[ObjectChange]()
     for change in facts.changes.objects.values():
-        if not _restarts_in_place(change) or is_told(facts, change.ref):
+        if not _restarts_in_place(change) or is_covered_by_eventing(facts, change.ref):
             continue
         if facts.carries_requests(change.ref):
             in_path.append(change)
@@ -328,7 +332,7 @@ def _unaccounted_for(facts: Facts, summary: Change) -> dict[ObjectRef, Sequence[
     summaries = {entry.object: entry for entry in summary.objects}
     rest: dict[ObjectRef, Sequence[Deviation]] = {}
     for ref, change in facts.changes.objects.items():
-        if is_about_events(ref) or (facts.is_deleted(ref) and _is_told(facts, ref)):
+        if is_about_events(ref) or (facts.is_deleted(ref) and _is_covered_by_a_part(facts, ref)):
             continue
         if change.action == Action.CREATE:
             if not (ref in facts.desired.release.objects or ref.type in _ANNOUNCED or _has_gone_missing(facts, ref)):

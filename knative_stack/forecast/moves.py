@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from knative_stack.cluster.snapshot import Snapshot
 from knative_stack.desired import Desired
-from knative_stack.forecast.outlook import Outlook
+from knative_stack.forecast.planned import PlannedChange
 from knative_stack.knative.ingress import INGRESSES
 from knative_stack.knative.model import Ingress
 from knative_stack.knative.serving.annotations import INGRESS_CLASS
@@ -60,10 +60,10 @@ def changes_the_ingress(desired: Desired, live: Snapshot) -> bool:
 def lookups(desired: Desired, live: Snapshot) -> Listing:
     apps = (ref for ref in desired.objects if ref.type in (KNATIVE_SERVICE, DOMAIN_MAPPING) and ref in live.objects)
     changes_one = any(_own_class(desired.objects[ref]) != _own_class(live.objects[ref]) for ref in apps)
-    return LOOKUPS if changes_one or live.ledger.handovers or changes_the_ingress(desired, live) else {}
+    return LOOKUPS if changes_one or live.stored.handovers or changes_the_ingress(desired, live) else {}
 
 
-def moves_of(facts: Outlook) -> Moves:
+def moves_of(facts: PlannedChange) -> Moves:
     moves, default = Moves(), facts.desired.release.ingress.class_name
     is_switch = changes_the_ingress(facts.desired, facts.live)
     moves.replaced = [each for each in INGRESSES if each.part and facts.is_deleted(each.part.landmark)]
@@ -73,7 +73,7 @@ def moves_of(facts: Outlook) -> Moves:
         if not app:
             continue
         own = _own_class_after(facts, app)
-        may_be_half_moved = ref in facts.live.ledger.handovers or (is_switch and own in (None, default))
+        may_be_half_moved = ref in facts.live.stored.handovers or (is_switch and own in (None, default))
         if facts.is_deleted(app):
             moves.ending += [ref] if is_switch and not own else []
         elif (own or default) != _own_class(obj) or may_be_half_moved:
@@ -83,7 +83,7 @@ def moves_of(facts: Outlook) -> Moves:
     return moves
 
 
-def _app_of(facts: Outlook, owner: ObjectRef) -> ObjectRef | None:
+def _app_of(facts: PlannedChange, owner: ObjectRef) -> ObjectRef | None:
     """Return the Knative Service, standalone Route or DomainMapping behind the `owner` of an Ingress object.
 
     Return None for any other owner, since an ingress controller may also create Ingress objects for itself.
@@ -94,7 +94,7 @@ def _app_of(facts: Outlook, owner: ObjectRef) -> ObjectRef | None:
     return service if service and service.type == KNATIVE_SERVICE else owner
 
 
-def _own_class_after(facts: Outlook, app: ObjectRef) -> str | None:
+def _own_class_after(facts: PlannedChange, app: ObjectRef) -> str | None:
     live = facts.live.services.get(app) or facts.live.others.get(app)
     names_the_class = [each for each in facts.changes.fields(app) if each.path[-1] in INGRESS_CLASS.spellings]
     return _own_class(facts.desired.objects[app] if names_the_class else live)

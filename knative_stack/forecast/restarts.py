@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from knative_stack.changes import Action
 from knative_stack.changes.changeset import ChangeSet
 from knative_stack.cluster.pods import pods_of
-from knative_stack.forecast.outlook import Outlook
+from knative_stack.forecast.planned import PlannedChange
 from knative_stack.knative.model import StartupSetting
 from knative_stack.knative.serving.names import config_map
 from knative_stack.knative.serving.service_defaults import SERVICE_LINKS, service_defaults
@@ -64,7 +64,7 @@ def restarting_settings(changes: ChangeSet) -> RestartingSettings:
     return keys
 
 
-def reached_by_new_defaults(facts: Outlook) -> list[ObjectRef]:
+def reached_by_new_defaults(facts: PlannedChange) -> list[ObjectRef]:
     """Return the Services that are not deleted and that omit a field whose default this change alters."""
     if not any(map(facts.changes.alters, _DEFAULTS)):
         return []
@@ -82,7 +82,7 @@ def filled_in(service: Obj, objects: Objects) -> dict[Path, Any]:
     return {path: value for path, value in defaults.items() if get(service, path) is None and path != SERVICE_LINKS}
 
 
-def outdated_deployments(facts: Outlook) -> dict[ObjectRef, list[str]]:
+def outdated_deployments(facts: PlannedChange) -> dict[ObjectRef, list[str]]:
     """Return the Deployments whose pods have outdated startup settings after the change, each with those keys."""
     after, outdated = facts.config_maps_after, dict[ObjectRef, list[str]]()
     for (source, deployment), settings in readers(facts.desired.startup_settings).items():
@@ -91,7 +91,7 @@ def outdated_deployments(facts: Outlook) -> dict[ObjectRef, list[str]]:
     return outdated
 
 
-def restart_marks(facts: Outlook, ref: ObjectRef) -> dict[str, str]:
+def started_with_annotation(facts: PlannedChange, ref: ObjectRef) -> dict[str, str]:
     """Return the STARTED_WITH annotation for a ConfigMap, or nothing if no running pod is left with older values."""
     settings = _settings_in(facts, ref)
     if not settings or ref not in facts.live.objects or ref not in facts.changes.objects:
@@ -106,11 +106,13 @@ def restart_marks(facts: Outlook, ref: ObjectRef) -> dict[str, str]:
     return {STARTED_WITH: json.dumps(older, sort_keys=True)} if older else {}
 
 
-def _settings_in(facts: Outlook, source: ObjectRef) -> list[StartupSetting]:
+def _settings_in(facts: PlannedChange, source: ObjectRef) -> list[StartupSetting]:
     return [setting for setting in facts.desired.startup_settings if setting.config_map == source]
 
 
-def _outdated_keys(facts: Outlook, deployment: ObjectRef, settings: list[StartupSetting], after: Obj) -> list[str]:
+def _outdated_keys(
+    facts: PlannedChange, deployment: ObjectRef, settings: list[StartupSetting], after: Obj
+) -> list[str]:
     """Return the keys of these settings for which a pod of the Deployment has a different value from `after`."""
     source = settings[0].config_map
     new = values_at_start(settings, after, facts.desired.release.version_for(source))
@@ -121,7 +123,7 @@ def _outdated_keys(facts: Outlook, deployment: ObjectRef, settings: list[Startup
     return sorted(key for key in outdated if any(setting.covers(key) for setting in settings))
 
 
-def _start_times(facts: Outlook, deployment: ObjectRef) -> set[str]:
+def _start_times(facts: PlannedChange, deployment: ObjectRef) -> set[str]:
     """Return when each running pod's first container started, as sortable timestamps."""
     if deployment not in facts.live.objects or deployment not in facts.desired.objects:
         return set()
@@ -133,12 +135,12 @@ def _start_times(facts: Outlook, deployment: ObjectRef) -> set[str]:
     return times
 
 
-def _started_with(facts: Outlook, source: ObjectRef, start: str) -> Values:
+def _started_with(facts: PlannedChange, source: ObjectRef, start: str) -> Values:
     """Return the values that a process which started at this time read from the ConfigMap."""
     if not (live := facts.live.objects.get(source)):
         return {}
-    if start in (marked := _marked(live)):
-        return marked[start]
+    if start in (started_with := _parse_started_with(live)):
+        return started_with[start]
     version = facts.desired.release.version_for(source)
     given = Settings.at(source, live.get("data") or {}, version)
     values = values_at_start(_settings_in(facts, source), live, version)
@@ -150,7 +152,7 @@ def _started_with(facts: Outlook, source: ObjectRef, start: str) -> Values:
     return values
 
 
-def _marked(live: Obj) -> dict[str, Values]:
+def _parse_started_with(live: Obj) -> dict[str, Values]:
     """Return the parsed STARTED_WITH annotation of the ConfigMap. A malformed annotation counts as empty."""
     with contextlib.suppress(ValueError, TypeError, AttributeError):
         return {start: dict(values) for start, values in json.loads(annotations(live).get(STARTED_WITH, "{}")).items()}

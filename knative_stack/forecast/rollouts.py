@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from knative_stack.changes import Action
 from knative_stack.cluster.pods import Pod, pods_of
-from knative_stack.forecast.outlook import Outlook
+from knative_stack.forecast.planned import PlannedChange
 from knative_stack.knative.catalog import handed_over
 from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.knative.serving.revision_pods import fewest_pods, revision_requests
@@ -55,7 +55,7 @@ def requested(pods: list[Pod]) -> dict[str, Amounts]:
     return used
 
 
-def play(facts: Outlook) -> Room:
+def play(facts: PlannedChange) -> Room:
     """Simulate the rollouts. Return the requests before and after, and the rollouts whose pods fit on no node."""
     room = Room(requested(facts.live.pods), requested(facts.live.pods))
     used, settings = room.after, facts.config_maps_after
@@ -109,7 +109,7 @@ def _remove(rollout: Rollout, used: dict[str, Amounts]) -> None:
     used[pod.node or ""].subtract(pod.requests)
 
 
-def _rollouts(facts: Outlook, settings: Objects) -> Iterator[Rollout]:
+def _rollouts(facts: PlannedChange, settings: Objects) -> Iterator[Rollout]:
     """Yield a rollout for each workload that the change alters, or whose HPA it alters."""
     desired, changes = facts.desired.objects, facts.changes
     scaled = autoscalers(desired)
@@ -138,13 +138,13 @@ def _rollouts(facts: Outlook, settings: Objects) -> Iterator[Rollout]:
         yield Rollout(ref, running[staying:], number - staying, requests, eligible(spec, facts.live.nodes), surges)
 
 
-def _running_pods(facts: Outlook, ref: ObjectRef) -> list[Pod]:
+def _running_pods(facts: PlannedChange, ref: ObjectRef) -> list[Pod]:
     if ref.type == KNATIVE_SERVICE:
         return list(facts.live.service_pods.get(ref.key, []))
     return pods_of(facts.live.objects[ref], facts.live.pods) if ref in facts.live.objects else []
 
 
-def _replaces_pods(facts: Outlook, ref: ObjectRef) -> bool:
+def _replaces_pods(facts: PlannedChange, ref: ObjectRef) -> bool:
     """Return whether all the workload's pods are new afterwards."""
     change = facts.changes.objects.get(ref)
     if change and change.action in (Action.CREATE, Action.REPLACE):
@@ -152,7 +152,7 @@ def _replaces_pods(facts: Outlook, ref: ObjectRef) -> bool:
     return changes_template(field.path for field in facts.changes.fields(ref))
 
 
-def _replicas(facts: Outlook, ref: ObjectRef, wanted: Obj, hpa: Obj | None) -> int:
+def _replicas(facts: PlannedChange, ref: ObjectRef, wanted: Obj, hpa: Obj | None) -> int:
     """Return how many pods the Deployment has afterwards."""
     number = get(facts.live.objects.get(ref, wanted) if REPLICAS in handed_over(ref) else wanted, REPLICAS)
     if number is None:
@@ -175,7 +175,7 @@ def _surges(deployment: Obj, replicas: int) -> bool:
     return unavailable == 0
 
 
-def _by_new_settings(facts: Outlook, settings: Objects) -> Iterator[Rollout]:
+def _by_new_settings(facts: PlannedChange, settings: Objects) -> Iterator[Rollout]:
     """Yield a rollout for each Knative Service, declared or not, whose pod count or requests the settings change."""
     if not any(map(facts.changes.alters, settings)):
         return

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from knative_stack.forecast.outlook import Outlook
+from knative_stack.forecast.planned import PlannedChange
 from knative_stack.kube.objects import Obj, ObjectRef, Objects, labels
 from knative_stack.kube.paths import get
 from knative_stack.kube.scheduling import selects
@@ -13,13 +13,13 @@ _CLUSTER_ROLE, _BINDING = (_RBAC, "ClusterRole"), (_RBAC, "ClusterRoleBinding")
 _BUILT_IN_ROLES = ("admin", "cluster-admin", "edit")
 
 
-def new_secret_access(outlook: Outlook) -> list[tuple[ObjectRef, ObjectRef]]:
+def new_secret_access(planned: PlannedChange) -> list[tuple[ObjectRef, ObjectRef]]:
     """Return each subject that gets the access, with the ClusterRoleBinding that grants it."""
-    had_access = {subject for subject, _ in _grants(outlook.live.objects)}
+    had_access = {subject for subject, _ in _grants(planned.live.objects)}
     return [
         (subject, binding)
-        for subject, binding in _grants(outlook.desired.objects)
-        if subject not in had_access and binding not in outlook.desired.release.objects
+        for subject, binding in _grants(planned.desired.objects)
+        if subject not in had_access and binding not in planned.desired.release.objects
     ]
 
 

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from knative_stack.kinds import kind_of
 from knative_stack.knative.serving.names import REVISION
 from knative_stack.kube.objects import (
-    CLAIM,
     CONFIG_MAP,
     PRIORITY_CLASS,
+    PVC,
     SECRET,
     SERVICE_ACCOUNT,
     Listing,
@@ -47,12 +47,12 @@ def references(ref: ObjectRef, obj: Obj, *, optional_too: bool = False) -> list[
     if not at and ref.type not in (SERVICE_ACCOUNT, REVISION):
         return []
     holder = obj if ref.type == SERVICE_ACCOUNT else get(obj, at or ("spec",))
-    claims = (volume.get("persistentVolumeClaim") for volume in _items(holder, "volumes"))
+    pvcs = (volume.get("persistentVolumeClaim") for volume in _items(holder, "volumes"))
     needed = [
         *_named(SERVICE_ACCOUNT, ref.namespace, holder, "serviceAccountName"),
         *_named(PRIORITY_CLASS, "", holder, "priorityClassName"),
         *(each for secret in _items(holder, "imagePullSecrets") for each in _named(SECRET, ref.namespace, secret)),
-        *(each for claim in claims for each in _named(CLAIM, ref.namespace, claim, "claimName")),
+        *(each for pvc in pvcs for each in _named(PVC, ref.namespace, pvc, "claimName")),
         *(use.reference for use in _uses(holder, ref.namespace) if optional_too or not use.optional),
     ]
     return list(dict.fromkeys(needed))

@@ -27,7 +27,7 @@ class Webhook:
     # Whether it has rules only while some object, such as a SinkBinding, needs them. Nothing waits for such a webhook.
     on_demand: bool = False
 
-    def judges(self, ref: ObjectRef) -> bool:
+    def intercepts(self, ref: ObjectRef) -> bool:
         """Return whether a write of this object goes through the webhook."""
         if ref.group == "":
             return "" in self.groups and ref.type == CONFIG_MAP and ref.namespace == self.deployment.namespace
@@ -110,7 +110,7 @@ class Part:
     # For an autoscaler: the class with which a Service selects it.
     autoscaler_class: str | None = None
     # Objects that list images for its controllers to run: ConfigMaps in their keys, workloads in `*_IMAGE` variables.
-    image_holders: tuple[ObjectRef, ...] = ()
+    image_referrers: tuple[ObjectRef, ...] = ()
     # A sentence that the report prints when a change installs the part.
     caveat: str = ""
 

@@ -10,7 +10,7 @@ INSTALLS: Listing = {
     ObjectRef(_GROUP, kind, "", ""): f"{_GROUP}/v1beta1" for kind in ("KnativeServing", "KnativeEventing")
 }
 # The annotation on each object that the Operator has created.
-MARK = "manifestival"
+OWNER_ANNOTATION = "manifestival"
 # The label that the Operator puts on everything that it installs.
 PRODUCT_LABEL = "app.kubernetes.io/name"
 # The name of the Operator's Deployment, which is also the value of its pods' `name` label.
@@ -22,10 +22,10 @@ def is_install(ref: ObjectRef) -> bool:
     return ref._replace(namespace="", name="") in INSTALLS
 
 
-def is_operators_mark(path: Path, owner: Ownership) -> bool:
+def is_operators_metadata(path: Path, owner: Ownership) -> bool:
     """Return whether this is a label or annotation that the Operator added for its own use, and so not a hand edit."""
-    is_mark = path in (("metadata", "annotations", MARK), ("metadata", "labels", PRODUCT_LABEL))
-    return is_mark and any(manager.name.endswith(MANIFESTIVAL) for manager in owner.managers)
+    is_ownership_key = path in (("metadata", "annotations", OWNER_ANNOTATION), ("metadata", "labels", PRODUCT_LABEL))
+    return is_ownership_key and any(manager.name.endswith(MANIFESTIVAL) for manager in owner.managers)
 
 
 def installs_owning(live: Obj) -> list[ObjectRef]:

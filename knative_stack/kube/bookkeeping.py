@@ -42,7 +42,7 @@ def is_bookkeeping(path: Path) -> bool:
     return is_label_or_annotation and (path == LAST_APPLIED or str(path[-1]).startswith(PREFIXES))
 
 
-def template_marks(live: Obj) -> dict[Path, str]:
+def own_template_annotations(live: Obj) -> dict[Path, str]:
     """Return the stack's annotations on the live pod template, by path.
 
     They are never part of a declaration, and removing one would restart the pods.

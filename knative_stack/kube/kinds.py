@@ -16,7 +16,6 @@ from knative_stack.kube.derived import (
     policy_types,
 )
 from knative_stack.kube.objects import (
-    CLAIM,
     CONFIG_MAP,
     CRD,
     CRON_JOB,
@@ -28,6 +27,7 @@ from knative_stack.kube.objects import (
     PDB,
     POD,
     PRIORITY_CLASS,
+    PVC,
     REPLICA_SET,
     RUNTIME_CLASS,
     SECRET,
@@ -45,11 +45,11 @@ from knative_stack.kube.runtime import cpu_metrics
 from knative_stack.kube.shapes import (
     ANY_KEY,
     COUNT_OR_PERCENT,
+    INTEGER,
     POD_SHAPE,
     SELECTOR,
-    TEXT,
+    STRING,
     TOLERATION,
-    WHOLE,
     WORKLOAD,
     Required,
     Shape,
@@ -63,20 +63,24 @@ _VOLUME_SOURCES = (
     "hostPath iscsi local nfs photonPersistentDisk portworxVolume quobyte rbd scaleIO storageos vsphereVolume"
 )
 _HPA_SPEC = {
-    "scaleTargetRef": Required({"kind": TEXT, "name": Required(TEXT)}),
-    "minReplicas": WHOLE,
-    "maxReplicas": Required(WHOLE),
-    "metrics": [{"resource": {"name": TEXT, "target": {"averageUtilization": WHOLE}}}],
+    "scaleTargetRef": Required({"kind": STRING, "name": Required(STRING)}),
+    "minReplicas": INTEGER,
+    "maxReplicas": Required(INTEGER),
+    "metrics": [{"resource": {"name": STRING, "target": {"averageUtilization": INTEGER}}}],
 }
 _CRD_SPEC = {
-    "group": Required(TEXT),
-    "scope": Required(TEXT),
-    "names": Required({"kind": Required(TEXT)}),
-    "versions": Required([{"name": Required(TEXT), "schema": {"openAPIV3Schema": {}}}]),
+    "group": Required(STRING),
+    "scope": Required(STRING),
+    "names": Required({"kind": Required(STRING)}),
+    "versions": Required([{"name": Required(STRING), "schema": {"openAPIV3Schema": {}}}]),
 }
-_SERVICE_SPEC = {"type": TEXT, "selector": {ANY_KEY: TEXT}, "ports": [{"port": Required(WHOLE), "nodePort": WHOLE}]}
-_WEBHOOK = {"name": Required(TEXT), "clientConfig": Required({})}
-_STRATEGY = {"type": TEXT, "rollingUpdate": {"maxSurge": COUNT_OR_PERCENT, "maxUnavailable": COUNT_OR_PERCENT}}
+_SERVICE_SPEC = {
+    "type": STRING,
+    "selector": {ANY_KEY: STRING},
+    "ports": [{"port": Required(INTEGER), "nodePort": INTEGER}],
+}
+_WEBHOOK = {"name": Required(STRING), "clientConfig": Required({})}
+_STRATEGY = {"type": STRING, "rollingUpdate": {"maxSurge": COUNT_OR_PERCENT, "maxUnavailable": COUNT_OR_PERCENT}}
 _SCALED = each_of("spec", minReadySeconds=0, replicas=1)
 _JOB_DEFAULTS = each_of(
     "spec",
@@ -237,14 +241,14 @@ KUBERNETES_KINDS: dict[tuple[str, str], Kind] = {
     PDB: Kind(
         shape={"spec": {"selector": SELECTOR, "minAvailable": COUNT_OR_PERCENT, "maxUnavailable": COUNT_OR_PERCENT}}
     ),
-    CLAIM: Kind(
+    PVC: Kind(
         fixed=_spec("accessModes dataSource dataSourceRef selector storageClassName volumeMode volumeName"),
         holds_data=True,
         readiness=status.general_readiness,
     ),
     CONFIG_MAP: Kind(
         fields="binaryData data immutable",
-        shape={"data": {ANY_KEY: TEXT}},
+        shape={"data": {ANY_KEY: STRING}},
         is_foundation=True,
         built_in_names=("kube-root-ca.crt",),
     ),
@@ -274,7 +278,7 @@ KUBERNETES_KINDS: dict[tuple[str, str], Kind] = {
     ),
     RUNTIME_CLASS: Kind(
         fields="handler overhead scheduling",
-        shape={"scheduling": {"nodeSelector": {ANY_KEY: TEXT}, "tolerations": [TOLERATION]}},
+        shape={"scheduling": {"nodeSelector": {ANY_KEY: STRING}, "tolerations": [TOLERATION]}},
         fixed=_top("handler"),
         is_foundation=True,
     ),

@@ -76,7 +76,7 @@ Objects = dict[ObjectRef, Obj]
 # The API version of each object. In a look-up, a reference with an empty name stands for all objects of its kind.
 Listing = dict[ObjectRef, str]
 
-CLAIM = ("", "PersistentVolumeClaim")
+PVC = ("", "PersistentVolumeClaim")
 CONFIG_MAP = ("", "ConfigMap")
 CRD = ("apiextensions.k8s.io", "CustomResourceDefinition")
 CRD_API_VERSION = "apiextensions.k8s.io/v1"
@@ -150,7 +150,7 @@ def without_empty(mapping: Obj) -> Obj:
     return {key: value for key, value in mapping.items() if value not in (None, {}, [])}
 
 
-def whole_numbers(value: Any) -> Any:
+def with_integers(value: Any) -> Any:
     """Return a copy with floats such as 2.0 turned into integers. Pulumi passes every number as a float."""
     return mapped(value, lambda item: int(item) if isinstance(item, float) and item.is_integer() else item)
 

@@ -13,7 +13,7 @@ from knative_stack.kube.quantity import amount, is_quantity
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 REQUIRED_TERMS: Path = ("affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms")
-INTEGER = re.compile(r"[+-]?\d{1,18}", re.ASCII)
+INTEGER_PATTERN = re.compile(r"[+-]?\d{1,18}", re.ASCII)
 
 _CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
 
@@ -95,7 +95,7 @@ def holds(expression: Obj, values: Mapping[str, str]) -> bool:
         case "DoesNotExist":
             return value is None
         case operator:
-            if value is None or not INTEGER.fullmatch(value):
+            if value is None or not INTEGER_PATTERN.fullmatch(value):
                 return False
             return int(value) > int(listed[0]) if operator == "Gt" else int(value) < int(listed[0])
 

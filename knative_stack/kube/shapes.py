@@ -13,7 +13,7 @@ from knative_stack.errors import choose_from, found
 from knative_stack.kube.objects import Obj
 from knative_stack.kube.paths import Path, item_of, show
 from knative_stack.kube.quantity import is_quantity
-from knative_stack.kube.scheduling import INTEGER, PREFERRED, REQUIRED
+from knative_stack.kube.scheduling import INTEGER_PATTERN, PREFERRED, REQUIRED
 
 # A shape is one of: a `Value`; `{field: shape}` for a mapping; `[shape]` for a list; a `Required`; a `Schema`.
 Shape = Any
@@ -81,91 +81,91 @@ def _one_of(*choices: str) -> Value:
     return Value(f"one of {', '.join(choices)}", (str,), choices)
 
 
-TEXT = Value("a string", (str,))
-WHOLE = Value("an integer", (int,))
+STRING = Value("a string", (str,))
+INTEGER = Value("an integer", (int,))
 BOOLEAN = Value("true or false", (bool,))
 PORT = Value("a port's number or name", (int, str))
 QUANTITY = Value("a quantity such as 50m", (str, int, float))
 COUNT_OR_PERCENT = Value("an integer or a percentage such as 25%", (int, str))
 
-METADATA = {"name": TEXT, "labels": {ANY_KEY: TEXT}, "annotations": {ANY_KEY: TEXT}}
-_NAMED = {"name": TEXT}
+METADATA = {"name": STRING, "labels": {ANY_KEY: STRING}, "annotations": {ANY_KEY: STRING}}
+_NAMED = {"name": STRING}
 
 _SET_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
-_LABEL_RULE = {"key": Required(TEXT), "operator": Required(_one_of(*_SET_OPERATORS)), "values": [TEXT]}
+_LABEL_RULE = {"key": Required(STRING), "operator": Required(_one_of(*_SET_OPERATORS)), "values": [STRING]}
 _NODE_RULE = _LABEL_RULE | {"operator": Required(_one_of(*_SET_OPERATORS, "Gt", "Lt"))}
-SELECTOR = {"matchLabels": {ANY_KEY: TEXT}, "matchExpressions": [_LABEL_RULE]}
+SELECTOR = {"matchLabels": {ANY_KEY: STRING}, "matchExpressions": [_LABEL_RULE]}
 _NODE_TERM = {"matchExpressions": [_NODE_RULE], "matchFields": [_NODE_RULE]}
 _POD_TERM = {
-    "topologyKey": Required(TEXT),
+    "topologyKey": Required(STRING),
     "labelSelector": SELECTOR,
     "namespaceSelector": SELECTOR,
-    "namespaces": [TEXT],
+    "namespaces": [STRING],
 }
 _POD_AFFINITY = {
     REQUIRED: [_POD_TERM],
-    PREFERRED: [{"weight": Required(WHOLE), "podAffinityTerm": Required(_POD_TERM)}],
+    PREFERRED: [{"weight": Required(INTEGER), "podAffinityTerm": Required(_POD_TERM)}],
 }
 _AFFINITY = {
     "nodeAffinity": {
         REQUIRED: {"nodeSelectorTerms": Required([_NODE_TERM])},
-        PREFERRED: [{"weight": Required(WHOLE), "preference": _NODE_TERM}],
+        PREFERRED: [{"weight": Required(INTEGER), "preference": _NODE_TERM}],
     },
     "podAffinity": _POD_AFFINITY,
     "podAntiAffinity": _POD_AFFINITY,
 }
-TOLERATION = {"key": TEXT, "operator": TEXT, "value": TEXT, "effect": TEXT, "tolerationSeconds": WHOLE}
+TOLERATION = {"key": STRING, "operator": STRING, "value": STRING, "effect": STRING, "tolerationSeconds": INTEGER}
 
-_KEY_REFERENCE = {"name": TEXT, "key": Required(TEXT), "optional": BOOLEAN}
-_REFERENCE = {"name": TEXT, "optional": BOOLEAN}
-_KEYS_AS_FILES = _REFERENCE | {"items": [{"key": Required(TEXT)}]}
-_PROBE = {"httpGet": {"port": PORT}, "tcpSocket": {"port": PORT}, "exec": {"command": [TEXT]}, "grpc": {}}
+_KEY_REFERENCE = {"name": STRING, "key": Required(STRING), "optional": BOOLEAN}
+_REFERENCE = {"name": STRING, "optional": BOOLEAN}
+_KEYS_AS_FILES = _REFERENCE | {"items": [{"key": Required(STRING)}]}
+_PROBE = {"httpGet": {"port": PORT}, "tcpSocket": {"port": PORT}, "exec": {"command": [STRING]}, "grpc": {}}
 _VARIABLE = {
-    "name": Required(TEXT),
-    "value": TEXT,
+    "name": Required(STRING),
+    "value": STRING,
     "valueFrom": {"secretKeyRef": _KEY_REFERENCE, "configMapKeyRef": _KEY_REFERENCE, "fieldRef": {}},
 }
 CONTAINER = {
-    "name": TEXT,
-    "image": TEXT,
-    "command": [TEXT],
-    "args": [TEXT],
+    "name": STRING,
+    "image": STRING,
+    "command": [STRING],
+    "args": [STRING],
     "env": [_VARIABLE],
     "envFrom": [{"secretRef": _REFERENCE, "configMapRef": _REFERENCE}],
-    "ports": [{"name": TEXT, "containerPort": WHOLE, "hostPort": WHOLE}],
+    "ports": [{"name": STRING, "containerPort": INTEGER, "hostPort": INTEGER}],
     "resources": {"requests": {ANY_KEY: QUANTITY}, "limits": {ANY_KEY: QUANTITY}},
-    "volumeMounts": [{"name": Required(TEXT), "mountPath": Required(TEXT)}],
-    "securityContext": {"capabilities": {"add": [TEXT], "drop": [TEXT]}},
+    "volumeMounts": [{"name": Required(STRING), "mountPath": Required(STRING)}],
+    "securityContext": {"capabilities": {"add": [STRING], "drop": [STRING]}},
     "lifecycle": {"preStop": _PROBE, "postStart": _PROBE},
     "livenessProbe": _PROBE,
     "readinessProbe": _PROBE,
     "startupProbe": _PROBE,
 }
 _VOLUME = {
-    "name": Required(TEXT),
+    "name": Required(STRING),
     "configMap": _KEYS_AS_FILES,
-    "secret": _KEYS_AS_FILES | {"secretName": TEXT},
+    "secret": _KEYS_AS_FILES | {"secretName": STRING},
     "projected": {"sources": [{"configMap": _KEYS_AS_FILES, "secret": _KEYS_AS_FILES}]},
-    "persistentVolumeClaim": {"claimName": Required(TEXT), "readOnly": BOOLEAN},
+    "persistentVolumeClaim": {"claimName": Required(STRING), "readOnly": BOOLEAN},
 }
 POD_SHAPE = {
     "containers": [CONTAINER],
     "initContainers": [CONTAINER],
     "volumes": [_VOLUME],
     "imagePullSecrets": [_NAMED],
-    "nodeName": TEXT,
-    "nodeSelector": {ANY_KEY: TEXT},
+    "nodeName": STRING,
+    "nodeSelector": {ANY_KEY: STRING},
     "tolerations": [TOLERATION],
     "affinity": _AFFINITY,
-    "topologySpreadConstraints": [{"topologyKey": Required(TEXT), "maxSkew": WHOLE, "labelSelector": SELECTOR}],
+    "topologySpreadConstraints": [{"topologyKey": Required(STRING), "maxSkew": INTEGER, "labelSelector": SELECTOR}],
     "overhead": {ANY_KEY: QUANTITY},
     "securityContext": {},
-    "priorityClassName": TEXT,
-    "runtimeClassName": TEXT,
-    "serviceAccountName": TEXT,
+    "priorityClassName": STRING,
+    "runtimeClassName": STRING,
+    "serviceAccountName": STRING,
 }
 _TEMPLATE = {"metadata": METADATA, "spec": POD_SHAPE}
-WORKLOAD = {"replicas": WHOLE, "selector": SELECTOR, "template": Required(_TEMPLATE)}
+WORKLOAD = {"replicas": INTEGER, "selector": SELECTOR, "template": Required(_TEMPLATE)}
 
 
 def misfits(value: Any, shape: Shape, path: Path = ()) -> Iterator[Misfit]:
@@ -205,7 +205,7 @@ def _in_fields(mapping: Obj, shapes: dict[str, Shape], path: Path, *, is_closed:
 
 
 def _is_one_number(values: Any) -> bool:
-    return isinstance(values, list) and len(values) == 1 and bool(INTEGER.fullmatch(str(values[0])))
+    return isinstance(values, list) and len(values) == 1 and bool(INTEGER_PATTERN.fullmatch(str(values[0])))
 
 
 def _is_itself(value: Any, shape: Shape) -> bool:

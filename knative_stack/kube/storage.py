@@ -15,34 +15,34 @@ _DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
 _SELECTED_NODE = "volume.kubernetes.io/selected-node"
 
 
-def is_bound(claim: Obj) -> bool:
-    return bool(get(claim, ("status", "phase")) == "Bound")
+def is_bound(pvc: Obj) -> bool:
+    return bool(get(pvc, ("status", "phase")) == "Bound")
 
 
-def claim_readiness(claim: Obj, supply: Mapping[ObjectRef, Obj]) -> NotReady | None:
+def pvc_readiness(pvc: Obj, supply: Mapping[ObjectRef, Obj]) -> NotReady | None:
     """Return why an unbound PVC is not ready, or None if it is only waiting for its first pod."""
-    if get(claim, ("status", "phase")) == "Lost":
+    if get(pvc, ("status", "phase")) == "Lost":
         return NotReady("its volume is gone", final=True)
-    if reason := why_never_bound(claim, supply):
+    if reason := why_never_bound(pvc, supply):
         return NotReady(reason, final=True)
-    waits_for_a_pod = get(_class_of(claim, supply), ("volumeBindingMode",)) == "WaitForFirstConsumer"
-    return None if waits_for_a_pod and _SELECTED_NODE not in annotations(claim) else NotReady("it has no volume yet")
+    waits_for_a_pod = get(_class_of(pvc, supply), ("volumeBindingMode",)) == "WaitForFirstConsumer"
+    return None if waits_for_a_pod and _SELECTED_NODE not in annotations(pvc) else NotReady("it has no volume yet")
 
 
-def why_never_bound(claim: Obj, supply: Mapping[ObjectRef, Obj]) -> str | None:
+def why_never_bound(pvc: Obj, supply: Mapping[ObjectRef, Obj]) -> str | None:
     """Return why the PVC can never be bound, or None if its StorageClass or a PV of that class exists."""
-    name = get(claim, _CLASS_NAME) or ""
+    name = get(pvc, _CLASS_NAME) or ""
     volumes = (obj for ref, obj in supply.items() if ref.type == VOLUME)
-    if _class_of(claim, supply) or any((get(volume, _CLASS_NAME) or "") == name for volume in volumes):
+    if _class_of(pvc, supply) or any((get(volume, _CLASS_NAME) or "") == name for volume in volumes):
         return None
     if name:
         return f"there is no StorageClass {name}, and no PersistentVolume of that class"
     return "it has no StorageClass, and there is no PersistentVolume without one"
 
 
-def _class_of(claim: Obj, supply: Mapping[ObjectRef, Obj]) -> Obj | None:
+def _class_of(pvc: Obj, supply: Mapping[ObjectRef, Obj]) -> Obj | None:
     """Return the PVC's StorageClass, which is the default class if the PVC sets none, or None if it is missing."""
-    name = get(claim, _CLASS_NAME)
+    name = get(pvc, _CLASS_NAME)
     for ref, obj in supply.items():
         is_chosen = annotations(obj).get(_DEFAULT_CLASS) == "true" if name is None else ref.name == name
         if ref.type == STORAGE_CLASS and is_chosen:

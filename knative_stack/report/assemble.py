@@ -28,7 +28,9 @@ def report_of(facts: Facts, findings: list[Finding], decision: Decision) -> Repo
     command = f"knative-stack approve -s {shlex.quote(facts.stack.name)} --key FILE"
     findings = findings + [_emergency_warning(emergency, command) for emergency in decision.emergencies]
     if not refusals:
-        findings += [Finding(level=Level.HOLD, message=text, check="approval") for text in _holds(decision, command)]
+        findings += [
+            Finding(level=Level.BLOCK, message=text, check="approval") for text in _why_blocked(decision, command)
+        ]
     if change.is_empty:
         return Report(change=change, findings=findings)
     is_disqualified = any(refusal.check in _DISQUALIFYING_CHECKS for refusal in refusals)
@@ -50,19 +52,19 @@ def report_of_record(record: Record) -> Report:
     pairs = zip(change.objects, record.change.objects, strict=True)
     grouped = [each.model_copy(update={"entry": saved.entry}) for each, saved in pairs]
     change = change.model_copy(update={"objects": grouped})
-    findings = [*map(warn, map(_marked, statement.warnings)), *map(note, map(_marked, statement.notes))]
+    findings = [*map(warn, map(_as_unchecked, statement.warnings)), *map(note, map(_as_unchecked, statement.notes))]
     if change.is_empty:
         return Report(change=change, findings=findings, needs=statement.needs)
     impact, remarks = impact_of_saved(statement)
     return Report(change=change, findings=[*remarks, *findings], impact=impact, needs=statement.needs)
 
 
-def _marked(text: str) -> str:
+def _as_unchecked(text: str) -> str:
     """Prefix every line, so that none can be mistaken for a line that the report has checked."""
     return "\n".join(_UNCHECKED + line.removeprefix(_UNCHECKED) for line in text.split("\n"))
 
 
-def _holds(decision: Decision, command: str) -> Iterator[str]:
+def _why_blocked(decision: Decision, command: str) -> Iterator[str]:
     """Yield why `up` must wait for a signature, if it must."""
     change, verdict = decision.change, decision.verdict
     if change.approvers.after == {}:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from knative_stack.approval.checked import checked, kind_named_in
-from knative_stack.approval.history import Fate, History, Logged
+from knative_stack.approval.history import History, Logged, Outcome
 from knative_stack.changes import Action
 from knative_stack.changes.summary import FieldChange, Impact, ObjectSummary
 from knative_stack.errors import nearest, printable
@@ -113,9 +113,9 @@ def _main_fields(entry: ObjectSummary) -> list[FieldChange]:
 
 
 def _outcome(entry: Logged) -> str:
-    if entry.outcome == Fate.OVERTAKEN:
+    if entry.outcome == Outcome.SUPERSEDED:
         return f"superseded by {entry.superseded_by}"
-    return "outcome unknown" if entry.outcome == Fate.UNKNOWN else entry.outcome
+    return "outcome unknown" if entry.outcome == Outcome.UNKNOWN else entry.outcome
 
 
 def _old_to_new(change: FieldChange, action: Action) -> str:

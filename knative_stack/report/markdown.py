@@ -14,7 +14,7 @@ from knative_stack.report.outline import VERDICTS, action_of, after_signer, fiel
 # and some room is left for what a workflow adds.
 LONGEST = 65_000
 
-_HEADINGS = {Level.REFUSE: "Refused", Level.HOLD: "Before `pulumi up`", Level.WARN: "Warnings", Level.NOTE: "Notes"}
+_HEADINGS = {Level.REFUSE: "Refused", Level.BLOCK: "Before `pulumi up`", Level.WARN: "Warnings", Level.NOTE: "Notes"}
 _WHERE_TO_FIND_ALL = (
     "To see everything, run `knative-stack diff --full`, or `knative-stack approve --full --record FILE` "
     "with the saved change."
@@ -77,7 +77,7 @@ def _document(report: Report, objects: list[str], longest_block: int | None = No
         blocks.append([f"**{VERDICTS[impact.notice]}**"])
         if impact.lines:
             blocks.append(messages(impact.lines))
-    for level in (Level.REFUSE, Level.HOLD, Level.WARN):
+    for level in (Level.REFUSE, Level.BLOCK, Level.WARN):
         blocks += findings(level)
     if notice:
         blocks.append([notice])

@@ -13,8 +13,8 @@ from knative_stack.report.model import Report
 from knative_stack.report.outline import VERDICTS, action_of, after_signer, field_text, headline, outline
 from knative_stack.report.steps import step_lines
 
-_LABELS = {Level.REFUSE: "Refused", Level.HOLD: "Blocked", Level.WARN: "Warning", Level.NOTE: "Note"}
-_LEVEL_COLOURS = {Level.REFUSE: "red", Level.HOLD: "yellow", Level.WARN: "yellow"}
+_LABELS = {Level.REFUSE: "Refused", Level.BLOCK: "Blocked", Level.WARN: "Warning", Level.NOTE: "Note"}
+_LEVEL_COLOURS = {Level.REFUSE: "red", Level.BLOCK: "yellow", Level.WARN: "yellow"}
 _NOTICE_COLOURS = {Notice.POSSIBLE: "yellow", Notice.UNKNOWN: "yellow", Notice.UNLIKELY: "green"}
 _ACTION_COLOURS = {Action.DELETE: "red", Action.REPLACE: "red", Action.CREATE: "green"}
 _DIFF_COLOURS = {"-": "red", "+": "green"}
@@ -45,7 +45,7 @@ def lines_of(report: Report, *, full: bool = False) -> Iterator[Line]:
     if impact := report.impact:
         yield Line(f"  {VERDICTS[impact.notice]}", _NOTICE_COLOURS[impact.notice], bold=True)
         yield from (Line(f"  - {sentence}") for sentence in impact.lines)
-    for level in (Level.REFUSE, Level.HOLD, Level.WARN):
+    for level in (Level.REFUSE, Level.BLOCK, Level.WARN):
         yield from _findings(report, level)
     if report.is_for_another_cluster and not full:
         return

@@ -14,7 +14,7 @@ from knative_stack.forecast.facts import Facts
 from knative_stack.kinds import kind_of, not_ready
 from knative_stack.knative.serving.names import DOMAIN_MAPPING
 from knative_stack.kube.bookkeeping import RETAINED
-from knative_stack.kube.objects import CLAIM, CRD, CRON_JOB, HPA, JOB, PDB, VOLUME, WEBHOOK_KINDS, Obj, ObjectRef
+from knative_stack.kube.objects import CRD, CRON_JOB, HPA, JOB, PDB, PVC, VOLUME, WEBHOOK_KINDS, Obj, ObjectRef
 from knative_stack.kube.paths import get
 from knative_stack.steps.webhooks import DeclaredWebhook
 from knative_stack.steps.writes import QUOTA_KINDS
@@ -40,7 +40,7 @@ class _Turn(IntEnum):
     CRDS_AND_NAMESPACES = auto()
 
 
-_LAST_KINDS = {CLAIM: _Turn.PVCS, VOLUME: _Turn.VOLUMES, **dict.fromkeys(RETAINED, _Turn.CRDS_AND_NAMESPACES)}
+_LAST_KINDS = {PVC: _Turn.PVCS, VOLUME: _Turn.VOLUMES, **dict.fromkeys(RETAINED, _Turn.CRDS_AND_NAMESPACES)}
 
 
 def in_the_way(facts: Facts) -> dict[ObjectRef, str]:
@@ -66,7 +66,7 @@ def possible_successors(facts: Facts, deleted: list[ObjectRef]) -> frozenset[Obj
     declared = facts.desired.objects.keys() - facts.changes.finished
     if any(not ref.namespace or ref in facts.changes.withdrawn for ref in deleted):
         return frozenset(declared)
-    namespaces, completed = {ref.namespace for ref in deleted}, facts.live.ledger.objects_of(facts.stack.label)
+    namespaces, completed = {ref.namespace for ref in deleted}, facts.live.stored.objects_of(facts.stack.label)
     return frozenset(
         ref
         for ref in declared

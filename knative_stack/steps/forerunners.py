@@ -22,7 +22,7 @@ _ADMISSION = "admissionregistration.k8s.io"
 _RBAC = "rbac.authorization.k8s.io"
 
 
-def is_judged_by_what_changes(facts: Facts, ref: ObjectRef) -> bool:
+def is_validated_by_what_changes(facts: Facts, ref: ObjectRef) -> bool:
     """Whether the change alters the CRD or the settings that the object is judged by.
 
     Even a dry run that succeeds would then mislead.

@@ -10,7 +10,7 @@ from knative_stack.forecast.facts import Facts
 from knative_stack.kube.objects import ObjectRef
 from knative_stack.steps import deletions
 from knative_stack.steps.model import Step, Verb
-from knative_stack.steps.writes import LEDGER_NAMESPACE, Position, WriteOrder
+from knative_stack.steps.writes import INVENTORY_NAMESPACE, Position, WriteOrder
 
 
 def plan_steps(facts: Facts) -> list[Step]:
@@ -26,8 +26,8 @@ def _waves(facts: Facts) -> Iterator[list[Step]]:
     orphaned = [ref for ref, change in facts.changes.objects.items() if change.action == Action.KEEP]
 
     # The inventory ConfigMap is written before any other step, and needs its namespace.
-    if LEDGER_NAMESPACE in facts.changes.objects and LEDGER_NAMESPACE in facts.desired.objects:
-        yield [Step(Verb.APPLY, LEDGER_NAMESPACE)]
+    if INVENTORY_NAMESPACE in facts.changes.objects and INVENTORY_NAMESPACE in facts.desired.objects:
+        yield [Step(Verb.APPLY, INVENTORY_NAMESPACE)]
     yield [Step(Verb.DELETE, ref, reason=reason) for ref, reason in in_the_way.items()]
     yield from _writes(facts)
     yield [Step(Verb.HAND_OVER, ref) for ref in (*facts.moves.moving, *facts.moves.ending)]
@@ -44,7 +44,7 @@ def _writes(facts: Facts) -> Iterator[list[Step]]:
     placed: list[tuple[Position, Step]] = [
         (order.position(ref), Step(Verb.APPLY, ref, needs_ready=order.needs_ready(ref), reason=order.reason(ref)))
         for ref in written
-        if ref != LEDGER_NAMESPACE
+        if ref != INVENTORY_NAMESPACE
     ]
     # A revision is restarted once the new values are there, and before a Service can move traffic to it.
     sources = [position for position, step in placed if step.ref in changes.rolls.sources]

@@ -16,7 +16,7 @@ _WRITES = {"*", "CREATE", "UPDATE"}
 
 def release_webhooks_for(facts: Facts, ref: ObjectRef) -> list[Webhook]:
     """Return the webhooks of the release that must accept this object."""
-    webhooks = [webhook for webhook in facts.desired.webhooks if webhook.judges(ref)]
+    webhooks = [webhook for webhook in facts.desired.webhooks if webhook.intercepts(ref)]
     if ref.type != CONFIG_MAP or ref in facts.desired.release.objects:
         return webhooks
     # Of the ConfigMaps that the config adds, a webhook sees only those with the labels that it selects.

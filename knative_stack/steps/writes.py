@@ -19,7 +19,7 @@ from knative_stack.kube.paths import get
 from knative_stack.steps.webhooks import DeclaredWebhook, declared_webhooks, is_webhook_down, release_webhooks_for
 from knative_stack.transforms.features import FEATURES
 
-LEDGER_NAMESPACE = ObjectRef(*NAMESPACE, "", SERVING_NAMESPACE)
+INVENTORY_NAMESPACE = ObjectRef(*NAMESPACE, "", SERVING_NAMESPACE)
 # These limit what can be created in their namespace.
 QUOTA_KINDS = (("", "ResourceQuota"), ("", "LimitRange"))
 # A stage, and how many objects of that stage must be written one after the other before this one.
@@ -128,7 +128,7 @@ class WriteOrder:
         if kind_of(ref).rewrites_apps and ref.namespace in self._namespaces_of_changed_services:
             return Stage.BINDINGS_AFTER_SERVICES
         if stage == Stage.EXTRAS and release_webhooks_for(facts, ref):
-            return Stage.JUDGED_EXTRAS
+            return Stage.INTERCEPTED_EXTRAS
         return stage
 
     @cached_property
@@ -162,7 +162,7 @@ class WriteOrder:
     def _unfinished_rollouts(self) -> list[ObjectRef]:
         """The Deployments that a failed `up` may have been waiting for, and that this one does not write again."""
         live = self._facts.live
-        if not live.ledger.is_unfinished:
+        if not live.stored.is_unfinished:
             return []
         unchanged = (ref for ref in self._desired.objects.keys() - self._written if ref.type == DEPLOYMENT)
         return [ref for ref in unchanged if not_ready(live.objects[ref]) and not self._needs_later_write(ref)]

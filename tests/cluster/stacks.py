@@ -11,7 +11,7 @@ from harness import ROOT
 from knative_stack import gate
 from knative_stack.cli.shared import open_stack, open_store
 from knative_stack.cluster.client import ApiError
-from knative_stack.cluster.ledger import Ledger, Receipt
+from knative_stack.cluster.receipt import Receipt, ReceiptAndInventory
 from knative_stack.cluster.snapshot import api_versions
 from knative_stack.knative.serving.names import INVENTORY, RECEIPT
 from knative_stack.kube.bookkeeping import FIELD_MANAGER, stamp
@@ -32,7 +32,7 @@ def as_list(objects):
 
 
 class ImitatedStack:
-    """Everything happens in one namespace of its own. `close` removes it, the ledger and all else that was written."""
+    """Everything happens in one namespace of its own. `close` removes it, and everything else that was written."""
 
     def __init__(self, project, namespace):
         self.project, self.namespace, self.client = project, namespace, project.sandbox.client()
@@ -76,9 +76,9 @@ class ImitatedStack:
         plan = self.review()
         desired, label = plan.facts.desired, plan.facts.stack.label
         ours = {ref: desired.objects[ref] for ref in map(ObjectRef.of, objects)}
-        ledger = Ledger(inventory=plan.inventory).inventory_manifest()
+        stored = ReceiptAndInventory(inventory=plan.inventory).inventory_manifest()
         receipt = Receipt(label, "00000000", desired.release.version, None, api_versions(ours)).manifest()
-        written = [ledger, *(stamp(obj, label) for obj in ours.values()), *([receipt] if completes else [])]
+        written = [stored, *(stamp(obj, label) for obj in ours.values()), *([receipt] if completes else [])]
         self._remember(ours.values())
         options = ("--server-side", "--force-conflicts", f"--field-manager={FIELD_MANAGER}")
         self.project.kubectl("apply", *options, "-f", "-", stdin=as_list(written))

@@ -9,7 +9,7 @@ import pytest
 from knative_stack.kube.objects import ObjectRef
 from knative_stack.kube.paths import put
 from tests.cluster.stacks import as_list, eventually
-from tests.e2e.apps import ANY_FIELDS, CLAIM, custom_kind, storage_class, template
+from tests.e2e.apps import ANY_FIELDS, PVC, custom_kind, storage_class, template
 
 DESTROYS = "example.com/destroy"
 
@@ -27,7 +27,7 @@ def custom(stack, kind, name="a"):
 
 
 def pvc(stack, name="data", **spec):
-    return stack.thing("v1", "PersistentVolumeClaim", name, spec=CLAIM | spec)
+    return stack.thing("v1", "PersistentVolumeClaim", name, spec=PVC | spec)
 
 
 def finalized(stack, *objects, by=DESTROYS):
@@ -36,7 +36,7 @@ def finalized(stack, *objects, by=DESTROYS):
 
 
 def stateful_set(stack, size="1Gi", storage_class="none", **spec):
-    data = {"metadata": {"name": "data"}, "spec": CLAIM | {"storageClassName": storage_class}}
+    data = {"metadata": {"name": "data"}, "spec": PVC | {"storageClassName": storage_class}}
     data = put(data, ("spec", "resources", "requests", "storage"), size)
     body = {"selector": {"matchLabels": {"app": "db"}}, "template": template("db"), "volumeClaimTemplates": [data]}
     return stack.thing("apps/v1", "StatefulSet", "db", spec=body | {"podManagementPolicy": "Parallel"} | spec)
@@ -94,7 +94,7 @@ def test_replacing_an_owner_loses_its_pvc(stack):
 
 
 def test_a_pods_ephemeral_volume_needs_no_entry(stack):
-    volume = {"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": CLAIM}}}
+    volume = {"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": PVC}}}
     pod = stack.thing("v1", "Pod", "worker", spec=template("worker", volumes=[volume])["spec"])
     eventually(lambda: stack.live(stack.thing("v1", "ServiceAccount", "default")))
     stack.up(pod)

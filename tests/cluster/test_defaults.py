@@ -19,11 +19,11 @@ MAIN = {
     "lifecycle": {"preStop": PROBE},
     "volumeMounts": [{"name": "a", "mountPath": "/a"}],
 }
-CLAIM = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+PVC = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
 VOLUMES = [
     {"name": "a", "secret": {"secretName": "a"}},
     {"name": "b", "projected": {"sources": [{"serviceAccountToken": {"path": "t"}}]}},
-    {"name": "c", "ephemeral": {"volumeClaimTemplate": {"spec": CLAIM}}},
+    {"name": "c", "ephemeral": {"volumeClaimTemplate": {"spec": PVC}}},
 ]
 POD = {"containers": [MAIN], "initContainers": [{"name": "first", "image": "a:1"}], "volumes": VOLUMES}
 LABELLED = {"labels": {"app": "a"}}
@@ -52,7 +52,7 @@ OBJECTS = [
     ("v1", "Service", {"spec": {"clusterIP": "None", "selector": {"a": "b"}}}),
     ("v1", "Service", {"spec": {"clusterIP": "None"}}),
     ("v1", "Service", {"spec": {"type": "ExternalName", "externalName": "example.com"}}),
-    ("v1", "PersistentVolumeClaim", {"spec": CLAIM}),
+    ("v1", "PersistentVolumeClaim", {"spec": PVC}),
     (
         "v1",
         "PersistentVolume",
@@ -68,7 +68,7 @@ OBJECTS = [
     ("apps/v1", "Deployment", {"spec": SET}),
     ("apps/v1", "DaemonSet", {"spec": SET}),
     ("apps/v1", "ReplicaSet", {"spec": SET}),
-    ("apps/v1", "StatefulSet", {"spec": SET | {"volumeClaimTemplates": [{"metadata": {"name": "d"}, "spec": CLAIM}]}}),
+    ("apps/v1", "StatefulSet", {"spec": SET | {"volumeClaimTemplates": [{"metadata": {"name": "d"}, "spec": PVC}]}}),
     ("batch/v1", "Job", {"spec": JOB}),
     ("batch/v1", "CronJob", {"spec": {"schedule": "0 0 * * *", "jobTemplate": {"spec": JOB}}}),
     ("autoscaling/v2", "HorizontalPodAutoscaler", {"spec": TARGET}),

@@ -8,7 +8,7 @@ import yaml
 
 from harness import ROOT, story
 from knative_stack.approval.scopes import beyond
-from knative_stack.cluster.ledger import Ledger
+from knative_stack.cluster.receipt import ReceiptAndInventory
 from knative_stack.config import read_stack
 from knative_stack.desired.secrets import placeholders
 from knative_stack.execution.payload import payload
@@ -72,7 +72,10 @@ class Repository:
     def up(self, *, fails=False):
         """Write the config's own objects and the receipt. Other tests share the release, so that is left alone."""
         plan = self.plan()
-        self.apply(Ledger(inventory=plan.inventory).inventory_manifest() | {"binaryData": {plan.receipt.change: ""}})
+        self.apply(
+            ReceiptAndInventory(inventory=plan.inventory).inventory_manifest()
+            | {"binaryData": {plan.receipt.change: ""}}
+        )
         for ref in plan.facts.desired.causes.keys() & plan.facts.changes.objects.keys():
             values = {ref: dict.fromkeys(placeholders(plan.facts.desired.objects[ref]), PASSWORD)}
             self.apply(payload(plan.facts, ref, plan.facts.live.objects.get(ref), values))

@@ -6,7 +6,7 @@ import json
 from tests.e2e.observe import nothing_written, one
 
 UP = ("up", "--yes", "--skip-preview")
-CLAIM = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+PVC = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
 ANY_FIELDS = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
 DEFAULT = {"storageclass.kubernetes.io/is-default-class": "true"}
 

@@ -3,7 +3,7 @@
 import json
 
 from harness import story
-from tests.e2e.apps import ANY_FIELDS, CLAIM, DEFAULT, custom_kind, storage_class
+from tests.e2e.apps import ANY_FIELDS, DEFAULT, PVC, custom_kind, storage_class
 from tests.e2e.observe import one
 
 DEPLOYMENTS = list(story.DECLARED["workloads"])
@@ -68,9 +68,9 @@ EXTRAS = {
         {"stringData": {"a": "2"}, "type": "example.com/token"},
     ],
     ("v1", "PersistentVolumeClaim"): [
-        {"spec": CLAIM},
-        {"spec": CLAIM | {"storageClassName": "standard", "volumeMode": "Filesystem"}},
-        {"spec": CLAIM | {"accessModes": ["ReadWriteMany"]}},
+        {"spec": PVC},
+        {"spec": PVC | {"storageClassName": "standard", "volumeMode": "Filesystem"}},
+        {"spec": PVC | {"accessModes": ["ReadWriteMany"]}},
     ],
     ("v1", "Service"): [
         {"spec": {"ports": [{"port": 80}]}},

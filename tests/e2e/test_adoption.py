@@ -36,7 +36,7 @@ def refused(project):
     return output
 
 
-def held(project):
+def blocking(project):
     """Why `up` would wait for a signature. The tests with `refused` show that it then does."""
     (finding,) = (finding for finding in project.report()["findings"] if finding["level"] == "held")
     return finding["message"]
@@ -102,7 +102,7 @@ def test_a_strangers_signature_is_refused(project):
     path = approve(project)
     record = Record.read(path)
     replace(record, signature=sign(canonical_json(record.content), project.folder / "stranger")).write(path)
-    assert "is not signed by a current approver" in held(project)
+    assert "is not signed by a current approver" in blocking(project)
     path.unlink()
 
 
@@ -110,13 +110,13 @@ def test_an_edited_record_is_refused(project):
     record = approve(project)
     signed = record.read_text()
     record.write_text(signed.replace("restarts: 1", "restarts: 0"))
-    assert "was edited afterwards" in held(project)
+    assert "was edited afterwards" in blocking(project)
     record.write_text(signed)
 
 
 def test_a_config_change_after_the_approval_is_refused(project, captured):
     project.write(captured.replace("cpu: 30m", "cpu: 35m", 1))
-    output = held(project)
+    output = blocking(project)
     assert "was made for another config" in output
     assert "Deployment/knative-serving/autoscaler containers[autoscaler].resources.requests.cpu" in output
     project.write(captured)
@@ -124,7 +124,7 @@ def test_a_config_change_after_the_approval_is_refused(project, captured):
 
 def test_new_drift_after_the_approval_is_refused(project):
     drift(project, "autoscaler", "90m")
-    assert "does not list" in held(project)
+    assert "does not list" in blocking(project)
     drift(project, "autoscaler", "30m")
 
 
@@ -139,7 +139,7 @@ def test_the_approval_of_another_stack_or_cluster_is_refused(project, field, tmp
     (record,) = project.folder.glob("changes/*/*")
     (project.folder / "changes" / "sandbox").mkdir(exist_ok=True)
     record.rename(project.folder / "changes" / "sandbox" / record.name)
-    assert f"is for the {field} other" in held(project)
+    assert f"is for the {field} other" in blocking(project)
     shutil.rmtree(project.folder / "changes")
     (tmp_path / "kept").rename(project.folder / "changes")
 
@@ -166,7 +166,7 @@ def assert_destroy_is_stopped(project):
 
 def test_turning_approval_off_needs_approval(project, captured):
     project.write(captured.replace("required: true", "required: false"))
-    assert "Not approved" in held(project)
+    assert "Not approved" in blocking(project)
     assert "Approvers: founder" in project.cli("diff", expect=1)
     project.write(captured)
 

@@ -12,7 +12,7 @@ from knative_stack.cluster.waits import PATIENCE_VARIABLE
 from knative_stack.kube.paths import put
 from tests.e2e.apps import (
     ANY_FIELDS,
-    CLAIM,
+    PVC,
     Apps,
     config_map,
     custom_kind,
@@ -155,7 +155,7 @@ def test_a_name_passes_between_kinds_in_the_two_steps_that_the_gate_gives(projec
 def test_valid_changes_that_the_provider_would_wait_for_in_vain_pass_and_a_finished_job_stays_done(project, apps):
     backend = {"service": {"name": "site", "port": {"number": 80}}}
     apps.apply(
-        claim=thing("v1", "PersistentVolumeClaim", "data", spec=CLAIM | {"storageClassName": "late"}),
+        claim=thing("v1", "PersistentVolumeClaim", "data", spec=PVC | {"storageClassName": "late"}),
         edge=thing("networking.k8s.io/v1", "Ingress", "edge", spec={"defaultBackend": backend}),
         at_once=job("at-once", 0),
         soon=job("soon", 3),
@@ -188,7 +188,7 @@ def test_what_is_not_ready_fails_within_the_limit_whatever_its_kind(project, app
     project.kubectl("wait", "--for=condition=Established", "crd/lamps.example.com")
     monkeypatch.setitem(project.env, PATIENCE_VARIABLE, "2")
     lamp = thing("example.com/v1", "Lamp", "desk", spec={})
-    apps.write(lamp=lamp, lost=thing("v1", "PersistentVolumeClaim", "lost", spec=CLAIM | {"storageClassName": "fats"}))
+    apps.write(lamp=lamp, lost=thing("v1", "PersistentVolumeClaim", "lost", spec=PVC | {"storageClassName": "fats"}))
     output = project.up(fails=True)
     assert "lost can never become ready, and `up` will fail at it: there is no StorageClass fats" in output
     assert "Gave up after 2 seconds" in output

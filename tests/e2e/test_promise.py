@@ -8,14 +8,14 @@ import json
 import pytest
 
 from harness import story
-from tests.e2e.apps import ANY_FIELDS, CLAIM, DEFAULT, Apps, custom_kind, listed, stopped, storage_class, thing, uid
+from tests.e2e.apps import ANY_FIELDS, DEFAULT, PVC, Apps, custom_kind, listed, stopped, storage_class, thing, uid
 from tests.e2e.observe import items, one, until
 
 WIDGETS = custom_kind("Widget", schema=ANY_FIELDS)
 MANIFESTS = {
     "crd": WIDGETS,
     "emoji": thing("v1", "ConfigMap", "emoji", data={"a": "\U0001f600 \\ud83d é"}),
-    "claim": thing("v1", "PersistentVolumeClaim", "data", spec=CLAIM),
+    "claim": thing("v1", "PersistentVolumeClaim", "data", spec=PVC),
     "secret": thing("v1", "Secret", "token", stringData={"a": "b"}),
     "plain": thing("v1", "ConfigMap", "plain", data={"a": "1"}),
     "widget": thing("example.com/v1", "Widget", "w", spec={"on": 0}),
@@ -38,7 +38,7 @@ def declared(installed):
     return installed
 
 
-def held(project):
+def blocking(project):
     return [finding["message"] for finding in project.report()["findings"] if finding["level"] == "held"]
 
 
@@ -50,7 +50,7 @@ def test_any_text_reaches_the_cluster_and_is_then_quiet(project, declared):
 def test_declaring_a_value_that_an_object_has_is_signed_and_replaces_nothing(project, declared):
     before = uid(project, "pvc/data"), uid(project, "secret/token")
     manifests = {
-        "claim": MANIFESTS["claim"] | {"spec": CLAIM | {"storageClassName": "standard"}},
+        "claim": MANIFESTS["claim"] | {"spec": PVC | {"storageClassName": "standard"}},
         "secret": MANIFESTS["secret"] | {"type": "Opaque"},
         "widget": MANIFESTS["widget"] | {"spec": {"on": False}},
     }
@@ -97,7 +97,7 @@ def test_a_default_that_moved_is_a_listed_change_and_one_that_did_not_makes_no_r
     services = {"services": {"default/web": {"image": "dev.local/web"}}}
     declared.write(services)
     assert listed(project) == {"Service/default/web": ("changed", ["timeoutSeconds"])}
-    assert "Not approved" in held(project)[0]
+    assert "Not approved" in blocking(project)[0]
     declared.apply(services)
     assert one(project, "ksvc/web")["spec"]["template"]["spec"]["timeoutSeconds"] == 100
     assert len(items(project, "revisions")) == len(revisions) + 1

@@ -18,7 +18,7 @@ from knative_stack.cluster.waits import PATIENCE_VARIABLE
 from knative_stack.sandbox.plane import Sandbox
 from tests.e2e.apps import (
     ANY_FIELDS,
-    CLAIM,
+    PVC,
     UP,
     Apps,
     config_map,
@@ -40,8 +40,8 @@ RECEIPT = "ConfigMap/knative-serving/knative-stack-receipt"
 MOUNT = {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]}
 VOLUME = {"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "hostPath": {"path": "/data"}}
 MANIFESTS = {
-    "data": thing("v1", "PersistentVolumeClaim", "data", spec=CLAIM | {"volumeName": "disk"}),
-    "spare": thing("v1", "PersistentVolumeClaim", "spare", spec=CLAIM | {"storageClassName": "none"}),
+    "data": thing("v1", "PersistentVolumeClaim", "data", spec=PVC | {"volumeName": "disk"}),
+    "spare": thing("v1", "PersistentVolumeClaim", "spare", spec=PVC | {"storageClassName": "none"}),
     "db": deployment("db", **MOUNT),
     "web": knative_service("web"),
     "token": secret("token", a="1"),
@@ -173,10 +173,10 @@ def test_up_destroys_no_data_behind_a_custom_resource_but_undoes_what_a_failed_u
     project.kubectl("wait", "--for=condition=Established", "crd/machines.example.com")
     apps.apply(with_disk=machine("with-disk"), in_cloud=machine("in-cloud"))
     disk = create(machine("disk"), one(project, "machine/with-disk"))
-    create(thing("v1", "PersistentVolumeClaim", "root", spec=CLAIM), disk)
+    create(thing("v1", "PersistentVolumeClaim", "root", spec=PVC), disk)
     create(machine("adopted"))
 
-    unbound = thing("v1", "PersistentVolumeClaim", "unbound", spec=CLAIM | {"storageClassName": "missing"})
+    unbound = thing("v1", "PersistentVolumeClaim", "unbound", spec=PVC | {"storageClassName": "missing"})
     apps.write(adopted=machine("adopted"), new=machine("new"), unbound=unbound)
     with monkeypatch.context() as patch:
         patch.setitem(project.env, PATIENCE_VARIABLE, "2")

@@ -19,7 +19,7 @@ SET = {"selector": {"matchLabels": LABELS}, "template": {"metadata": {"labels": 
 NOWHERE = POD | {"nodeSelector": {"no": "node"}}
 JOB = {"suspend": True, "template": {"spec": POD | {"restartPolicy": "Never"}}}
 # No volume of the walk is large enough for it.
-CLAIM = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Ti"}}}
+PVC = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Ti"}}}
 RULES = {"rules": [{"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]}]}
 BINDING = {"roleRef": {"kind": "ClusterRole", "name": "view"}, "subjects": [{"kind": "User", "name": "walker"}]}
 BACKEND = {"service": {"name": "a", "port": {"number": 80}}}
@@ -27,7 +27,7 @@ TARGET = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "absent"}
 BASES = {
     ("apps/v1", "Deployment"): {"spec": SET | {"replicas": 0}},
     ("apps/v1", "StatefulSet"): {
-        "spec": SET | {"replicas": 0, "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": CLAIM}]}
+        "spec": SET | {"replicas": 0, "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": PVC}]}
     },
     ("apps/v1", "DaemonSet"): {"spec": SET | {"template": {"metadata": {"labels": LABELS}, "spec": NOWHERE}}},
     ("batch/v1", "Job"): {"spec": JOB},
@@ -37,7 +37,7 @@ BASES = {
     ("networking.k8s.io/v1", "Ingress"): {"spec": {"defaultBackend": BACKEND}},
     ("networking.k8s.io/v1", "NetworkPolicy"): {"spec": {"podSelector": {}, "ingress": [{}]}},
     ("v1", "ConfigMap"): {"data": {"a": "1"}},
-    ("v1", "PersistentVolumeClaim"): {"spec": CLAIM | {"storageClassName": "absent"}},
+    ("v1", "PersistentVolumeClaim"): {"spec": PVC | {"storageClassName": "absent"}},
     ("v1", "PersistentVolume"): {
         "spec": {"accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}, "nfs": {"server": "a", "path": "/a"}}
     },

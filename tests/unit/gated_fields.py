@@ -35,7 +35,7 @@ def adding(*capabilities):
 
 PROBE = {"tcpSocket": {"port": 8080}}
 SPREAD = {"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "ScheduleAnyway"}
-CLAIM = {"volumeClaimTemplate": {"spec": {"accessModes": ["ReadWriteOnce"]}}}
+PVC = {"volumeClaimTemplate": {"spec": {"accessModes": ["ReadWriteOnce"]}}}
 FROM_FIELD = {"name": "A", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}
 FROM_RESOURCE = {"name": "A", "valueFrom": {"resourceFieldRef": {"resource": "limits.cpu"}}}
 DOWNWARD = {"downwardAPI": {"items": [{"path": "a", "fieldRef": {"fieldPath": "metadata.name"}}]}}
@@ -77,7 +77,7 @@ GATED_FIELDS = {
     "csi": (volume({"csi": {"driver": "a.example"}}), [f"{POD}volumes-csi"]),
     "hostPath": (volume({"hostPath": {"path": "/a"}}), [f"{POD}volumes-hostpath"]),
     "image": (volume({"image": {"reference": IMAGE}}), [f"{POD}volumes-image"]),
-    "ephemeral": (volume({"ephemeral": CLAIM}), [f"{POD}volumes-ephemeral"]),
+    "ephemeral": (volume({"ephemeral": PVC}), [f"{POD}volumes-ephemeral"]),
     "mountPropagation": (volume({"emptyDir": {}}, mountPropagation="None"), [f"{POD}volumes-mount-propagation"]),
     "read-only claim": (
         volume({"persistentVolumeClaim": {"claimName": "a", "readOnly": True}}),

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 from knative_stack.approval.decision import decide
 from knative_stack.approval.records import record_path, records_folder
-from knative_stack.cluster.ledger import Ledger, Receipt
+from knative_stack.cluster.receipt import Receipt, ReceiptAndInventory
 from knative_stack.cluster.snapshot import api_versions
 from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.knative.serving.service_defaults import service_defaults
@@ -79,7 +79,7 @@ class Team:
 
     def up(self, *, fails=False):
         """Write every object and, unless it fails, the receipt."""
-        plan, ledger = self.review(), self.live.ledger
+        plan, stored = self.review(), self.live.stored
         change = plan.decision.change
         assert change.is_empty or plan.decision.verdict.approved, plan.decision.verdict.nearest
         self.live = running_cluster(self.stack, self.release)
@@ -91,7 +91,7 @@ class Team:
             objects=api_versions(self.live.objects),
             delegation=plan.decision.delegation,
         )
-        self.live.ledger = ledger if fails else Ledger(Receipt.of(receipt.manifest()))
+        self.live.stored = stored if fails else ReceiptAndInventory(Receipt.of(receipt.manifest()))
 
     def emergencies(self):
         return [finding.message for finding in self.review().report.findings if finding.check == "emergency"]

@@ -1,4 +1,4 @@
-"""What the gate plans to write into the ledger, on a made-up cluster. tests/cluster has the real API server."""
+"""What the gate plans to write into the receipt and the inventory. tests/cluster does the same on a real API server."""
 
 import json
 from dataclasses import replace
@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from knative_stack import gate
-from knative_stack.cluster.ledger import Receipt
+from knative_stack.cluster.receipt import Receipt
 from knative_stack.releases import Store, load_release
 from tests.unit.cluster_model import cluster
 
@@ -31,11 +31,11 @@ def review(store, monkeypatch):
 def after(plan, stack, release):
     """The cluster once the plan's `up` is done."""
     live = cluster(stack, release)
-    live.ledger = replace(live.ledger, receipt=plan.receipt, inventory=plan.inventory)
+    live.stored = replace(live.stored, receipt=plan.receipt, inventory=plan.inventory)
     return live
 
 
-def test_with_nothing_to_change_the_ledger_stays_as_it_is(review, stack_of, release):
+def test_with_nothing_to_change_the_receipt_and_inventory_stay_as_they_are(review, stack_of, release):
     stack = stack_of(capacity={"reserve": {"cpu": "500m"}})
     install = review(stack, cluster(stack, release, by=None))
     assert install.receipt.objects.keys() == release.objects.keys()
@@ -63,7 +63,7 @@ def test_an_old_receipt_stays_byte_for_byte_until_there_is_a_change(review, stac
     stack = stack_of(capacity={"reserve": {"cpu": "500m"}})
     install = review(stack, cluster(stack, release, by=None))
     live, old = after(install, stack, release), replace(install.receipt, format=1).manifest()
-    live.ledger = replace(live.ledger, receipt=Receipt.of(old))
+    live.stored = replace(live.stored, receipt=Receipt.of(old))
     assert review(stack, live).receipt.manifest() == old
     changed = review(stack_of(gateway={"serviceType": "ClusterIP"}), live).receipt
     assert json.loads(changed.manifest()["data"]["receipt.json"])["format"] == 4

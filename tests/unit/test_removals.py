@@ -80,7 +80,7 @@ def test_what_owns_a_claim_through_another_object_holds_data(stack_with, release
 def test_a_mounted_claim_goes_only_together_with_what_mounts_it(stack_with, release):
     workload, give_up = thing("apps/v1", "Deployment", spec=SET), {str(ObjectRef.of(DATA)): "delete"}
     live = cluster(stack_with(DATA, workload), release)
-    live.pods.append(pod("db", 1, labels=LABELS, claims=("a",)))
+    live.pods.append(pod("db", 1, labels=LABELS, pvcs=("a",)))
     assert "while Pod/default/db mounts it" in findings(stack_with(workload, removals=give_up), release, live)
     assert "refused" not in findings(stack_with(removals=give_up), release, live)
 

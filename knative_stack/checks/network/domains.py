@@ -17,7 +17,7 @@ from knative_stack.kube.objects import Listing, ObjectRef
 from knative_stack.kube.ownership import written_by_us
 from knative_stack.kube.paths import Path, get
 
-_HOLDER: Path = ("spec", "namespace")
+_OWNING_NAMESPACE: Path = ("spec", "namespace")
 
 
 def lookups(stack: Stack, desired: Desired) -> Listing:
@@ -34,11 +34,11 @@ def check_domains(facts: Facts) -> Iterator[Finding]:
 def _refuse_domains_in_use(facts: Facts) -> Iterator[Finding]:
     """Refuse a domain that another namespace has claimed, unless the domain claim is the stack's own and unused."""
     mappings = facts.objects_after(DOMAIN_MAPPING)
-    for ref, claim in facts.desired.objects.items():
+    for ref, domain_claim in facts.desired.objects.items():
         if ref.type != DOMAIN_CLAIM or ref not in facts.live.objects:
             continue
         live = facts.live.objects[ref]
-        holder, wanted = get(live, _HOLDER), get(claim, _HOLDER)
+        holder, wanted = get(live, _OWNING_NAMESPACE), get(domain_claim, _OWNING_NAMESPACE)
         is_in_use = ObjectRef(*DOMAIN_MAPPING, holder, ref.name) in mappings
         if holder != wanted and (is_in_use or not written_by_us(live)):
             yield refuse(

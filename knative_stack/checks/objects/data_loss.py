@@ -12,7 +12,7 @@ from knative_stack.cluster.pods import Pod
 from knative_stack.cluster.removal import pods_mounting
 from knative_stack.knative.serving.names import KNATIVE_SERVICE, SERVICE_LABEL
 from knative_stack.kube.bookkeeping import FIELD_MANAGER, STACK_LABEL
-from knative_stack.kube.objects import CLAIM, NAMESPACE, POD, SECRET, VOLUME, Obj, ObjectRef, labels, to_yaml
+from knative_stack.kube.objects import NAMESPACE, POD, PVC, SECRET, VOLUME, Obj, ObjectRef, labels, to_yaml
 from knative_stack.kube.paths import get
 from knative_stack.kube.scheduling import selects
 from knative_stack.kube.status import WORKLOADS
@@ -121,7 +121,7 @@ def _unread_links(facts: Facts, ref: ObjectRef) -> list[str]:
     if not ref.is_custom:
         return []
     # Only owners are read by name.
-    links = [each for each in facts.live.survey.unread if each.name or each.type == CLAIM]
+    links = [each for each in facts.live.survey.unread if each.name or each.type == PVC]
     return sorted({each.kind for each in links if not ref.namespace or each.namespace in ("", ref.namespace)})
 
 
@@ -157,7 +157,7 @@ def _obstacle(facts: Facts, change: ObjectChange, owned_pvcs: list[ObjectRef]) -
             f"  To keep the data, remove the PVC's owner first:{commands}"
         )
     bound = _pvc_bound_to(live)
-    if pods := _pods_left_mounting(facts, change, [ref] if ref.type == CLAIM else [*bound, *owned_pvcs]):
+    if pods := _pods_left_mounting(facts, change, [ref] if ref.type == PVC else [*bound, *owned_pvcs]):
         return (
             f"but that is not possible while {some(pods)} mounts it.\n"
             "  Stop those pods first, in a separate `up`, or undo the change to the config."
@@ -172,7 +172,7 @@ def _pvc_bound_to(live: Obj) -> list[ObjectRef]:
     if ObjectRef.of(live).type != VOLUME or get(live, ("status", "phase")) != "Bound":
         return []
     pvc = get(live, ("spec", "claimRef")) or {}
-    return [ObjectRef(*CLAIM, pvc.get("namespace", ""), pvc.get("name", ""))]
+    return [ObjectRef(*PVC, pvc.get("namespace", ""), pvc.get("name", ""))]
 
 
 def _pods_left_mounting(facts: Facts, change: ObjectChange, pvcs: list[ObjectRef]) -> list[Pod]:

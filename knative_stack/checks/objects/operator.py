@@ -6,7 +6,14 @@ from collections.abc import Iterator
 from knative_stack.checks.findings import Facts, Finding, refuse, some
 from knative_stack.cluster.snapshot import Snapshot
 from knative_stack.errors import count
-from knative_stack.knative.operator import INSTALLS, MARK, OPERATOR, PRODUCT_LABEL, installs_owning, is_install
+from knative_stack.knative.operator import (
+    INSTALLS,
+    OPERATOR,
+    OWNER_ANNOTATION,
+    PRODUCT_LABEL,
+    installs_owning,
+    is_install,
+)
 from knative_stack.kube.objects import DEPLOYMENT, Listing, Obj, ObjectRef, annotations, labels
 from knative_stack.kube.ownership import MANIFESTIVAL, manager_names
 
@@ -18,21 +25,23 @@ def lookups(live: Snapshot) -> Listing:
     return INSTALLS if any(MANIFESTIVAL in manager_names(obj) for obj in live.objects.values()) else {}
 
 
-def check_operator(facts: Facts, marked: list[ObjectRef]) -> Iterator[Finding]:
-    """Refuse while the Operator manages the install. `marked` lists the objects that it owns or has annotated.
+def check_operator(facts: Facts, annotated: list[ObjectRef]) -> Iterator[Finding]:
+    """Refuse while the Operator manages the install. `annotated` lists the objects that it owns or has annotated.
 
     A remaining KnativeServing or KnativeEventing counts too, because the Operator would take the objects back.
     """
     live = facts.live
     namespaces = {ref.namespace for ref in facts.desired.release.objects}
     installs = {ref for ref in live.others if is_install(ref) and ref.namespace in namespaces}
-    installs |= {owner for ref in marked for owner in installs_owning(live.objects[ref])}
-    if not (marked or installs):
+    installs |= {owner for ref in annotated for owner in installs_owning(live.objects[ref])}
+    if not (annotated or installs):
         return
     owned = (
-        f"{count(len(marked), 'object')}: {some(marked, 3)}" if marked else f"this install, through {some(installs)}"
+        f"{count(len(annotated), 'object')}: {some(annotated, 3)}"
+        if annotated
+        else f"this install, through {some(installs)}"
     )
-    steps = [*_release(facts, sorted(installs)), *_unmark(facts, [live.objects[ref] for ref in marked])]
+    steps = [*_release(facts, sorted(installs)), *_unmark(facts, [live.objects[ref] for ref in annotated])]
     is_out_of_sight = installs and not _namespaces_of_operator(facts)
     caution = (
         " No pod of the Operator is on this cluster: if it runs elsewhere, stop it first." if is_out_of_sight else ""
@@ -67,14 +76,16 @@ def _release(facts: Facts, installs: list[ObjectRef]) -> Iterator[str]:
 def _unmark(facts: Facts, objects: list[Obj]) -> Iterator[str]:
     """Yield the commands that remove the Operator's annotation: one per product, and one per unlabelled object."""
     kinds_by_product: dict[str, set[str]] = {}
-    for obj in (obj for obj in objects if MARK in annotations(obj)):
+    for obj in (obj for obj in objects if OWNER_ANNOTATION in annotations(obj)):
         ref = ObjectRef.of(obj)
         if product := labels(obj).get(PRODUCT_LABEL):
             kinds_by_product.setdefault(product, set()).add(ref.resource)
         else:
-            yield f"{ref.kubectl('annotate', facts.live.context)} {MARK}-"
+            yield f"{ref.kubectl('annotate', facts.live.context)} {OWNER_ANNOTATION}-"
     for product, kinds in kinds_by_product.items():
-        yield _kubectl(facts, "annotate", ",".join(sorted(kinds)), "-A", "-l", f"{PRODUCT_LABEL}={product}", f"{MARK}-")
+        yield _kubectl(
+            facts, "annotate", ",".join(sorted(kinds)), "-A", "-l", f"{PRODUCT_LABEL}={product}", f"{OWNER_ANNOTATION}-"
+        )
 
 
 def _kubectl(facts: Facts, *arguments: str) -> str:

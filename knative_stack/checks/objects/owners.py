@@ -20,7 +20,7 @@ def check_cluster(facts: Facts) -> Iterator[Finding]:
     expected, live = facts.stack.config.cluster.uid, facts.live
     if expected is None:
         yield Finding(
-            level=Level.HOLD,
+            level=Level.BLOCK,
             message=f'cluster.uid is not set, and `up` needs it. Context "{live.context}" reaches {live.uid}.\n'
             f"  If that is the right cluster, add under knative-stack:cluster:\n    uid: {live.uid}",
         )

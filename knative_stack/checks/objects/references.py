@@ -45,8 +45,8 @@ def check_references(facts: Facts) -> Iterator[Finding]:
 def _check_needs(facts: Facts) -> Iterator[Finding]:
     declared = _users_by_reference(facts.desired)
     users_by_lack: dict[tuple[str, bool, ObjectRef], list[ObjectRef]] = {}
-    for reference, users in [*declared.items(), *_bystanders_by_reference(facts).items()]:
-        has_left_the_config = reference.target in facts.changes.held
+    for reference, users in [*declared.items(), *_consumers_by_reference(facts).items()]:
+        has_left_the_config = reference.target in facts.changes.in_use
         if lack := f"{reference.target} has left the config" if has_left_the_config else lack_after(facts, reference):
             is_taken_away = lack_of(reference, facts.live.objects.get(reference.target)) is None
             users_by_lack.setdefault((lack, is_taken_away, reference.target), []).extend(users)
@@ -92,10 +92,10 @@ def _users_by_reference(desired: Desired) -> dict[Reference, list[ObjectRef]]:
     return users
 
 
-def _bystanders_by_reference(facts: Facts) -> dict[Reference, list[ObjectRef]]:
+def _consumers_by_reference(facts: Facts) -> dict[Reference, list[ObjectRef]]:
     """Return each reference to an object that this change writes, with the undeclared workloads that have it."""
     users: dict[Reference, list[ObjectRef]] = {}
-    for name, obj in facts.changes.bystanders:
+    for name, obj in facts.changes.undeclared_consumers:
         for reference in references(ObjectRef.of(obj), obj):
             if reference.target in facts.changes.objects:
                 users.setdefault(reference, []).append(name)

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from knative_stack.changes import Action, retention
-from knative_stack.changes.bystanders import HELD_KINDS, search_around
 from knative_stack.changes.cascade import owner_uids
+from knative_stack.changes.consumers import PROTECTED_WHILE_IN_USE, search_around
 from knative_stack.checks.findings import Facts, Finding, note, refuse, some
 from knative_stack.checks.objects.data_loss import check_losses, losses_of
 from knative_stack.checks.objects.namespaces import check_deleted_namespaces
@@ -58,12 +58,16 @@ def _note_unused_entries(facts: Facts, affected: list[ObjectRef]) -> Iterator[Fi
 
 def _check_objects_in_use(facts: Facts) -> Iterator[Finding]:
     """Say which objects stay because they are in use. Refuse a deletion if the object's users cannot be listed."""
-    for ref, users in facts.changes.held.items():
+    for ref, users in facts.changes.in_use.items():
         yield note(
             f"{ref} has left the config, and stays while it is needed by {some(users)}. A later `up` removes it."
         )
     for ref, change in facts.changes.objects.items():
-        if change.action != Action.DELETE or ref.type not in HELD_KINDS or facts.changes.wish(facts.stack, ref):
+        if (
+            change.action != Action.DELETE
+            or ref.type not in PROTECTED_WHILE_IN_USE
+            or facts.changes.wish(facts.stack, ref)
+        ):
             continue
         if unread := sorted(each.kind for each in search_around([ref]).keys() & facts.live.forbidden):
             yield refuse(

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from knative_stack.checks.findings import Facts, Finding, some, warn
 from knative_stack.cluster.snapshot import Snapshot
 from knative_stack.desired import Desired
-from knative_stack.kube.objects import CLAIM, STATEFUL_SET, VOLUME, Listing, Obj, ObjectRef, Objects
+from knative_stack.kube.objects import PVC, STATEFUL_SET, VOLUME, Listing, Obj, ObjectRef, Objects
 from knative_stack.kube.paths import Path, get
 from knative_stack.kube.quantity import is_quantity, value_of
 from knative_stack.kube.storage import STORAGE_CLASS, SUPPLY, is_bound, why_never_bound
@@ -38,7 +38,7 @@ def check_storage_classes(facts: Facts) -> Iterator[Finding]:
 def _pvcs_to_bind(desired: Desired, live: Snapshot) -> Iterator[tuple[ObjectRef, Obj]]:
     """Yield each unbound PVC and each template of a new StatefulSet, with the object that declares it."""
     for ref, obj in desired.objects.items():
-        if ref.type == CLAIM and not is_bound(live.objects.get(ref, {})):
+        if ref.type == PVC and not is_bound(live.objects.get(ref, {})):
             yield ref, obj
         elif ref.type == STATEFUL_SET and ref not in live.objects and get(obj, ("spec", "replicas")) != 0:
             yield from ((ref, template) for template in get(obj, _TEMPLATES) or [])
@@ -92,7 +92,7 @@ def _stateful_sets(desired: Desired) -> Objects:
 
 def _pvcs_beside(ref: ObjectRef) -> ObjectRef:
     """Return the look-up of all PVCs in the object's namespace."""
-    return ObjectRef(*CLAIM, ref.namespace, "")
+    return ObjectRef(*PVC, ref.namespace, "")
 
 
 def _pvcs_made_from(facts: Facts, stateful_set: ObjectRef, template: Obj) -> Objects:
@@ -100,6 +100,6 @@ def _pvcs_made_from(facts: Facts, stateful_set: ObjectRef, template: Obj) -> Obj
     name = re.compile(re.escape(f"{get(template, ('metadata', 'name'))}-{stateful_set.name}-") + r"\d+")
     return {
         ref: obj
-        for ref, obj in facts.objects_after(CLAIM).items()
+        for ref, obj in facts.objects_after(PVC).items()
         if ref.namespace == stateful_set.namespace and name.fullmatch(ref.name) and ref not in facts.desired.objects
     }

@@ -85,7 +85,7 @@ CORE = Part(
         exporter_settings(_JOB_SINK),
         *(StartupSetting(images, ("*",), (CONTROLLER,)) for images in _IMAGE_LISTS),
     ),
-    image_holders=(CONTROLLER, *_IMAGE_LISTS),
+    image_referrers=(CONTROLLER, *_IMAGE_LISTS),
 )
 
 IN_MEMORY_CHANNEL_ADDON = Part(
@@ -99,7 +99,7 @@ IN_MEMORY_CHANNEL_ADDON = Part(
     runtime_fields=_filled_at_run_time("inmemorychannel-webhook-certs"),
     settings=CHANNEL_SETTINGS,
     startup_settings=controller_settings(_CHANNEL_CONTROLLER, DISPATCHER),
-    image_holders=(_CHANNEL_CONTROLLER,),
+    image_referrers=(_CHANNEL_CONTROLLER,),
     caveat="The in-memory channel is not for production: it loses its undelivered events whenever its pod stops.",
 )
 

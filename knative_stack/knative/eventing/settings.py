@@ -7,7 +7,7 @@ import re
 
 from knative_stack.knative.eventing.names import EVENTING_NAMESPACE
 from knative_stack.knative.settings import documents
-from knative_stack.knative.settings.forms import BOOLEAN, INT64, TEXT, Form, one_of
+from knative_stack.knative.settings.forms import BOOLEAN, INT64, STRING, Form, one_of
 from knative_stack.knative.settings.model import Consequence, Setting, Table
 from knative_stack.knative.settings.shared import LEADER_ELECTION, LOGGING, TELEMETRY
 
@@ -40,7 +40,7 @@ def _flag(key: str, *values: str) -> Setting:
 
 
 _FEATURES = (
-    Setting("apiserversources-nodeselector-*", TEXT),
+    Setting("apiserversources-nodeselector-*", STRING),
     _flag("authentication-oidc"),
     _flag("cross-namespace-event-links"),
     _flag("default-authorization-mode", "allow-all", "allow-same-namespace", "deny-all"),
@@ -50,7 +50,7 @@ _FEATURES = (
     _flag("kreference-group"),
     _flag("kreference-mapping"),
     _flag("new-apiserversource-filters"),
-    Setting("oidc-discovery-base-url", TEXT),
+    Setting("oidc-discovery-base-url", STRING),
     Setting("requestreply-default-timeout", _PERIOD, if_wrong=Consequence.BREAKS_EVENTS),
     _flag("transport-encryption", "disabled", "permissive", "strict"),
 )
@@ -80,7 +80,7 @@ CORE_SETTINGS = _in_namespace(
             ),
         ),
         "config-features": _FEATURES,
-        "config-kreference-mapping": (Setting("*", TEXT),),
+        "config-kreference-mapping": (Setting("*", STRING),),
         "config-leader-election": LEADER_ELECTION,
         "config-logging": (
             *LOGGING,

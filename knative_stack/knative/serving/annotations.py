@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from knative_stack.knative.serving import names
-from knative_stack.knative.settings.forms import DURATION, INT32, NUMBER, QUANTITY, TEXT, Form
+from knative_stack.knative.settings.forms import DURATION, INT32, NUMBER, QUANTITY, STRING, Form
 from knative_stack.kube.objects import Obj
 
 _SCALING = "autoscaling.knative.dev"
@@ -30,14 +30,14 @@ class Annotation(NamedTuple):
             return None
 
 
-INGRESS_CLASS = Annotation(("networking.knative.dev/ingress.class", "networking.knative.dev/ingress-class"), TEXT)
+INGRESS_CLASS = Annotation(("networking.knative.dev/ingress.class", "networking.knative.dev/ingress-class"), STRING)
 ROLLOUT_DURATION = Annotation(("serving.knative.dev/rollout-duration", "serving.knative.dev/rolloutDuration"), DURATION)
 
 MIN_SCALE = Annotation((names.MIN_SCALE, f"{_SCALING}/minScale"), INT32)
 MAX_SCALE = Annotation((names.MAX_SCALE, f"{_SCALING}/maxScale"), INT32)
 INITIAL_SCALE = Annotation((f"{_SCALING}/initial-scale", f"{_SCALING}/initialScale"), INT32)
-AUTOSCALER_CLASS = Annotation((f"{_SCALING}/class",), TEXT)
-METRIC = Annotation((f"{_SCALING}/metric",), TEXT)
+AUTOSCALER_CLASS = Annotation((f"{_SCALING}/class",), STRING)
+METRIC = Annotation((f"{_SCALING}/metric",), STRING)
 
 SIDECAR_PERCENTAGE = Annotation((f"{_SIDECAR}/resource-percentage", f"{_SIDECAR}/resourcePercentage"), NUMBER)
 

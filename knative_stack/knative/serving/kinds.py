@@ -15,7 +15,7 @@ from knative_stack.kube.defaults import DefaultsTable, each_of
 from knative_stack.kube.kinds import Kind
 from knative_stack.kube.objects import SERVICE, Listing, Obj, ObjectRef, condition
 from knative_stack.kube.paths import POD_SPEC, get
-from knative_stack.kube.shapes import BOOLEAN, CONTAINER, METADATA, POD_SHAPE, TEXT, WHOLE, Required
+from knative_stack.kube.shapes import BOOLEAN, CONTAINER, INTEGER, METADATA, POD_SHAPE, STRING, Required
 from knative_stack.kube.status import NotReady, explain, has_condition, is_observed
 
 _CERTIFICATE = ("networking.internal.knative.dev", "Certificate")
@@ -26,14 +26,14 @@ _NO_TLS = Annotation(("networking.knative.dev/disable-external-domain-tls",), fo
 
 _REVISION = POD_SHAPE | {
     "containers": Required([CONTAINER]),
-    "containerConcurrency": WHOLE,
-    "timeoutSeconds": WHOLE,
-    "responseStartTimeoutSeconds": WHOLE,
-    "idleTimeoutSeconds": WHOLE,
+    "containerConcurrency": INTEGER,
+    "timeoutSeconds": INTEGER,
+    "responseStartTimeoutSeconds": INTEGER,
+    "idleTimeoutSeconds": INTEGER,
 }
-TRAFFIC_TARGET = {"revisionName": TEXT, "latestRevision": BOOLEAN, "percent": WHOLE, "tag": TEXT}
+TRAFFIC_TARGET = {"revisionName": STRING, "latestRevision": BOOLEAN, "percent": INTEGER, "tag": STRING}
 _SERVICE_SPEC = {"template": Required({"metadata": METADATA, "spec": Required(_REVISION)}), "traffic": [TRAFFIC_TARGET]}
-_MAPPED = {"name": Required(TEXT), "namespace": TEXT, "kind": TEXT}
+_MAPPED = {"name": Required(STRING), "namespace": STRING, "kind": STRING}
 # Knative fills in few of Kubernetes' defaults. Those that depend on settings or other fields are in
 # service_defaults.py.
 _SERVICE_DEFAULTS: DefaultsTable = {
@@ -102,8 +102,8 @@ SERVING_KINDS = {
         readiness=knative_readiness,
     ),
     DOMAIN_MAPPING: Kind(
-        shape={"spec": Required({"ref": Required(_MAPPED), "tls": {"secretName": TEXT}})}, readiness=knative_readiness
+        shape={"spec": Required({"ref": Required(_MAPPED), "tls": {"secretName": STRING}})}, readiness=knative_readiness
     ),
-    DOMAIN_CLAIM: Kind(shape={"spec": Required({"namespace": Required(TEXT)})}),
+    DOMAIN_CLAIM: Kind(shape={"spec": Required({"namespace": Required(STRING)})}),
     _CERTIFICATE: Kind(readiness=knative_readiness, makes_secret=("spec", "secretName")),
 }

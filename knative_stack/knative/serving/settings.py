@@ -15,8 +15,8 @@ from knative_stack.knative.settings.forms import (
     INT64,
     NUMBER,
     QUANTITY,
-    TEXT,
-    TRIMMED_TEXT,
+    STRING,
+    TRIMMED_STRING,
     UINT63,
     Form,
     is_whole,
@@ -81,7 +81,7 @@ _AUTOSCALER = (
     Setting(
         "panic-window-percentage", NUMBER.where(lambda n: not (n < 1 or n > _MOST_PERCENT), "a number from 1 to 100")
     ),
-    Setting("pod-autoscaler-class", TRIMMED_TEXT, "kpa.autoscaling.knative.dev"),
+    Setting("pod-autoscaler-class", TRIMMED_STRING, "kpa.autoscaling.knative.dev"),
     Setting(
         "requests-per-second-target-default", NUMBER.where(lambda n: not n < _LEAST_TARGET, "a number of 0.01 or more")
     ),
@@ -171,16 +171,16 @@ _DEPLOYMENT = (
     Setting("queue-sidecar-cpu-request", QUANTITY, "25m", old=("queueSidecarCPURequest",)),
     Setting("queue-sidecar-ephemeral-storage-limit", QUANTITY, old=("queueSidecarEphemeralStorageLimit",)),
     Setting("queue-sidecar-ephemeral-storage-request", QUANTITY, old=("queueSidecarEphemeralStorageRequest",)),
-    Setting("queue-sidecar-image", TRIMMED_TEXT, old=("queueSidecarImage",)),
+    Setting("queue-sidecar-image", TRIMMED_STRING, old=("queueSidecarImage",)),
     Setting("queue-sidecar-memory-limit", QUANTITY, old=("queueSidecarMemoryLimit",)),
     Setting("queue-sidecar-memory-request", QUANTITY, old=("queueSidecarMemoryRequest",)),
-    Setting("queue-sidecar-rootca", TEXT),
-    Setting("queue-sidecar-tls-cipher-suites", TEXT, since=(1, 22)),
-    Setting("queue-sidecar-tls-curve-preferences", TEXT, since=(1, 22)),
-    Setting("queue-sidecar-tls-max-version", TEXT, since=(1, 22)),
-    Setting("queue-sidecar-tls-min-version", TEXT, since=(1, 22)),
-    Setting("queue-sidecar-token-audiences", TEXT),
-    Setting("registries-skipping-tag-resolving", TEXT, old=("registriesSkippingTagResolving",)),
+    Setting("queue-sidecar-rootca", STRING),
+    Setting("queue-sidecar-tls-cipher-suites", STRING, since=(1, 22)),
+    Setting("queue-sidecar-tls-curve-preferences", STRING, since=(1, 22)),
+    Setting("queue-sidecar-tls-max-version", STRING, since=(1, 22)),
+    Setting("queue-sidecar-tls-min-version", STRING, since=(1, 22)),
+    Setting("queue-sidecar-token-audiences", STRING),
+    Setting("registries-skipping-tag-resolving", STRING, old=("registriesSkippingTagResolving",)),
     Setting("runtime-class-name", documents.RUNTIME_CLASSES),
     Rule(("queue-sidecar-image",), bool, "an image"),
 )
@@ -240,9 +240,9 @@ _GC = (
 
 _NETWORK = (
     Setting("autocreate-cluster-domain-claims", BOOLEAN, "false", old=("autocreateClusterDomainClaims",)),
-    Setting("certificate-class", TEXT, old=("certificate.class",)),
+    Setting("certificate-class", STRING, old=("certificate.class",)),
     Setting("cluster-local-domain-tls", _SWITCH.or_empty(), "disabled"),
-    Setting("default-external-scheme", TEXT, old=("defaultExternalScheme",)),
+    Setting("default-external-scheme", STRING, old=("defaultExternalScheme",)),
     Setting("domain-template", templates.DOMAIN_NAME, _HOSTS, old=("domainTemplate",), until=(1, 18)),
     Setting(
         "domain-template",
@@ -256,7 +256,7 @@ _NETWORK = (
     Setting(
         "http-protocol", one_of("enabled", "redirected", "disabled", parse=str.lower).or_empty(), old=("httpProtocol",)
     ),
-    Setting("ingress-class", TEXT, "istio.ingress.networking.knative.dev", old=("ingress.class",)),
+    Setting("ingress-class", STRING, "istio.ingress.networking.knative.dev", old=("ingress.class",)),
     # This turns system-internal-tls on, regardless of that key's own value.
     Setting("internal-encryption", BOOLEAN, "false"),
     Setting(
@@ -276,7 +276,7 @@ _OBSERVABILITY = (
     Setting("logging.enable-request-log", BOOLEAN, "false"),
     Setting("logging.enable-var-log-collection", BOOLEAN),
     Setting("logging.request-log-template", templates.REQUEST_LOG),
-    Setting("logging.revision-url-template", TEXT),
+    Setting("logging.revision-url-template", STRING),
     Rule(
         ("logging.enable-request-log", "logging.request-log-template"),
         lambda enabled, template: not enabled or template != "",
@@ -293,10 +293,10 @@ _OBSERVABILITY = (
         until=(1, 18),
         if_wrong=Consequence.FALLS_BACK,
     ),
-    Setting("metrics.opencensus-address", TEXT, until=(1, 18)),
+    Setting("metrics.opencensus-address", STRING, until=(1, 18)),
     Setting("metrics.opencensus-require-tls", BOOLEAN.or_empty(), until=(1, 18), if_wrong=Consequence.FALLS_BACK),
     Setting("metrics.reporting-period-seconds", INT64.or_empty(), until=(1, 18)),
-    Setting("metrics.request-metrics-backend-destination", TEXT, until=(1, 18)),
+    Setting("metrics.request-metrics-backend-destination", STRING, until=(1, 18)),
     Setting("metrics.request-metrics-reporting-period-seconds", INT64, until=(1, 18)),
     Setting("profiling.enable", BOOLEAN, until=(1, 18)),
 )
@@ -306,7 +306,7 @@ _TRACING = (
     Setting("debug", BOOLEAN, until=(1, 19)),
     Setting("enable", BOOLEAN, until=(1, 19)),
     Setting("sample-rate", SHARE, until=(1, 19)),
-    Setting("zipkin-endpoint", TEXT, until=(1, 19)),
+    Setting("zipkin-endpoint", STRING, until=(1, 19)),
     Rule(
         ("backend", "enable", "zipkin-endpoint"),
         lambda backend, enabled, endpoint: endpoint or backend == "none" or not (backend or enabled),

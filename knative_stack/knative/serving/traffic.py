@@ -70,7 +70,7 @@ def describe_traffic_change(old: Obj | None, new: Obj) -> str:
     return ", ".join(phrases)
 
 
-def template_mark(wanted: Obj) -> dict[str, str]:
+def template_digest_annotation(wanted: Obj) -> dict[str, str]:
     """Return an annotation with a digest of the template if the Service has a named revision, and {} otherwise.
 
     A later run compares the digest to detect a change to the template.
@@ -83,7 +83,7 @@ def template_mark(wanted: Obj) -> dict[str, str]:
 def is_template_redeclared(live: Obj, wanted: Obj) -> bool | None:
     """Return whether a named revision's template is declared differently than when the stack last wrote it.
 
-    Return None if the live Service lacks the annotation from `template_mark`.
+    Return None if the live Service lacks the annotation from `template_digest_annotation`.
     """
     written = annotations(live).get(TEMPLATE)
-    return None if written is None else written != template_mark(wanted).get(TEMPLATE)
+    return None if written is None else written != template_digest_annotation(wanted).get(TEMPLATE)

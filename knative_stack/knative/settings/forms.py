@@ -113,8 +113,8 @@ def is_whole(seconds: Fraction) -> bool:
     return seconds.denominator == 1
 
 
-TEXT = Form("a string")
-TRIMMED_TEXT = Form("a string", str.strip)
+STRING = Form("a string")
+TRIMMED_STRING = Form("a string", str.strip)
 BOOLEAN = Form("true or false", _boolean)
 INT32 = Form("an integer", lambda text: _integer(text, _INT32_MAX))
 INT64 = Form("an integer", lambda text: _integer(text, _INT64_MAX))

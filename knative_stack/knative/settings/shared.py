@@ -3,7 +3,7 @@
 from fractions import Fraction
 
 from knative_stack.knative.settings import documents
-from knative_stack.knative.settings.forms import DURATION, NUMBER, TEXT, TRIMMED_TEXT, UINT32, Form, one_of
+from knative_stack.knative.settings.forms import DURATION, NUMBER, STRING, TRIMMED_STRING, UINT32, Form, one_of
 from knative_stack.knative.settings.model import Consequence, Rule, Setting
 
 _MOST_BUCKETS = 10
@@ -28,7 +28,7 @@ def exporter(prefix: str, protocols: Form) -> tuple[Setting | Rule, ...]:
     expected = "an endpoint with grpc and http/protobuf, and no endpoint with none or stdout"
     return (
         Setting(protocol, protocols, "none", since=(1, 19)),
-        Setting(endpoint, TRIMMED_TEXT, "", since=(1, 19)),
+        Setting(endpoint, TRIMMED_STRING, "", since=(1, 19)),
         Rule((protocol, endpoint), _endpoint_fits, expected, since=(1, 19)),
     )
 
@@ -36,7 +36,7 @@ def exporter(prefix: str, protocols: Form) -> tuple[Setting | Rule, ...]:
 LEADER_ELECTION = (
     Setting("buckets", UINT32.where(lambda n: 1 <= n <= _MOST_BUCKETS, "a number from 1 to 10"), "1"),
     Setting("lease-duration", DURATION, "60s", old=("leaseDuration",)),
-    Setting("map-lease-prefix.*", TEXT),
+    Setting("map-lease-prefix.*", STRING),
     Setting("renew-deadline", DURATION, "40s", old=("renewDeadline",)),
     Setting("retry-period", DURATION, "10s", old=("retryPeriod",)),
     Rule(

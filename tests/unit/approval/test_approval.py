@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from knative_stack.approval.records import Record
-from knative_stack.approval.verdict import judge
+from knative_stack.approval.verdict import find_approval
 from knative_stack.changes import Action
 from knative_stack.changes.summary import Approvers, Change, FieldChange, ObjectSummary
 from knative_stack.errors import StackError
@@ -46,16 +46,19 @@ def record(change, tmp_path, cli):
 
 
 def test_a_saved_change_is_approved_with_no_cluster_and_no_project(change, record):
-    assert (judge(change, record.parent).approved, judge(change, record.parent).approver) == (change.id, "founder")
+    assert (find_approval(change, record.parent).approved, find_approval(change, record.parent).approver) == (
+        change.id,
+        "founder",
+    )
 
 
 def test_the_signature_survives_gits_line_endings(change, record):
     record.write_bytes(b"\xef\xbb\xbf" + record.read_bytes().replace(b"\n", b"\r\n"))
-    assert judge(change, record.parent).approved
+    assert find_approval(change, record.parent).approved
 
 
 def test_what_remains_of_an_approved_change_is_approved_and_keeps_its_id(change, record):
-    assert judge(change.model_copy(update={"objects": [GONE]}), record.parent).approved == change.id
+    assert find_approval(change.model_copy(update={"objects": [GONE]}), record.parent).approved == change.id
 
 
 @pytest.mark.parametrize(("signed", "is_approved"), [("replaced", True), ("changed", False)])
@@ -64,12 +67,17 @@ def test_a_replacement_that_stopped_after_its_deletion_is_finished(change, tmp_p
         return change.model_copy(update={"objects": [ACTIVATOR.model_copy(update={"action": Action(action)})]})
 
     Record.of(with_action(signed), []).signed_with(tmp_path / "founder").write(tmp_path / "records" / "one.yaml")
-    assert bool(judge(with_action("created"), tmp_path / "records").approved) == is_approved
+    assert bool(find_approval(with_action("created"), tmp_path / "records").approved) == is_approved
 
 
 def test_a_used_record_allows_nothing_more_not_even_a_deletion_that_it_lists(change, record):
-    assert not judge(change.model_copy(update={"objects": [GONE], "follows": change.id}), record.parent).approved
-    assert "has been used already" in judge(change.model_copy(update={"follows": change.id}), record.parent).nearest
+    assert not find_approval(
+        change.model_copy(update={"objects": [GONE], "follows": change.id}), record.parent
+    ).approved
+    assert (
+        "has been used already"
+        in find_approval(change.model_copy(update={"follows": change.id}), record.parent).nearest
+    )
 
 
 @pytest.mark.parametrize(
@@ -88,7 +96,7 @@ def test_a_used_record_allows_nothing_more_not_even_a_deletion_that_it_lists(cha
     ],
 )
 def test_another_change_is_not_approved_and_is_told_how_it_differs(change, record, other, reason):
-    verdict = judge(change.model_copy(update=other), record.parent)
+    verdict = find_approval(change.model_copy(update=other), record.parent)
     assert verdict.approved is None
     assert reason in verdict.nearest
 
@@ -98,7 +106,7 @@ def test_another_change_is_not_approved_and_is_told_how_it_differs(change, recor
 )
 def test_an_edited_record_is_no_approval(change, record, old, new):
     record.write_text(record.read_text().replace(old, new))
-    assert "was edited afterwards" in judge(change, record.parent).nearest
+    assert "was edited afterwards" in find_approval(change, record.parent).nearest
 
 
 def test_a_new_approver_cannot_sign_themselves_in(change, keys, tmp_path, cli):
@@ -139,7 +147,7 @@ def test_a_passphrase_is_asked_for_at_the_terminal_also_with_a_display(change, t
         os.write(keyboard, b"open sesame\n")
         assert approve.wait() == 0
     os.close(keyboard)
-    assert judge(change, tmp_path / "changes" / "prod").approver == "founder"
+    assert find_approval(change, tmp_path / "changes" / "prod").approver == "founder"
 
 
 def test_without_a_yes_nothing_is_signed(change, tmp_path, cli):
@@ -160,7 +168,7 @@ def test_a_file_that_is_no_record_is_named(change, record, old, new, message):
     record.write_text(record.read_text().replace(old, new))
     with pytest.raises(StackError, match=message):
         Record.read(record)
-    assert message in judge(change, record.parent).nearest
+    assert message in find_approval(change, record.parent).nearest
 
 
 REWRITTEN = ObjectSummary(object="ConfigMap/n/c", action="changed")
@@ -169,14 +177,14 @@ REWRITTEN = ObjectSummary(object="ConfigMap/n/c", action="changed")
 def test_a_write_that_changes_no_live_value_must_have_been_signed(change, record):
     unlisted = change.model_copy(update={"objects": [*change.objects, REWRITTEN]})
     assert unlisted.id != change.id
-    assert "ConfigMap/n/c changed" in judge(unlisted, record.parent).nearest
+    assert "ConfigMap/n/c changed" in find_approval(unlisted, record.parent).nearest
     rest_of_a_listed_change = change.model_copy(update={"objects": [ACTIVATOR.model_copy(update={"fields": []})]})
-    assert judge(rest_of_a_listed_change, record.parent).approved
+    assert find_approval(rest_of_a_listed_change, record.parent).approved
 
 
 def test_a_replacement_is_not_approved_by_a_signed_change_of_the_same_fields(change, record):
     replaced = change.model_copy(update={"objects": [ACTIVATOR.model_copy(update={"action": "replaced"})]})
-    assert "Deployment/n/activator replaced" in judge(replaced, record.parent).nearest
+    assert "Deployment/n/activator replaced" in find_approval(replaced, record.parent).nearest
 
 
 def test_a_record_of_format_1_keeps_its_id_and_still_approves(keys, tmp_path):
@@ -190,9 +198,12 @@ def test_a_record_of_format_1_keeps_its_id_and_still_approves(keys, tmp_path):
     now = old.change.model_copy(update={"objects": [as_now, changed]})
     assert now.id == "7f005992"
     more_fields = as_now.model_copy(update={"fields": [*as_now.fields, FieldChange(path="spec.port", new=80)]})
-    assert judge(now.model_copy(update={"objects": [more_fields, changed, REWRITTEN]}), tmp_path).approved == "7f005992"
+    assert (
+        find_approval(now.model_copy(update={"objects": [more_fields, changed, REWRITTEN]}), tmp_path).approved
+        == "7f005992"
+    )
     another = more_fields.model_copy(update={"object": "Service/n/other"})
-    assert "Service/n/other created" in judge(now.model_copy(update={"objects": [another]}), tmp_path).nearest
+    assert "Service/n/other created" in find_approval(now.model_copy(update={"objects": [another]}), tmp_path).nearest
     text = as_text(report_of_record(old))
     assert "- Restarts Deployment/n/activator." in text
     assert "LoadBalancer" not in text

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from knative_stack.approval.records import record_path
-from knative_stack.cluster.ledger import Ledger, Receipt
+from knative_stack.cluster.receipt import Receipt, ReceiptAndInventory
 from knative_stack.kube.objects import to_yaml
 from knative_stack.report import as_text
 from tests.unit.team_model import Team, make_keys
@@ -64,7 +64,7 @@ def test_a_receipt_that_has_no_images_of_other_workloads_stays_as_it_is_and_lets
     stored = json.loads(team.live.receipt.manifest()["data"]["receipt.json"])
     del stored["delegation"]["baseline"]["workloads"]
     data = {"receipt.json": json.dumps(stored, indent=1, sort_keys=True)}
-    team.live.ledger = Ledger(Receipt.of({"data": data}))
+    team.live.stored = ReceiptAndInventory(Receipt.of({"data": data}))
     team.up()
     assert team.live.receipt.manifest()["data"] == data
     declare_workload(team.folder, "CronJob", f"{IMAGE}:v2")
@@ -121,7 +121,7 @@ def test_the_first_record_does_not_count_again_once_the_receipt_is_deleted(team)
         team.sign("founder")
         team.up()
     first = record_path(team.records, team.first).read_text()
-    team.live = replace(team.live, ledger=Ledger(), objects={}, services={}, pods=[])
+    team.live = replace(team.live, stored=ReceiptAndInventory(), objects={}, services={}, pods=[])
     verdict = team.review().decision.verdict
     assert (verdict.approved, verdict.nearest) == (None, f"{team.first}.yaml has been used")
     assert team.sign("founder") != team.first, "The same install, signed again, is another change."
@@ -132,14 +132,14 @@ def test_the_first_record_does_not_count_again_once_the_receipt_is_deleted(team)
 @pytest.mark.parametrize("later_changes", [1, 2])
 def test_a_record_that_a_parallel_branch_overtook_says_so(team, later_changes):
     team.web.update(minScale=1)
-    overtaken = team.sign("founder")
+    superseded = team.sign("founder")
     team.web.pop("minScale")
     for scale in range(later_changes):
         team.values["services"]["default/web-admin"].update(maxScale=scale + 5)
         last = team.sign("founder")
         team.up()
     team.web.update(minScale=1)
-    expected = f"{overtaken}.yaml was made before the last completed change, {last}, which has superseded it."
+    expected = f"{superseded}.yaml was made before the last completed change, {last}, which has superseded it."
     assert expected in as_text(team.review().report)
     team.web.update(minScale=2)
     assert "nearest record" not in as_text(team.review().report)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from knative_stack.approval.records import Record, record_path
 from knative_stack.approval.scopes import GATE_SETTINGS, repository_of
-from knative_stack.cluster.ledger import Ledger, Receipt
+from knative_stack.cluster.receipt import Receipt, ReceiptAndInventory
 from knative_stack.config import StackConfig
 from knative_stack.errors import StackError
 from knative_stack.knative.ingress.kourier import GATEWAY_SERVICE
@@ -112,7 +112,7 @@ def accepts(team, may, edits, *, emergency):
     stored = team.live.receipt.manifest()
     receipt = json.loads(stored["data"]["receipt.json"])
     receipt["delegation"]["delegates"]["ci"]["may"] = sorted(may)
-    trial.live.ledger = Ledger(Receipt.of({"data": {"receipt.json": json.dumps(receipt)}}))
+    trial.live.stored = ReceiptAndInventory(Receipt.of({"data": {"receipt.json": json.dumps(receipt)}}))
     for needed, number in sorted(edits, key=NUMBERED.index):
         EDITS[needed][number](trial)
     shutil.rmtree(team.records)
@@ -217,7 +217,7 @@ def test_a_delegate_counts_only_once_the_receipt_has_it(team, keys):
 
 def test_with_the_receipt_deleted_no_delegate_counts(team):
     EDITS["restore"][0](team)
-    team.live.ledger = Ledger()
+    team.live.stored = ReceiptAndInventory()
     with pytest.raises(StackError, match=r"not the key of an approver \(founder\)\."):
         team.sign("oncall", "why", emergency=True)
 

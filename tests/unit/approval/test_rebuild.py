@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from knative_stack.approval.records import Record, record_path
-from knative_stack.cluster.ledger import Ledger
+from knative_stack.cluster.receipt import ReceiptAndInventory
 from knative_stack.errors import StackError
 from knative_stack.knative.serving.names import CONTROLLER
 from knative_stack.kube.objects import to_yaml
@@ -144,7 +144,7 @@ def test_deleting_the_receipt_is_no_rebuild(team, cli, rebuilder, later_changes,
         change(team, rebuilder, emergency=True)
     for scale in range(later_changes):
         change(team, minScale=scale + 1)
-    team.live = replace(team.live, ledger=Ledger())
+    team.live = replace(team.live, stored=ReceiptAndInventory())
     team.web.update(env={"MODE": "b"})
     assert is_refused(team, cli, reason)
 

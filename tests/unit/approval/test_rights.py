@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from knative_stack.cluster.ledger import Ledger, Receipt
+from knative_stack.cluster.receipt import Receipt, ReceiptAndInventory
 from knative_stack.knative.serving.names import config_map
 from knative_stack.kube.objects import JOB, ObjectRef, to_yaml
 from tests.unit.cluster_model import edited
@@ -153,7 +153,9 @@ def test_a_hand_edit_costs_one_change_and_each_later_one_a_new_signature(team):
 def test_removing_the_entries_that_an_older_receipt_remembers_is_no_change(team):
     stored = json.loads(team.live.receipt.manifest()["data"]["receipt.json"])
     stored["delegation"]["baseline"]["settings"] = {"discard": [{"target": str(GC)}], "removals": {str(GC): "keep"}}
-    team.live = replace(team.live, ledger=Ledger(Receipt.of({"data": {"receipt.json": json.dumps(stored)}})))
+    team.live = replace(
+        team.live, stored=ReceiptAndInventory(Receipt.of({"data": {"receipt.json": json.dumps(stored)}}))
+    )
     assert team.review().report.change.is_empty
 
 

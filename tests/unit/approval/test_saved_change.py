@@ -7,7 +7,7 @@ from knative_stack.approval.records import Record, record_path
 from knative_stack.kube.objects import to_yaml
 from tests.unit.team_model import Team, make_keys
 
-CLAIM = "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data, namespace: default}, spec: {}}"
+PVC = "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data, namespace: default}, spec: {}}"
 KEEPER = """
 apiVersion: apps/v1
 kind: StatefulSet
@@ -25,7 +25,7 @@ TRUTH = "registry.example:5000/shop/web:v1 → other:666"
 def team(tmp_path, stack_of, release, monkeypatch):
     """With a change that is not yet signed."""
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "data.yaml").write_text(f"{CLAIM}\n---{KEEPER}")
+    (tmp_path / "data.yaml").write_text(f"{PVC}\n---{KEEPER}")
     keys = make_keys(tmp_path, monkeypatch, "founder")
     team = Team(tmp_path, keys, stack_of, release, may={}, manifests=["data.yaml"])
     team.values["manifests"] = []

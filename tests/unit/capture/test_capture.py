@@ -5,7 +5,7 @@ import base64
 import yaml
 
 from knative_stack.capture import describe
-from knative_stack.cluster.ledger import Delegation, Ledger, Receipt
+from knative_stack.cluster.receipt import Delegation, Receipt, ReceiptAndInventory
 from knative_stack.knative.serving.names import config_map
 from knative_stack.releases import Store
 from tests.unit.cluster_model import cluster
@@ -25,7 +25,9 @@ def test_the_approvers_and_the_delegates_in_force_are_captured(stack_of, release
     stack = stack_of(approval=approval)
     delegation = Delegation.model_construct(delegates=stack.config.approval.delegates)
     live = cluster(stack, release)
-    live.ledger = Ledger(Receipt("test", "change", release.version, approval["approvers"], {}, delegation=delegation))
+    live.stored = ReceiptAndInventory(
+        Receipt("test", "change", release.version, approval["approvers"], {}, delegation=delegation)
+    )
     config = yaml.safe_load(describe(release.version, live, Store(folder), folder))["config"]
     assert config["knative-stack:approval"] == approval
 

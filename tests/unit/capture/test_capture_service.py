@@ -8,7 +8,7 @@ import yaml
 
 from knative_stack.capture.service_manifest import capture_namespace, service_as_yaml
 from knative_stack.capture.services import capture_services
-from knative_stack.cluster.ledger import Ledger, Receipt
+from knative_stack.cluster.receipt import Receipt, ReceiptAndInventory
 from knative_stack.errors import StackError
 from knative_stack.knative.serving.names import config_map
 from knative_stack.kube.paths import POD_SPEC, get
@@ -91,7 +91,9 @@ def test_a_captured_affinity_is_declared_as_it_runs_with_no_spread_added(folder,
 def test_a_service_from_a_file_does_not_become_an_entry_too(folder, stack_of, release):
     (folder / "web.yaml").write_text(json.dumps(live()))
     snapshot = cluster(stack_of(manifests=["web.yaml"], services={"shop/mail": IMAGE}), release)
-    snapshot.ledger = Ledger(Receipt("test", "", release.version, None, {}, config={"manifests": ["web.yaml"]}))
+    snapshot.stored = ReceiptAndInventory(
+        Receipt("test", "", release.version, None, {}, config={"manifests": ["web.yaml"]})
+    )
     assert capture_services(snapshot, folder) == {"services": {"shop/mail": IMAGE}}
 
 

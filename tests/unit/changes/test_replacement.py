@@ -76,15 +76,15 @@ def test_a_replacement_lists_the_keys_that_others_added_and_loses_a_hand_edit_on
 
 
 def test_a_claim_is_not_replaced_for_a_dropped_field_or_while_it_is_mounted(stack_with, release):
-    def claim(**spec):
+    def pvc(**spec):
         return thing("PersistentVolumeClaim", spec={"accessModes": ["ReadWriteOnce"], **spec})
 
-    live, ref = cluster(stack_with(claim(storageClassName="fast")), release), ObjectRef.of(claim())
-    changes = facts(stack_with(claim()), release, live).changes
+    live, ref = cluster(stack_with(pvc(storageClassName="fast")), release), ObjectRef.of(pvc())
+    changes = facts(stack_with(pvc()), release, live).changes
     assert (changes.action(ref), changes.fields(ref)) == (Action.CHANGE, [])
     assert ("spec", "storageClassName") in changes.left_alone[ref]
-    live.pods.append(pod("db", 1, claims=("a",)))
-    assert "while Pod/default/db mounts it" in findings(stack_with(claim(storageClassName="slow")), release, live)
+    live.pods.append(pod("db", 1, pvcs=("a",)))
+    assert "while Pod/default/db mounts it" in findings(stack_with(pvc(storageClassName="slow")), release, live)
 
 
 def test_a_node_port_stays_as_long_as_a_type_that_was_set_by_hand(stack_with, release):

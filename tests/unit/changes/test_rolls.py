@@ -63,7 +63,7 @@ def test_an_up_that_is_cut_off_after_the_secret_leaves_the_same_roll_to_the_next
 
 def test_no_mark_depends_on_a_value(stack, release):
     def marks(old, new):
-        return facts(stack(new), release, cluster(stack(old), release)).changes.rolls.marks
+        return facts(stack(new), release, cluster(stack(old), release)).changes.rolls.annotations
 
     assert marks("a", "b") == marks("c", "d") != marks("a", "a")
 

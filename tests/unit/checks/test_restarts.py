@@ -6,7 +6,7 @@ import pytest
 
 from knative_stack.checks.install.health import check_restarts
 from knative_stack.checks.objects.readers import check_readers
-from knative_stack.forecast.restarts import STARTED_WITH, restart_marks
+from knative_stack.forecast.restarts import STARTED_WITH, started_with_annotation
 from knative_stack.knative.serving.names import config_map
 from knative_stack.kube.paths import put
 from knative_stack.releases import Store, load_release
@@ -47,7 +47,7 @@ def up(release):
 
     def apply(stack, live):
         after = dataclasses.replace(cluster(stack, release), pods=live.pods)
-        for key, text in restart_marks(facts(stack, release, live), NETWORK).items():
+        for key, text in started_with_annotation(facts(stack, release, live), NETWORK).items():
             after.objects[NETWORK] = put(after.objects[NETWORK], ("metadata", "annotations", key), text)
         return after
 
@@ -57,7 +57,7 @@ def up(release):
 def test_a_fresh_install_needs_no_restart(network, release, said):
     empty = cluster(network(TLS), release, by=None)
     assert said(network(TLS), empty) == said(network(TLS), start(cluster(network(TLS), release), MONDAY)) == ""
-    assert restart_marks(facts(network(TLS), release, empty), NETWORK) == {}
+    assert started_with_annotation(facts(network(TLS), release, empty), NETWORK) == {}
 
 
 def test_the_warning_lasts_from_the_preview_until_each_reader_has_restarted(network, live, said, up):

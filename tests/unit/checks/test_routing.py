@@ -13,7 +13,7 @@ from knative_stack.knative.serving.routing import public_hosts
 from knative_stack.kube.objects import ObjectRef
 from knative_stack.kube.paths import Item, container, get, put
 from knative_stack.releases import Store, load_release
-from knative_stack.transforms.tls import CERTIFICATE_MARK
+from knative_stack.transforms.tls import CERTIFICATE_DIGEST
 from tests.certificates import certificate, tls_secret
 from tests.unit.cluster_model import cluster, facts, owned
 
@@ -96,7 +96,7 @@ def test_an_issuer_turns_on_knatives_use_of_cert_manager(objects_of):
 def test_config_kourier_changes_with_a_declared_certificate_and_tells_nothing_of_its_key(folder, objects_of):
     def mark(values):
         (folder / "tls.yaml").write_text(json.dumps(tls_secret(WILDCARD, values)))
-        return get(objects_of(**HTTPS, manifests=["tls.yaml"])[str(INGRESS_SETTINGS)], CERTIFICATE_MARK)
+        return get(objects_of(**HTTPS, manifests=["tls.yaml"])[str(INGRESS_SETTINGS)], CERTIFICATE_DIGEST)
 
     first = certificate("example.com")
     assert mark(first) == mark(first | {"tls.key": "other"}) != mark(certificate("example.com"))

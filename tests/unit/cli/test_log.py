@@ -7,7 +7,7 @@ import pytest
 
 from knative_stack.approval.commits import commits_of
 from knative_stack.approval.records import Record, record_path
-from knative_stack.cluster.ledger import Ledger
+from knative_stack.cluster.receipt import ReceiptAndInventory
 from knative_stack.kube.paths import container
 from tests.unit.cluster_model import edited
 from tests.unit.team_model import WEB, Team, make_keys
@@ -75,7 +75,7 @@ def test_a_removed_record_is_a_gap_also_at_the_end_of_the_chain(team, log):
 
 def test_a_deleted_receipt_is_a_gap_before_and_after_the_next_change(team, log):
     second = change(team, 1)
-    team.live.ledger = Ledger()
+    team.live.stored = ReceiptAndInventory()
     assert "The cluster has no receipt" in log()["gaps"][0]
     anew = team.sign("founder")
     team.up()
@@ -104,7 +104,9 @@ def test_a_cluster_that_is_out_of_reach_is_no_error(team, cli):
 
 def turn_approval_off_unsigned(team):
     """As an `up` does after the receipt is deleted and `approval` is taken out of the config."""
-    team.live.ledger = Ledger(replace(team.live.receipt, change="0000aaaa", approvers=None, delegation=None))
+    team.live.stored = ReceiptAndInventory(
+        replace(team.live.receipt, change="0000aaaa", approvers=None, delegation=None)
+    )
 
 
 def test_approval_that_was_turned_off_with_no_signature_is_a_gap_also_once_it_is_on_again(team, log):
@@ -118,7 +120,7 @@ def test_approval_that_was_turned_off_with_no_signature_is_a_gap_also_once_it_is
 def test_approval_that_an_approver_turned_off_is_no_gap(team, log):
     team.values["approval"]["required"] = False
     change(team, 1)
-    team.live.ledger = Ledger(replace(team.live.receipt, change="0000aaaa"))
+    team.live.stored = ReceiptAndInventory(replace(team.live.receipt, change="0000aaaa"))
     assert log()["gaps"] == []
     team.values["approval"]["required"] = True
     change(team, 2)
@@ -126,7 +128,7 @@ def test_approval_that_an_approver_turned_off_is_no_gap(team, log):
 
 
 def test_approvers_that_were_edited_out_of_the_receipt_are_a_gap(team, log):
-    team.live.ledger = Ledger(replace(team.live.receipt, approvers=None, delegation=None))
+    team.live.stored = ReceiptAndInventory(replace(team.live.receipt, approvers=None, delegation=None))
     ci = team.values["approval"].pop("delegates")["ci"]
     team.values["approval"]["approvers"] = {"founder": ci["key"]}
     usurped = team.sign("ci")
@@ -171,10 +173,10 @@ def test_a_failed_change_is_called_failed_before_and_after_it_is_taken_back(team
     team.web.pop("minScale")
     failed = ship(team, "v2", fails=True)
     assert dict(outcomes(log())) == {team.first: "completed", never_run: "pending", failed: "failed"}
-    mended = ship(team, "v3")
-    expected = {team.first: "completed", never_run: "overtaken", failed: "failed", mended: "completed"}
+    fixed = ship(team, "v3")
+    expected = {team.first: "completed", never_run: "overtaken", failed: "failed", fixed: "completed"}
     assert dict(outcomes(log())) == expected
-    assert [entry["supersededBy"] for entry in log()["changes"] if entry["id"] == never_run] == [mended]
+    assert [entry["supersededBy"] for entry in log()["changes"] if entry["id"] == never_run] == [fixed]
 
 
 def test_a_value_that_was_set_by_hand_does_not_make_a_change_failed(team, log):
@@ -193,7 +195,7 @@ def test_a_delegates_record_is_held_to_its_scopes_whatever_it_says_that_it_needs
     assert [bool(entry["objection"]) for entry in log()["changes"]] == [False, False, True]
     assert "Not acceptable: it is signed by the delegate ci (image, traffic), who may not sign" in cli("log")
     assert log()["gaps"] == []
-    team.live.ledger = Ledger(replace(team.live.receipt, change=sneaked))
+    team.live.stored = ReceiptAndInventory(replace(team.live.receipt, change=sneaked))
     (gap,) = log()["gaps"]
     assert gap.startswith(f"{sneaked} was applied, although its record is signed by the delegate ci")
     assert "env[MODE].value is changed" in gap

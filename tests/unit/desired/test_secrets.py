@@ -8,7 +8,7 @@ import pytest
 from knative_stack.checks.objects.readers import check_readers
 from knative_stack.checks.objects.references import check_references
 from knative_stack.config import read_stack
-from knative_stack.desired.secrets import as_comparable, marks_for
+from knative_stack.desired.secrets import as_comparable, placeholder_annotation
 from knative_stack.knative.serving.names import KNATIVE_SERVICE, SERVICE_API_VERSION
 from knative_stack.kube.bookkeeping import FIELD_MANAGER, stamp
 from knative_stack.kube.display import MASK, masked
@@ -126,7 +126,7 @@ def live(stack_of, release, objects_of):
     """A cluster on which the program has written the Secret."""
     live, wanted = cluster(stack_of(**FIRST), release), objects_of(**FIRST)[str(DB)]
     written = stamp(wanted, "test") | {"data": {"user": "YW5u", "password": ENCODED}}
-    written = put(written, ("metadata", "annotations"), annotations(written) | marks_for(wanted))
+    written = put(written, ("metadata", "annotations"), annotations(written) | placeholder_annotation(wanted))
     written = owned(written, FIELD_MANAGER)
     written["metadata"]["resourceVersion"] = "7"
     written["metadata"]["managedFields"][0]["operation"] = "Apply"
@@ -215,4 +215,4 @@ def test_the_services_that_use_a_changed_key_are_named(stack_of, release, live):
     assert f"the running pods of {readers} keep the old value" in kept
     lost = "refused: Secret/default/db has no key user. It is needed by Service/default/other-key."
     assert said(encrypted(password="v1:b"))[0].startswith(lost)
-    assert len(facts(stack_of(), release, live).changes.held[DB]) == 6
+    assert len(facts(stack_of(), release, live).changes.in_use[DB]) == 6

@@ -9,7 +9,7 @@ from knative_stack.approval.decision import decide
 from knative_stack.approval.records import Record
 from knative_stack.checks import run_checks
 from knative_stack.checks.findings import note, warn
-from knative_stack.cluster.ledger import Ledger, Receipt
+from knative_stack.cluster.receipt import Receipt, ReceiptAndInventory
 from knative_stack.cluster.snapshot import api_versions
 from knative_stack.knative.ingress.kourier import GATEWAY_SERVICE
 from knative_stack.knative.serving.names import SERVICE_LABEL, config_map
@@ -37,7 +37,9 @@ def report_on(real, stack_of, release, folder):
         running = RUNNING | dict(before)
         live = running_cluster(stack_of(**running, version=installed.version), installed)
         live.pods += [pod(f"web-{number}", 25, labels={SERVICE_LABEL: "web"}) for number in range(2)]
-        live.ledger = Ledger(Receipt("test", "00000001", installed.version, None, api_versions(live.objects)))
+        live.stored = ReceiptAndInventory(
+            Receipt("test", "00000001", installed.version, None, api_versions(live.objects))
+        )
         live.namespaced |= {("networking.k8s.io/v1", "NetworkPolicy"): True}
         for ref in missing:
             del live.objects[ref]

@@ -9,7 +9,7 @@ from knative_stack.knative.serving.names import KNATIVE_SERVICE, WEBHOOK, config
 from knative_stack.kube.objects import ObjectRef
 from knative_stack.kube.paths import put
 from knative_stack.steps import Verb, plan_steps
-from knative_stack.steps.forerunners import answer_may_change, is_judged_by_what_changes
+from knative_stack.steps.forerunners import answer_may_change, is_validated_by_what_changes
 from tests.e2e.apps import ANY_FIELDS, custom_kind, deployment, knative_service, secret, template, thing
 from tests.unit.cluster_model import cluster, facts
 
@@ -94,7 +94,7 @@ def test_a_setting_waits_for_the_webhook_only_while_that_is_down(real, stack_of,
     live.objects[WEBHOOK] = put(live.objects[WEBHOOK], ("status", "availableReplicas"), available)
     known = facts(stack_of(configMaps={"config-gc": {"min-non-active-revisions": 3}}), release, live)
     assert (WEBHOOK in step_of(known, "ConfigMap/config-gc").needs_ready) == (not available)
-    assert is_judged_by_what_changes(known, config_map("config-gc")) == (not available)
+    assert is_validated_by_what_changes(known, config_map("config-gc")) == (not available)
 
 
 def test_a_flag_is_turned_on_before_the_services_and_off_after_them(stack_of, release):
@@ -102,7 +102,7 @@ def test_a_flag_is_turned_on_before_the_services_and_off_after_them(stack_of, re
         live = cluster(stack_of(services=old), release)
         live.services = {WEB: live.objects[WEB]}
         known = facts(stack_of(services=new), release, live)
-        assert is_judged_by_what_changes(known, WEB)
+        assert is_validated_by_what_changes(known, WEB)
         return waves(known)
 
     assert order(PLAIN, TOLERANT) == [["apply ConfigMap/config-features"], ["apply Service/web"]]
@@ -184,7 +184,7 @@ def test_the_owner_of_a_custom_resource_is_deleted_while_its_controller_runs(cha
 @pytest.mark.parametrize("is_unfinished", [True, False])
 def test_after_a_failed_up_a_service_still_waits_for_the_rollout_in_its_namespace(change, is_unfinished):
     known = change([deployment("backend")], [deployment("backend"), knative_service("web")])
-    known.live.ledger = dataclasses.replace(known.live.ledger, is_unfinished=is_unfinished)
+    known.live.stored = dataclasses.replace(known.live.stored, is_unfinished=is_unfinished)
     assert (ObjectRef.of(deployment("backend")) in step_of(known, "Service/web").needs_ready) == is_unfinished
 
 

@@ -9,8 +9,8 @@ from knative_stack.knative.settings.forms import (
     DURATION,
     INT64,
     NUMBER,
-    TEXT,
-    TRIMMED_TEXT,
+    STRING,
+    TRIMMED_STRING,
     UINT32,
     Form,
     one_of,
@@ -45,10 +45,10 @@ _COLLECTOR_URL = _address(rf"(?:[a-zA-Z][-+.\w]*:)?//(?:[^/\s]*@)?{_HOST_AND_POR
 _SHARE = NUMBER.where(lambda n: not (n < 0 or n > 1), "a number from 0 to 1")
 
 _ROWS: tuple[Setting | Rule, ...] = (
-    Setting("certs-secret-name", TRIMMED_TEXT, since=(1, 19)),
-    Setting("certs-secret-namespace", TRIMMED_TEXT, since=(1, 19)),
-    Setting("cipher-suites", TEXT),
-    Setting("cluster-cert-secret", TRIMMED_TEXT),
+    Setting("certs-secret-name", TRIMMED_STRING, since=(1, 19)),
+    Setting("certs-secret-namespace", TRIMMED_STRING, since=(1, 19)),
+    Setting("cipher-suites", STRING),
+    Setting("cluster-cert-secret", TRIMMED_STRING),
     Setting("disable-envoy-server-header", BOOLEAN, since=(1, 17)),
     Setting("enable-cryptomb", BOOLEAN),
     Setting("enable-proxy-protocol", BOOLEAN),
@@ -57,11 +57,11 @@ _ROWS: tuple[Setting | Rule, ...] = (
     Setting("extauthz-host", _AUTHORIZER, since=(1, 19)),
     Setting("extauthz-max-request-body-bytes", UINT32, only_with="extauthz-host", since=(1, 19)),
     Setting("extauthz-pack-as-bytes", BOOLEAN, only_with="extauthz-host", since=(1, 19)),
-    Setting("extauthz-path-prefix", TEXT, only_with="extauthz-host", since=(1, 19)),
+    Setting("extauthz-path-prefix", STRING, only_with="extauthz-host", since=(1, 19)),
     Setting("extauthz-protocol", one_of("grpc", "http", "https"), only_with="extauthz-host", since=(1, 19)),
     Setting("extauthz-timeout", INT64, only_with="extauthz-host", since=(1, 19)),
     Setting("listen-ip-addresses", Form("IP addresses, with commas between them", _ip_addresses), since=(1, 21)),
-    Setting("service-access-log-template", TEXT, since=(1, 19)),
+    Setting("service-access-log-template", STRING, since=(1, 19)),
     Setting("stream-idle-timeout", DURATION),
     Setting("tracing-collector-full-endpoint", _COLLECTOR, until=(1, 20)),
     Setting("tracing-endpoint", _COLLECTOR_URL, since=(1, 21)),
@@ -69,7 +69,7 @@ _ROWS: tuple[Setting | Rule, ...] = (
         "tracing-protocol", one_of("grpc", "http/protobuf").or_empty(), only_with="tracing-endpoint", since=(1, 21)
     ),
     Setting("tracing-sampling-rate", _SHARE.or_empty(), only_with="tracing-endpoint", since=(1, 21)),
-    Setting("tracing-service-name", TEXT, only_with="tracing-endpoint", since=(1, 21)),
+    Setting("tracing-service-name", STRING, only_with="tracing-endpoint", since=(1, 21)),
     Setting("trusted-hops-count", UINT32),
     Setting("use-remote-address", BOOLEAN, since=(1, 16)),
     Rule(

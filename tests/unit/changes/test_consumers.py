@@ -64,7 +64,7 @@ def dropping(stack_of, release, tmp_path):
 def test_it_stays_for_what_may_still_start_a_container_from_it(dropping, other, holder):
     changes = facts(*dropping([other], [ON_DELETE, deployment("rolling")])).changes
     assert changes.action(OLD) == (None if holder else Action.DELETE)
-    assert [str(each)[: len(holder)] for each in changes.held.get(OLD, [])] == ([holder] if holder else [])
+    assert [str(each)[: len(holder)] for each in changes.in_use.get(OLD, [])] == ([holder] if holder else [])
 
 
 def test_removals_can_delete_it_all_the_same(dropping):

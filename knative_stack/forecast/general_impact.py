@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from knative_stack.changes import Action
-from knative_stack.changes.bystanders import HELD_KINDS
+from knative_stack.changes.consumers import PROTECTED_WHILE_IN_USE
 from knative_stack.changes.deviations import Deviation
 from knative_stack.changes.summary import Notice
 from knative_stack.errors import some
@@ -31,16 +31,16 @@ class Effect(NamedTuple):
     sentence: str
 
 
-class Bearing(NamedTuple):
+class KindEffect(NamedTuple):
     # The words that complete the sentence "Changes …".
     subject: str
     # Whether even creating such an object can disrupt running workloads.
     restricts: bool = False
 
 
-_ROUTING = Bearing("how requests are routed")
-_RIGHTS = Bearing("what programs are allowed to do")
-_QUOTAS = Bearing("which programs may start", restricts=True)
+_ROUTING = KindEffect("how requests are routed")
+_RIGHTS = KindEffect("what programs are allowed to do")
+_QUOTAS = KindEffect("which programs may start", restricts=True)
 # Keyed by (group, kind), or by (group, "") for every kind of a group.
 _OF_KINDS = {
     ("", "Service"): _ROUTING,
@@ -48,18 +48,18 @@ _OF_KINDS = {
     ("", "LimitRange"): _QUOTAS,
     ("", "ResourceQuota"): _QUOTAS,
     ("", "ServiceAccount"): _RIGHTS,
-    ("networking.k8s.io", "NetworkPolicy"): Bearing("which connections are allowed", restricts=True),
+    ("networking.k8s.io", "NetworkPolicy"): KindEffect("which connections are allowed", restricts=True),
     ("networking.k8s.io", ""): _ROUTING,
     ("discovery.k8s.io", ""): _ROUTING,
     ("serving.knative.dev", ""): _ROUTING,
-    ("admissionregistration.k8s.io", ""): Bearing("the rules that new programs must pass", restricts=True),
+    ("admissionregistration.k8s.io", ""): KindEffect("the rules that new programs must pass", restricts=True),
     ("rbac.authorization.k8s.io", ""): _RIGHTS,
 }
 # Knative's other ConfigMaps affect only its own logging and housekeeping, or take effect with the next revision.
 _OF_SETTINGS = {
-    config_map("config-autoscaler"): Bearing("how many copies of each app run"),
+    config_map("config-autoscaler"): KindEffect("how many copies of each app run"),
     NETWORK: _ROUTING,
-    FEATURES: Bearing("the rules by which events are accepted and delivered"),
+    FEATURES: KindEffect("the rules by which events are accepted and delivered"),
 }
 _ADDS_USED = "Adds {}, which programs will use."
 _ADDS_UNUSED = "Adds {}. No running program depends on that yet."
@@ -70,7 +70,7 @@ def effects_of(facts: Facts, rest: dict[ObjectRef, Sequence[Deviation]]) -> Iter
     """Yield a sentence for each group of objects with the same effect. `rest` has each object's unexplained fields."""
     alike: dict[tuple[Notice, str], list[ObjectRef]] = {}
     for ref, fields in rest.items():
-        notice, sentence = _judge(facts, ref, fields)
+        notice, sentence = _effect_of(facts, ref, fields)
         entry = facts.large_entries.get(facts.desired.entries.get(ref, ""))
         if notice == Notice.UNLIKELY and entry and (entry.is_new or entry.changes_version):
             continue  # The sentence that says that the entry is installed or upgraded covers it.
@@ -82,21 +82,21 @@ def effects_of(facts: Facts, rest: dict[ObjectRef, Sequence[Deviation]]) -> Iter
         yield Effect(notice, sentence.format(some(by_entry(refs, facts.large_entries), FEW)))
 
 
-def _judge(facts: Facts, ref: ObjectRef, fields: Sequence[Deviation]) -> tuple[Notice, str]:
+def _effect_of(facts: Facts, ref: ObjectRef, fields: Sequence[Deviation]) -> tuple[Notice, str]:
     """Return how noticeable the object's change is, and a sentence with {} for the object."""
-    action, bearing = facts.changes.action(ref), _bearing_of(facts, ref)
+    action, kind_effect = facts.changes.action(ref), _kind_effect_of(facts, ref)
     is_settings = ref in facts.desired.release.objects and ref.type != HPA and not kind_of(ref).pod
     if not _has_users(facts) and (action == Action.CREATE or is_settings):
         return Notice.UNLIKELY, "Sets up {}. No app runs before this change."
     if ref.is_custom:
         return Notice.UNKNOWN, _UNKNOWN
-    if action == Action.CREATE and not (bearing and bearing.restricts):
+    if action == Action.CREATE and not (kind_effect and kind_effect.restricts):
         return Notice.UNLIKELY, _ADDS_USED if ref in facts.needed_by else _ADDS_UNUSED
     if action == Action.DELETE and (users := facts.needed_by.get(ref)):
         return Notice.POSSIBLE, f"Deletes {{}}, without which {some(users, FEW)} cannot start."
     if action == Action.DELETE and ref.type == HPA and _serves_users(facts, ref):
         return Notice.POSSIBLE, "Deletes {}, so its workload is no longer autoscaled."
-    if action == Action.DELETE and (ref.type in HELD_KINDS or not bearing):
+    if action == Action.DELETE and (ref.type in PROTECTED_WHILE_IN_USE or not kind_effect):
         return Notice.UNLIKELY, "Deletes {}, which nothing needs after this change."
     if any(map(_is_fewer_copies, fields)) and _serves_users(facts, ref):
         return (
@@ -106,12 +106,12 @@ def _judge(facts: Facts, ref: ObjectRef, fields: Sequence[Deviation]) -> tuple[N
     if readers := facts.left_behind.get(ref):
         return Notice.POSSIBLE, f"Changes {{}}, which {some(readers, FEW)} will read only later."
     only_relabels = action != Action.DELETE and fields and all(within(f.path, ("metadata", "labels")) for f in fields)
-    if bearing and not only_relabels:
-        return Notice.POSSIBLE, f"Changes {bearing.subject}, through {{}}."
+    if kind_effect and not only_relabels:
+        return Notice.POSSIBLE, f"Changes {kind_effect.subject}, through {{}}."
     return Notice.UNLIKELY, "Changes {}. That restarts nothing."
 
 
-def _bearing_of(facts: Facts, ref: ObjectRef) -> Bearing | None:
+def _kind_effect_of(facts: Facts, ref: ObjectRef) -> KindEffect | None:
     if ref.type == CONFIG_MAP and ref in facts.desired.release.objects:
         is_the_ingresses = facts.desired.owner(ref) is facts.desired.release.ingress.part
         return _ROUTING if is_the_ingresses else _OF_SETTINGS.get(ref)

@@ -1,8 +1,7 @@
 """The two ConfigMaps in which the gate keeps its state on the cluster, since `diff` cannot read Pulumi's state.
 
 The **receipt** is written last, and records the completed change. The **inventory** is written first, and lists the
-objects that an interrupted `up` could leave behind and that the next run would not otherwise find. The code calls the
-two together the ledger.
+objects that an interrupted `up` could leave behind and that the next run would not otherwise find.
 """
 
 import json
@@ -148,7 +147,7 @@ class Receipt:
 
 
 @dataclass(frozen=True)
-class Ledger:
+class ReceiptAndInventory:
     # None until an `up` has been completed.
     receipt: Receipt | None = None
     inventory: Listing = field(default_factory=dict)

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from knative_stack.cluster.ledger import Ledger, Receipt
+from knative_stack.cluster.receipt import Receipt, ReceiptAndInventory
 from knative_stack.errors import StackError
 from knative_stack.knative.serving.names import INVENTORY, KNATIVE_SERVICE, RECEIPT
 from knative_stack.kube.objects import DEPLOYMENT, NAMESPACE, SECRET, ObjectRef
@@ -46,11 +46,11 @@ class Stored:
 
 def test_format_1_is_read_whole_and_written_back_byte_for_byte():
     text = json.dumps(FORMAT_1, indent=1)
-    ledger = Ledger.read(Stored(text, "\n".join(LINES)))
-    assert ledger.objects_of("prod") == ledger.inventory == LISTING
-    assert ledger.objects_of("another") == {}
-    assert ledger.receipt.manifest()["data"] == {"receipt.json": text}
-    assert ledger.inventory_manifest()["data"] == {"objects": "\n".join(LINES)}
+    read = ReceiptAndInventory.read(Stored(text, "\n".join(LINES)))
+    assert read.objects_of("prod") == read.inventory == LISTING
+    assert read.objects_of("another") == {}
+    assert read.receipt.manifest()["data"] == {"receipt.json": text}
+    assert read.inventory_manifest()["data"] == {"objects": "\n".join(LINES)}
 
 
 @pytest.mark.parametrize(
@@ -61,16 +61,16 @@ def test_format_1_is_read_whole_and_written_back_byte_for_byte():
         (Stored(inventory="v1 Secret"), "inventory is damaged"),
     ],
 )
-def test_a_ledger_that_cannot_be_read_is_named(stored, message):
+def test_a_receipt_or_inventory_that_cannot_be_read_is_named(stored, message):
     with pytest.raises(StackError, match=message):
-        Ledger.read(stored)
+        ReceiptAndInventory.read(stored)
 
 
 def test_the_inventory_lists_what_no_later_run_would_look_for():
-    ledger = Ledger(Receipt("prod", "0123abcd", "v1.22.0", None, {OWN: "apps/v1"}))
+    read = ReceiptAndInventory(Receipt("prod", "0123abcd", "v1.22.0", None, {OWN: "apps/v1"}))
     found_anyway = {
         ObjectRef(*KNATIVE_SERVICE, "default", "web"): "serving.knative.dev/v1",
         ObjectRef(*NAMESPACE, "", "shop"): "v1",
     }
-    assert set(ledger.inventory_for({OWN: "apps/v1"}, LISTING | found_anyway, upstream={OWN, ROLE})) == {TOKEN, ROLE}
-    assert set(ledger.inventory_for({OWN: "apps/v1"}, {}, upstream={OWN})) == {OWN}
+    assert set(read.inventory_for({OWN: "apps/v1"}, LISTING | found_anyway, upstream={OWN, ROLE})) == {TOKEN, ROLE}
+    assert set(read.inventory_for({OWN: "apps/v1"}, {}, upstream={OWN})) == {OWN}

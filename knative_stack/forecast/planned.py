@@ -13,7 +13,7 @@ from knative_stack.kube.paths import get
 
 
 @dataclass(frozen=True)
-class Outlook:
+class PlannedChange:
     stack: Stack
     desired: Desired
     live: Snapshot

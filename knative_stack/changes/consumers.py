@@ -1,4 +1,4 @@
-"""What goes on running from a pod spec that the config does not declare, and so still needs what that names.
+"""Find the undeclared consumers of objects: whatever keeps running from a pod spec that the config does not declare.
 
 These are routed revisions, the workloads of others, and pods that a new template does not replace.
 """
@@ -34,8 +34,8 @@ from knative_stack.kube.paths import get
 from knative_stack.kube.runtime import REPLICAS
 from knative_stack.kube.status import has_condition
 
-# An object of these kinds that has left the config stays for as long as a bystander names it.
-HELD_KINDS = (CONFIG_MAP, SECRET, SERVICE_ACCOUNT, PRIORITY_CLASS)
+# An object of these kinds that has left the config is not deleted while a consumer references it.
+PROTECTED_WHILE_IN_USE = (CONFIG_MAP, SECRET, SERVICE_ACCOUNT, PRIORITY_CLASS)
 _SEARCHED = {
     **dict.fromkeys((DEPLOYMENT, STATEFUL_SET, DAEMON_SET, REPLICA_SET), "apps/v1"),
     **dict.fromkeys((JOB, CRON_JOB), "batch/v1"),
@@ -45,46 +45,46 @@ _SEARCHED = {
 _DEEPEST_OWNER = 5
 
 
-class Bystander(NamedTuple):
+class Consumer(NamedTuple):
     # What a report calls it: for a pod, its workload.
     name: ObjectRef
     obj: Obj
 
 
 def search_around(targets: Iterable[ObjectRef]) -> Listing:
-    """The look-ups of all that could name one of these objects."""
+    """Return the look-ups of everything that could reference one of these objects."""
     namespaces = {target.namespace for target in targets}
     return {ObjectRef(*kind, namespace, ""): version for namespace in namespaces for kind, version in _SEARCHED.items()}
 
 
-def bystanders(desired: Desired, live: Snapshot, deleted: Collection[ObjectRef]) -> Iterator[Bystander]:
-    """Those among the objects that the gate has seen, once the `deleted` ones are gone."""
+def undeclared_consumers(desired: Desired, live: Snapshot, deleted: Collection[ObjectRef]) -> Iterator[Consumer]:
+    """Yield the undeclared consumers that the gate has read, and that remain once the `deleted` objects are gone."""
     known = live.others | live.objects
     for ref, service in (live.services | desired.objects).items():
         if ref.type != KNATIVE_SERVICE or ref in deleted:
             continue
         if ref not in desired.objects:
-            yield Bystander(ref, service)
+            yield Consumer(ref, service)
         routed = named_revisions(service) if ref in desired.objects else routed_revisions(service)
-        yield from (Bystander(revision, known[revision]) for revision in routed if revision in known)
+        yield from (Consumer(revision, known[revision]) for revision in routed if revision in known)
     for ref, obj in known.items():
         if ref.type not in _SEARCHED or _is_over(ref, obj):
             continue
         top = _top_owner(ref, known)
         if top in desired.objects:
             if top != ref and ref.type == POD and _keeps_old_pods(top, desired.objects[top]):
-                yield Bystander(top, obj)
+                yield Consumer(top, obj)
         elif top.type != REVISION and top not in deleted:
-            yield Bystander(top, obj)
+            yield Consumer(top, obj)
 
 
-def holders_of(running: Iterable[Bystander]) -> dict[ObjectRef, list[ObjectRef]]:
-    """For each object that a bystander names, even as optional, those that do."""
-    holders: dict[ObjectRef, set[ObjectRef]] = {}
+def consumers_by_object(running: Iterable[Consumer]) -> dict[ObjectRef, list[ObjectRef]]:
+    """Map each object that is referenced, even as optional, to the names of the consumers that reference it."""
+    consumers: dict[ObjectRef, set[ObjectRef]] = {}
     for name, obj in running:
         for reference in references(ObjectRef.of(obj), obj, optional_too=True):
-            holders.setdefault(reference.target, set()).add(name)
-    return {target: sorted(names) for target, names in holders.items()}
+            consumers.setdefault(reference.target, set()).add(name)
+    return {target: sorted(names) for target, names in consumers.items()}
 
 
 def _is_over(ref: ObjectRef, obj: Obj) -> bool:
@@ -105,5 +105,5 @@ def _top_owner(ref: ObjectRef, known: Objects) -> ObjectRef:
 def _keeps_old_pods(ref: ObjectRef, wanted: Obj) -> bool:
     """Whether pods of an earlier template may still run once the declared workload is ready. A Job is replaced."""
     strategy = get(wanted, ("spec", "updateStrategy"))
-    is_held_back = get(strategy, ("type",)) == "OnDelete" or get(strategy, ("rollingUpdate", "partition"))
-    return bool(is_held_back or get(wanted, ("spec", "paused")) or not (kind_of(ref).rolls or ref.type == JOB))
+    is_partial_rollout = get(strategy, ("type",)) == "OnDelete" or get(strategy, ("rollingUpdate", "partition"))
+    return bool(is_partial_rollout or get(wanted, ("spec", "paused")) or not (kind_of(ref).rolls or ref.type == JOB))
