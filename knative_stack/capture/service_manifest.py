@@ -10,11 +10,11 @@ from typing import Any
 
 from knative_stack.cluster.client import Client
 from knative_stack.desired.exports import as_declared
-from knative_stack.desired.service_manifests import with_names
 from knative_stack.errors import StackError, choose_from
 from knative_stack.knative.serving.names import KNATIVE_SERVICE, SERVICE_API_VERSION, config_map
 from knative_stack.knative.serving.service_defaults import derived_in_service, service_defaults
 from knative_stack.knative.serving.traffic import TRAFFIC
+from knative_stack.knative.serving.validation import with_names
 from knative_stack.knative.settings.reading import Settings
 from knative_stack.kube.objects import Obj, ObjectRef, Objects, controller_of, to_yaml, without_empty
 from knative_stack.kube.paths import POD_METADATA, POD_SPEC, Path, get, put

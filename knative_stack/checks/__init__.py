@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from knative_stack.checks.events import brokers, links
+from knative_stack.checks.eventing import brokers, links
 from knative_stack.checks.findings import Check, Finding, Level, note, warn
 from knative_stack.checks.install import addons, health, upgrade
 from knative_stack.checks.network import cert_manager, domains, ingress, tls
@@ -19,7 +19,7 @@ from knative_stack.checks.objects import (
     storage,
     webhooks,
 )
-from knative_stack.checks.services import flags, limits, settings, traffic
+from knative_stack.checks.serving import flags, limits, settings, traffic
 from knative_stack.cluster.snapshot import Snapshot
 from knative_stack.config import Stack
 from knative_stack.desired import Desired

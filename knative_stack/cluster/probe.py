@@ -16,7 +16,8 @@ from knative_stack.cluster.connection import CONNECTIONS
 from knative_stack.cluster.snapshot import read_many
 from knative_stack.errors import printable
 from knative_stack.knative.model import Entrances
-from knative_stack.knative.serving.names import DOMAIN_MAPPING, KNATIVE_SERVICE, SERVICE_API_VERSION
+from knative_stack.knative.serving.names import DOMAIN_MAPPING
+from knative_stack.knative.serving.routing import is_answered_by_knative
 from knative_stack.kube.objects import Obj, ObjectRef, Objects
 from knative_stack.kube.paths import get
 
@@ -64,7 +65,7 @@ def probe(client: Client, declared: Objects, entrances: Entrances) -> ProbeResul
     if any(silent):
         return ProbeResult([], [failure for failure in silent if failure])
     targets, failures = [], []
-    routes = {ref: obj["apiVersion"] for ref, obj in declared.items() if _is_answered_by_knative(ref, obj)}
+    routes = {ref: obj["apiVersion"] for ref, obj in declared.items() if is_answered_by_knative(ref, obj)}
     live = read_many(client, routes)
     for ref in routes:
         found = _targets(ref, live.get(ref), entrances)
@@ -87,16 +88,6 @@ def _skipped(entrances: Entrances) -> str:
         f"{service} was skipped, since it requires the PROXY protocol, which the API server cannot send."
         for service in entrances.proxy_protocol
     )
-
-
-def _is_answered_by_knative(ref: ObjectRef, obj: Obj) -> bool:
-    """Return whether Knative itself would answer a probe of this object.
-
-    A DomainMapping can also point at a plain Kubernetes Service, and the probe would then reach the user's code.
-    """
-    if ref.type == DOMAIN_MAPPING:
-        return bool(get(obj, ("spec", "ref", "apiVersion")) == SERVICE_API_VERSION)
-    return ref.type == KNATIVE_SERVICE
 
 
 def _targets(ref: ObjectRef, live: Obj | None, entrances: Entrances) -> list[_Host]:

@@ -20,10 +20,8 @@ from knative_stack.config.values import (
     listed,
     matching,
 )
+from knative_stack.knative.serving.names import SERVICE_NAME
 from knative_stack.kube.objects import DNS_LABEL
-
-SERVICE_NAME = r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?"
-
 
 ServiceKey = Annotated[str, matching(f"{DNS_LABEL}/{SERVICE_NAME}", "namespace/name, such as default/hello", 127)]
 

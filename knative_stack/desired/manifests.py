@@ -10,10 +10,10 @@ from knative_stack.config.manifests import ManifestEntry
 from knative_stack.desired.exports import as_declared
 from knative_stack.desired.foreign_files import ENCRYPTED
 from knative_stack.desired.manifest_files import Manifest, read_documents
-from knative_stack.desired.service_manifests import as_knative_stores
 from knative_stack.errors import Key, Problem, StackError, choose_from, dotted, found
 from knative_stack.kinds import shape_mistakes, top_level_fields
 from knative_stack.knative.serving.names import INVENTORY, KNATIVE_SERVICE, RECEIPT
+from knative_stack.knative.serving.validation import as_knative_stores
 from knative_stack.kube.bookkeeping import PREFIXES
 from knative_stack.kube.objects import CONFIG_MAP, SECRET, Obj, ObjectRef, with_integers
 from knative_stack.kube.paths import Path as FieldPath

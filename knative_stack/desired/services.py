@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from knative_stack.config import StackConfig
 from knative_stack.config.routing import DomainConfig
 from knative_stack.config.services import ServiceConfig, TrafficTarget
-from knative_stack.desired.service_manifests import as_knative_stores
 from knative_stack.errors import Key, Problem, StackError
 from knative_stack.knative.serving.names import (
     DOMAIN_CLAIM_API_VERSION,
@@ -17,6 +16,7 @@ from knative_stack.knative.serving.names import (
     VISIBILITY_LABEL,
 )
 from knative_stack.knative.serving.traffic import LATEST
+from knative_stack.knative.serving.validation import as_knative_stores
 from knative_stack.kube.objects import DEPENDS_ON, Obj, without_empty
 from knative_stack.transforms.placement import pod_fields
 

@@ -11,14 +11,14 @@ from knative_stack.changes.summary import Change, Impact, Notice
 from knative_stack.errors import count, some
 from knative_stack.forecast.authorities import new_authorities
 from knative_stack.forecast.entries import by_entry
-from knative_stack.forecast.events import effects_on_events, is_about_events, is_covered_by_eventing
+from knative_stack.forecast.eventing import effects_on_events, is_about_events, is_covered_by_eventing
 from knative_stack.forecast.facts import Facts
 from knative_stack.forecast.general_impact import FEW, Effect, effects_of
 from knative_stack.forecast.restarts import restarts_every_revision
 from knative_stack.forecast.secret_access import new_secret_access
+from knative_stack.forecast.serving import MAPPED_APP, effects_on_apps, effects_on_domains
 from knative_stack.knative.model import version_of
 from knative_stack.knative.serving.names import (
-    CONFIGURATION,
     DOMAIN_CLAIM,
     DOMAIN_MAPPING,
     KNATIVE_SERVICE,
@@ -27,13 +27,11 @@ from knative_stack.knative.serving.names import (
     VISIBILITY_LABEL,
     config_map,
 )
-from knative_stack.knative.serving.traffic import LATEST, REVISION_NAME, TRAFFIC, describe_traffic_change, shares, tags
 from knative_stack.knative.settings.reading import Settings
-from knative_stack.kube.objects import CRD, CRON_JOB, DEPLOYMENT, NAMESPACE, SERVICE, Obj, ObjectRef
-from knative_stack.kube.paths import Path, changes_template, get, put, within
+from knative_stack.kube.objects import CRD, CRON_JOB, DEPLOYMENT, NAMESPACE, SERVICE, ObjectRef
+from knative_stack.kube.paths import Path, changes_template, within
 from knative_stack.transforms.tls import EXTERNAL_TLS, HTTP_PROTOCOL, SCHEME
 
-_MAPPED_APP = ("spec", "ref", "name")
 _VISIBILITY = ("metadata", "labels", VISIBILITY_LABEL)
 _MAKE_ADDRESSES = ("domain-template", "tag-template")
 # The workload kinds that restart their pods when their template changes.
@@ -53,15 +51,13 @@ def impact_of(facts: Facts, change: Change) -> Impact:
     if facts.stack.config.uninstall:
         return _of_uninstall(facts, change)
     removals = [
-        each
-        for each in _with_action(facts, Action.DELETE, Action.REPLACE)
-        if not _is_covered_by_a_part(facts, each.ref)
+        each for each in facts.with_action(Action.DELETE, Action.REPLACE) if not _is_covered_by_a_part(facts, each.ref)
     ]
     effects = [*_sentences_of(removals), *effects_on_events(facts)]
-    for find in (_apps, _domains, _restarts, _addresses, _authorities, _room):
+    for find in (effects_on_apps, effects_on_domains, _restarts, _addresses, _authorities, _room):
         effects += find(facts)
     rest = list(effects_of(facts, _unaccounted_for(facts, change)))
-    if not effects and not _with_action(facts, Action.DELETE) and all(each.notice != Notice.POSSIBLE for each in rest):
+    if not effects and not facts.with_action(Action.DELETE) and all(each.notice != Notice.POSSIBLE for each in rest):
         effects.append(Effect(Notice.UNLIKELY, _NONE_OF_THESE))
     effects = [
         *_release(facts, change),
@@ -87,7 +83,7 @@ def _of_uninstall(facts: Facts, change: Change) -> Impact:
     lines = [
         "Removes Knative, the platform that runs the apps, and everything else that this stack has on the cluster."
     ]
-    own = [each for each in _with_action(facts, Action.DELETE) if each.ref not in facts.desired.release.objects]
+    own = [each for each in facts.with_action(Action.DELETE) if each.ref not in facts.desired.release.objects]
     effects = [*_sentences_of(own), *_kept(facts), *signers(change)]
     if rest := [each.ref for each in own if not _removal(each)]:
         lines.append(f"Deletes {some(rest, FEW)}.")
@@ -95,7 +91,7 @@ def _of_uninstall(facts: Facts, change: Change) -> Impact:
 
 
 def _kept(facts: Facts) -> Iterator[Effect]:
-    if kept := [change.ref for change in _with_action(facts, Action.KEEP)]:
+    if kept := [change.ref for change in facts.with_action(Action.KEEP)]:
         names = some(by_entry(kept, facts.large_entries), FEW)
         yield Effect(Notice.UNLIKELY, f"Leaves on the cluster, and no longer manages: {names}.")
 
@@ -155,70 +151,6 @@ def _removal(change: ObjectChange) -> tuple[str, str] | None:
     return None
 
 
-def _apps(facts: Facts) -> Iterator[Effect]:
-    """Yield whose traffic moves, and which apps get a new version."""
-    moves: list[str] = []
-    by_step: dict[tuple[str, int], list[str]] = {}
-    for change in _with_action(facts, Action.CHANGE, Action.ADOPT):
-        if change.ref.type != KNATIVE_SERVICE:
-            continue
-        live, wanted = _with_revisions_named(facts, change)
-        paths = [field.path for field in change.fields]
-        if TRAFFIC in paths and (words := describe_traffic_change(live, wanted)):
-            app = f"the app {change.ref.key}"
-            if _serving(live) != _serving(wanted):
-                moves.append(f"Moves requests between versions of {app}: {words}.")
-            elif tags(live).items() <= tags(wanted).items():
-                yield Effect(Notice.UNLIKELY, f"Adds an extra address to {app}: {words}.")
-            else:
-                moves.append(f"Moves or removes an extra address of {app}: {words}.")
-        if changes_template(paths):
-            revision = get(wanted, REVISION_NAME) or LATEST
-            exists = ObjectRef(*REVISION, change.ref.namespace, revision) in facts.live.others
-            step = "Goes back to an earlier version" if exists else "Starts a new version"
-            by_step.setdefault((step, shares(wanted).get(revision, 0)), []).append(f"the app {change.ref.key}")
-    for (step, share), apps in by_step.items():
-        start = f"{step} of {some(apps, FEW)}"
-        if share:
-            yield Effect(Notice.POSSIBLE, f"{start}. Once ready, it gets {share}% of the requests.")
-        else:
-            yield Effect(Notice.UNLIKELY, f"{start}. It gets no share of the requests.")
-    for sentence in moves[:FEW]:
-        yield Effect(Notice.POSSIBLE, sentence)
-    if len(moves) > FEW:
-        yield Effect(Notice.POSSIBLE, f"Moves the requests of {count(len(moves) - FEW, 'more app')}.")
-
-
-def _with_revisions_named(facts: Facts, change: ObjectChange) -> tuple[Obj, Obj]:
-    """Return the live and the wanted Service, each with the name of its revision, if Knative's choice of one is known.
-
-    Without names, "latest" would stand for two revisions, and neither would match a target that names it.
-    """
-    ref = change.ref
-    live, wanted = facts.live.objects[ref], facts.desired.objects[ref]
-    running = coming = get(live, ("status", "latestReadyRevisionName"))
-    if changes_template(field.path for field in change.fields):
-        configuration = facts.live.others.get(ObjectRef(*CONFIGURATION, ref.namespace, ref.name))
-        generation = get(configuration, ("metadata", "generation"))
-        coming = f"{ref.name}-{generation + 1:05d}" if generation else None
-    return (
-        put(live, REVISION_NAME, get(live, REVISION_NAME) or running),
-        put(wanted, REVISION_NAME, get(wanted, REVISION_NAME) or coming),
-    )
-
-
-def _serving(service: Obj) -> dict[str, int]:
-    return {revision: share for revision, share in shares(service).items() if share}
-
-
-def _domains(facts: Facts) -> Iterator[Effect]:
-    for change in _with_action(facts, Action.CHANGE, Action.ADOPT):
-        ref = change.ref
-        if ref.type == DOMAIN_MAPPING and any(field.path == _MAPPED_APP for field in change.fields):
-            app = f"{ref.namespace}/{get(facts.desired.objects[ref], _MAPPED_APP)}"
-            yield Effect(Notice.POSSIBLE, f"Moves the requests for {ref.name} to the app {app}.")
-
-
 def _restarts(facts: Facts) -> Iterator[Effect]:
     at_once, later = facts.restarting
     if (at_once or later) and facts.live.services:
@@ -268,7 +200,7 @@ def _addresses(facts: Facts) -> Iterator[Effect]:
     if moving := [ref.key for ref in facts.moves.moving]:
         sentence = f"Moves {some(moving, FEW)} to another way into the cluster, which has another address."
         yield Effect(Notice.POSSIBLE, sentence)
-    for change in _with_action(facts, Action.CHANGE, Action.ADOPT):
+    for change in facts.with_action(Action.CHANGE, Action.ADOPT):
         ref = change.ref
         fields = [field for field in change.fields if _is_address(ref, field)]
         if not fields:
@@ -313,7 +245,7 @@ def _room(facts: Facts) -> Iterator[Effect]:
 
 
 def _additions(facts: Facts) -> Iterator[Effect]:
-    created = [change.ref for change in _with_action(facts, Action.CREATE)]
+    created = [change.ref for change in facts.with_action(Action.CREATE)]
     if missing := [ref for ref in created if _has_gone_missing(facts, ref)]:
         names = some(by_entry(missing, facts.large_entries), FEW)
         yield Effect(Notice.POSSIBLE, f"Puts back what has gone missing from the cluster: {names}.")
@@ -361,7 +293,7 @@ def _is_accounted_for(facts: Facts, ref: ObjectRef, field: Deviation) -> bool:
     if ref.type == KNATIVE_SERVICE:
         return within(field.path, ("spec",)) or field.path == _VISIBILITY
     if ref.type == DOMAIN_MAPPING:
-        return field.path == _MAPPED_APP
+        return field.path == MAPPED_APP
     if ref.type == REVISION or (ref.type in _PROGRAM_KINDS and changes_template([field.path])):
         return True
     if ref in facts.changes.rolls.sources and ref not in facts.left_behind:
@@ -408,10 +340,6 @@ def _is_first_install(facts: Facts) -> bool:
 
 def _if_apps_exist(facts: Facts) -> Notice:
     return Notice.POSSIBLE if facts.live.services else Notice.UNLIKELY
-
-
-def _with_action(facts: Facts, *actions: Action) -> list[ObjectChange]:
-    return [change for change in facts.changes.objects.values() if change.action in actions]
 
 
 def _names(changes: list[ObjectChange]) -> str:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from knative_stack.changes import Action
+from knative_stack.changes import Action, ObjectChange
 from knative_stack.changes.changeset import ChangeSet
 from knative_stack.cluster.snapshot import Snapshot
 from knative_stack.config import Stack
@@ -40,6 +40,9 @@ class PlannedChange:
         """Return the objects of the kind that are declared, or that the gate has read and that are not deleted."""
         known = self.live.others | self.live.services | self.desired.objects
         return {ref: obj for ref, obj in known.items() if ref.type == kind and not self.is_deleted(ref)}
+
+    def with_action(self, *actions: Action) -> list[ObjectChange]:
+        return [change for change in self.changes.objects.values() if change.action in actions]
 
     def is_deleted(self, ref: ObjectRef) -> bool:
         return self.changes.action(ref) == Action.DELETE

@@ -2,7 +2,6 @@
 
 from knative_stack.knative.eventing.kinds import EVENTING_KINDS
 from knative_stack.knative.serving.kinds import DORMANT_CERTIFICATE, SERVING_KINDS, awaits_certificate
-from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.kube.defaults import OF_ANY_KIND, without_defaults_of
 from knative_stack.kube.derived import Defaults
 from knative_stack.kube.kinds import KUBERNETES_KINDS, Kind
@@ -23,9 +22,9 @@ def kind_of(ref: ObjectRef) -> Kind:
 
 def normalized(obj: Obj) -> Obj:
     """Return the object in a form for comparison only: no defaults, no empty values, and quantities as numbers."""
-    ref = ObjectRef.of(obj)
-    common = {} if ref.type == KNATIVE_SERVICE else OF_ANY_KIND
-    return without_defaults_of(common | kind_of(ref).defaults, obj)
+    kind = kind_of(ObjectRef.of(obj))
+    common = OF_ANY_KIND if kind.has_common_defaults else {}
+    return without_defaults_of(common | kind.defaults, obj)
 
 
 def derived_defaults(obj: Obj) -> Defaults:

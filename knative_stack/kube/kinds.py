@@ -110,6 +110,8 @@ class Kind:
     shape: dict[str, Shape] = field(default_factory=dict)
     # The values that the API server fills in, which a report omits.
     defaults: DefaultsTable = field(default_factory=dict)
+    # Whether the defaults of `OF_ANY_KIND`, such as those of a pod spec, apply to it too.
+    has_common_defaults: bool = True
     # Returns the defaults that are derived from the object's other fields.
     derived: Callable[[Obj], Defaults] = lambda _: {}
     # The immutable fields. Changing one replaces the object.

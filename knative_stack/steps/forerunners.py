@@ -9,12 +9,12 @@ from knative_stack.desired.stages import Stage
 from knative_stack.forecast.facts import Facts
 from knative_stack.kinds import kind_of
 from knative_stack.kinds.references import references
+from knative_stack.knative.serving.flags import FEATURES
 from knative_stack.knative.serving.names import config_map
 from knative_stack.kube.objects import CRD, NAMESPACE, RUNTIME_CLASS, ObjectRef
 from knative_stack.kube.paths import get
 from knative_stack.steps.webhooks import declared_webhooks, is_webhook_down, plural_of, release_webhooks_for
 from knative_stack.steps.writes import QUOTA_KINDS
-from knative_stack.transforms.features import FEATURES
 
 # The ConfigMaps by which Knative's webhook validates a Service and fills in its defaults.
 _SERVICE_SETTINGS = (config_map("config-autoscaler"), config_map("config-defaults"), config_map(FEATURES))

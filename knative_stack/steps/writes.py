@@ -7,17 +7,17 @@ then follows that object.
 from collections.abc import Iterator
 from functools import cached_property
 
-from knative_stack.checks.services.flags import users_losing_flags
+from knative_stack.checks.serving.flags import users_losing_flags
 from knative_stack.desired.stages import Stage
 from knative_stack.errors import some
 from knative_stack.forecast.facts import Facts
 from knative_stack.kinds import kind_of, not_ready
 from knative_stack.kinds.references import references
+from knative_stack.knative.serving.flags import FEATURES
 from knative_stack.knative.serving.names import KNATIVE_SERVICE, SERVING_NAMESPACE, config_map
 from knative_stack.kube.objects import CRD, DEPLOYMENT, NAMESPACE, SECRET, ObjectRef
 from knative_stack.kube.paths import get
 from knative_stack.steps.webhooks import DeclaredWebhook, declared_webhooks, is_webhook_down, release_webhooks_for
-from knative_stack.transforms.features import FEATURES
 
 INVENTORY_NAMESPACE = ObjectRef(*NAMESPACE, "", SERVING_NAMESPACE)
 # These limit what can be created in their namespace.

@@ -16,13 +16,13 @@ import pytest
 import yaml
 
 from harness.story import DECLARED, install_by_hand
-from knative_stack.checks.services.limits import excesses
 from knative_stack.cluster.client import ApiError
 from knative_stack.config import Stack, validate
 from knative_stack.desired import build
 from knative_stack.errors import ConfigError
+from knative_stack.knative.serving.flags import missing_flags
+from knative_stack.knative.serving.limits import excesses
 from knative_stack.knative.serving.names import config_map
-from knative_stack.transforms.features import missing_flags
 from tests.e2e.observe import one, pods, until
 from tests.unit.gated_fields import GATED_FIELDS, service_with
 

@@ -97,6 +97,7 @@ SERVING_KINDS = {
         fields="spec",
         shape={"spec": Required(_SERVICE_SPEC)},
         defaults=_SERVICE_DEFAULTS,
+        has_common_defaults=False,
         derived=derived_in_service,
         makes=_made_for,
         readiness=knative_readiness,

@@ -24,6 +24,7 @@ MAX_SCALE = "autoscaling.knative.dev/max-scale"
 MIN_VERSION_VARIABLE = "KUBERNETES_MIN_VERSION"
 QUEUE_IMAGE_KEY = "queue-sidecar-image"
 USER_CONTAINER = "user-container"
+SERVICE_NAME = r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?"
 
 ACTIVATOR = ObjectRef(*DEPLOYMENT, SERVING_NAMESPACE, "activator")
 CONTROLLER = ObjectRef(*DEPLOYMENT, SERVING_NAMESPACE, "controller")

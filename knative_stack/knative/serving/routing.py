@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from knative_stack.knative.serving.annotations import ROLLOUT_DURATION
-from knative_stack.knative.serving.names import KNATIVE_SERVICE, VISIBILITY_LABEL
+from knative_stack.knative.serving.names import DOMAIN_MAPPING, KNATIVE_SERVICE, SERVICE_API_VERSION, VISIBILITY_LABEL
 from knative_stack.knative.serving.traffic import tags
 from knative_stack.knative.settings.reading import Settings
 from knative_stack.kube.objects import SECRET, Obj, ObjectRef, Objects, condition, labels
@@ -69,3 +69,13 @@ def _domain_for(service_labels: Mapping[str, str], domains: Mapping[str, Obj]) -
 
 def fill_template(template: str, **fields: str) -> str:
     return re.sub(r"{{ *\.(\w+) *}}", lambda match: fields.get(match[1], match[0]), template)
+
+
+def is_answered_by_knative(ref: ObjectRef, obj: Obj) -> bool:
+    """Return whether Knative itself would answer a probe of this object.
+
+    A DomainMapping can also point at a plain Kubernetes Service, and the probe would then reach the user's code.
+    """
+    if ref.type == DOMAIN_MAPPING:
+        return bool(get(obj, ("spec", "ref", "apiVersion")) == SERVICE_API_VERSION)
+    return ref.type == KNATIVE_SERVICE

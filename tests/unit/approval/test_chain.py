@@ -123,7 +123,7 @@ def test_the_first_record_does_not_count_again_once_the_receipt_is_deleted(team)
     first = record_path(team.records, team.first).read_text()
     team.live = replace(team.live, stored=ReceiptAndInventory(), objects={}, services={}, pods=[])
     verdict = team.review().decision.verdict
-    assert (verdict.approved, verdict.nearest) == (None, f"{team.first}.yaml has been used")
+    assert (verdict.approved, verdict.nearest) == (None, f"{team.first}.yaml has been used already")
     assert team.sign("founder") != team.first, "The same install, signed again, is another change."
     team.up()
     assert record_path(team.records, team.first).read_text() == first

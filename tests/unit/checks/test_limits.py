@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from knative_stack.checks.services.limits import check_limits
+from knative_stack.checks.serving.limits import check_limits
 from knative_stack.knative.serving.names import KNATIVE_SERVICE, WEBHOOK, config_map
 from knative_stack.kube.objects import ObjectRef
 from knative_stack.kube.paths import POD_METADATA, POD_SPEC, put

@@ -2,7 +2,7 @@
 
 import pytest
 
-from knative_stack.checks.services.traffic import check_traffic, lookups
+from knative_stack.checks.serving.traffic import check_traffic, lookups
 from knative_stack.desired.services import service_object
 from knative_stack.knative.serving.names import CONFIGURATION, KNATIVE_SERVICE, REVISION
 from knative_stack.knative.serving.service_defaults import service_defaults

@@ -31,7 +31,7 @@ def test_the_ingress_class_is_always_kouriers(objects_of):
     ("name", "key", "value", "message"),
     [
         ("config-autoscaler", "max-scael", 10, 'Did you mean "max-scale"?'),
-        ("config-autoscaler", "max-scale", "ten", "expected a number"),
+        ("config-autoscaler", "max-scale", "ten", "expected an integer"),
         ("config-autoscaler", "scale-to-zero-grace-period", 30, "a duration with its unit"),
         ("config-features", "kubernetes.podspec-affinity", True, "expected enabled, allowed or disabled"),
         ("config-gc", "retain-since-create-time", "7d", "the longest unit is h"),

@@ -133,7 +133,7 @@ def test_a_new_restriction_is_not_called_harmless_and_a_new_object_is_shown_whol
 def test_a_setting_is_not_called_harmless(report_on):
     assert impact(report_on(configMaps=RUNNING["configMaps"] | {"config-autoscaler": {"max-scale": "1"}}))[:2] == [
         MAY_NOTICE,
-        "- Changes how many copies of each app run, by ConfigMap/knative-serving/config-autoscaler.",
+        "- Changes how many copies of each app run, through ConfigMap/knative-serving/config-autoscaler.",
     ]
 
 

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
+from knative_stack.knative.serving.flags import missing_flags
 from knative_stack.knative.serving.names import config_map
 from knative_stack.kube.objects import ObjectRef
 from knative_stack.kube.paths import put
-from knative_stack.transforms.features import missing_flags
 from tests.unit.cluster_model import cluster, findings
 from tests.unit.gated_fields import GATED_FIELDS, POD, service_with
 

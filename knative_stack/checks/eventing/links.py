@@ -6,7 +6,7 @@ from knative_stack.checks.findings import Facts, Finding, note, refuse, some
 from knative_stack.config import Stack
 from knative_stack.desired import Desired
 from knative_stack.errors import choose_from
-from knative_stack.forecast.events import has_events, senders_after
+from knative_stack.forecast.eventing import has_events, senders_after
 from knative_stack.knative.eventing.kinds import SENDERS
 from knative_stack.knative.eventing.links import Link, links
 from knative_stack.knative.eventing.names import BROKER, SUGAR

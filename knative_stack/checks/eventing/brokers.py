@@ -6,7 +6,7 @@ from knative_stack.checks.findings import Facts, Finding, refuse, some, warn
 from knative_stack.config import Stack
 from knative_stack.desired import Desired
 from knative_stack.errors import found, nearest
-from knative_stack.forecast.events import senders_after
+from knative_stack.forecast.eventing import senders_after
 from knative_stack.knative.catalog import how_to_add
 from knative_stack.knative.eventing.links import broker_class, broker_config, channel_in, channel_of
 from knative_stack.knative.eventing.names import BROKER, CHANNEL_BROKER_CLASS, CONTROLLER, IN_MEMORY_CHANNEL

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from knative_stack.checks.findings import Facts, Finding, refuse, some
+from knative_stack.knative.serving.flags import FEATURES, SECURE_DEFAULTS, is_on, missing_flags
 from knative_stack.knative.serving.names import KNATIVE_SERVICE
 from knative_stack.knative.settings.reading import Settings
 from knative_stack.kube.objects import ObjectRef
-from knative_stack.transforms.features import FEATURES, SECURE_DEFAULTS, is_on, missing_flags
 
 
 def users_losing_flags(facts: Facts) -> dict[str, list[ObjectRef]]:

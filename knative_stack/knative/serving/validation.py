@@ -4,9 +4,8 @@ import itertools
 import re
 from collections.abc import Mapping
 
-from knative_stack.config.services import SERVICE_NAME
 from knative_stack.errors import StackError
-from knative_stack.knative.serving.names import USER_CONTAINER
+from knative_stack.knative.serving.names import SERVICE_NAME, USER_CONTAINER
 from knative_stack.knative.serving.routing import fill_template
 from knative_stack.knative.serving.traffic import TRAFFIC
 from knative_stack.kube.objects import Obj, ObjectRef, annotations, without_empty

@@ -1,0 +1,1 @@
+"""Checks of Knative Eventing's objects: Brokers, and the destinations of events."""

@@ -1,1 +1,0 @@
-"""Checks of the objects that carry events."""
