@@ -126,7 +126,7 @@ def test_check_and_the_webhook_agree_on_the_settings_that_it_judges(project):
 
 def test_a_trigger_without_its_broker_is_refused(project):
     configure(project, [BROKER, put(TRIGGER, ("spec", "broker"), "other"), PING, SEQUENCE, WORKER])
-    assert "spec.broker names Broker.eventing.knative.dev/default/other" in project.cli("diff", expect=2)
+    assert "spec.broker references Broker.eventing.knative.dev/default/other" in project.cli("diff", expect=2)
 
 
 def test_the_documented_role_can_read_all_that_the_gate_asks_for(project, monkeypatch):

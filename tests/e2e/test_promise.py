@@ -76,7 +76,7 @@ def test_a_replacement_is_listed_as_one_and_says_that_data_is_lost(project, decl
     declared.write(**manifests)
     assert {action for action, _ in listed(project).values()} == {"replaced"}
     output = declared.apply(**manifests)
-    assert "Secret/default/token is deleted and created again, because type cannot change. The data" in output
+    assert "Secret/default/token is deleted and created again, because type cannot change. Its data" in output
     assert not {uid(project, "secret/token"), uid(project, "cm/emoji")} & set(before)
 
 

@@ -33,7 +33,7 @@ def _check_step(release: Release, live: Objects) -> Iterator[Finding]:
         if _is_too_far(version, target):
             yield refuse(
                 f"{named_release(release.product, version)} is installed, "
-                "and Knative must be upgraded or downgraded one minor version at a time.\n"
+                "and Knative can move only one minor version at a time.\n"
                 f"  The steps, with an `up` for each: {' → '.join(_steps(version, target))}\n"
                 "  `knative-stack releases list` has the exact versions."
             )

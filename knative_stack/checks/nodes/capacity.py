@@ -31,8 +31,7 @@ def check_capacity(facts: Facts) -> Iterator[Finding]:
     for rollout in room.stuck:
         yield warn(
             f"{rollout.ref}: no node has room for a new pod ({_size(rollout.requests)}) in addition to "
-            "the running pods. "
-            "`up` would wait for it until it times out. Free some capacity first."
+            "the running pods. `up` would wait for it until it times out. Free some capacity first."
         )
     yield from _check_reserve(facts.stack.config.capacity.reserve, nodes, room)
 

@@ -32,8 +32,7 @@ def check_references(facts: Facts) -> Iterator[Finding]:
         if lack := lack_after(facts, certificate):
             yield refuse(
                 f"{lack}. {facts.desired.release.ingress.title} is configured to serve that certificate, "
-                "and without it "
-                "every route would stop being updated.\n"
+                "and without it every route would stop being updated.\n"
                 "  Create or declare the Secret, with the keys tls.crt and tls.key, or fix the name."
             )
 

@@ -115,8 +115,8 @@ def _check_targets(facts: Facts, ref: ObjectRef, service: Obj) -> Iterator[Findi
             own = [other for other in [*staying, *coming] if other.startswith(f"{ref.name}-")]
             yield refuse(
                 f"{ref}: its traffic references the revision {name}, which is not on the cluster and is not "
-                "created by this change. "
-                f"Use a revision that exists.{choose_from(name, sorted(set(own)), 'It will have')}"
+                "created by this change. Use a revision that "
+                f"exists.{choose_from(name, sorted(set(own)), 'It will have')}"
             )
     for revision in named_revisions(service):
         if revision.name in staying and (problem := _why_it_cannot_serve(facts, revision, staying[revision.name])):
