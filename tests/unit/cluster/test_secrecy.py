@@ -110,7 +110,7 @@ def test_a_value_is_masked_before_the_line_is_cut(api):
     ],
 )
 def test_a_log_line_is_not_shown_where_the_values_cannot_be_known(api, spec, secrets, reason):
-    assert crash(api, spec, VALUE, *secrets) == f"(not shown, because it may have {reason})"
+    assert crash(api, spec, VALUE, *secrets) == f"(not shown, because it may contain {reason})"
 
 
 def test_the_kubelets_word_of_a_missing_secret_is_shown(api):

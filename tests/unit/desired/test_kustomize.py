@@ -99,7 +99,7 @@ def test_kustomizes_error_names_the_entry_and_quotes_no_secret(folder, apps, err
 @pytest.mark.parametrize(
     ("more", "files", "message"),
     [
-        ("bases: [../gone]", {}, 'apps/live/kustomization.yaml:4: names "../gone", which does not exist'),
+        ("bases: [../gone]", {}, 'apps/live/kustomization.yaml:4: references "../gone", which does not exist'),
         ("bases: [a.yaml]", {"a.yaml": "a: {{ .Values.a }}"}, "apps/live/a.yaml:1: is not YAML"),
         (
             "patches: [{path: a.yaml}]",

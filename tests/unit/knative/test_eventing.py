@@ -165,10 +165,10 @@ def test_what_a_sink_binding_injects_is_no_hand_edit(config, installed, review, 
     [
         (
             {"objects": [BROKER, put(TRIGGER, ("spec", "broker"), "mian")]},
-            'spec.broker names .*/mian.*Did you mean "main"',
+            'spec.broker references .*/mian.*Did you mean "main"',
         ),
-        ({"services": []}, "spec.subscriber names Service.serving.knative.dev/default/display, which is neither"),
-        ({"objects": [PING]}, "PingSource/default/minute: spec.sink names Broker"),
+        ({"services": []}, "spec.subscriber references Service.serving.knative.dev/default/display, which is neither"),
+        ({"objects": [PING]}, "PingSource/default/minute: spec.sink references Broker"),
         ({"addons": ["inMemoryChannel"]}, "Broker/default/main: the class .* Add channelBroker to .*eventing.addons"),
         ({"addons": ["channelBroker"]}, "Broker/default/main: an InMemoryChannel needs .* Add inMemoryChannel"),
         ({"objects": [put(BROKER, CLASS, "MTChanelBasedBroker")]}, 'Did you mean "MTChannelBasedBroker"'),
