@@ -20,6 +20,7 @@ SOURCE = pytest.StashKey()
 @pytest.fixture(scope="session", autouse=True)
 def source(request, tmp_path_factory):
     os.environ["KUBECONFIG"] = os.devnull  # No test can reach a cluster that it did not start.
+    os.environ.setdefault("GOGC", "400")  # The control plane and Pulumi then use more memory, and much less time.
     found = request.config.stash[SOURCE] = find_source(tmp_path_factory.mktemp("source"))
     return found
 

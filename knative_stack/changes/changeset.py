@@ -90,7 +90,7 @@ class ChangeSet:
     hand_edits: dict[ObjectRef, list[Field]] = field(default_factory=dict)
     # For each adopted object, the fields that only an earlier release declared. Its next write removes them.
     left_over: dict[ObjectRef, list[Path]] = field(default_factory=dict)
-    # CRDs and namespaces that the stack no longer declares, and that stay on the cluster with its marks.
+    # CRDs and namespaces that the stack no longer declares, and that stay on the cluster with its label.
     retained: list[ObjectRef] = field(default_factory=list)
     # For each object that may be written, the fields that must keep their live values.
     left_alone: dict[ObjectRef, list[Path]] = field(default_factory=dict)
@@ -133,7 +133,7 @@ class ChangeSet:
         return self.is_named(ref, entry.target) and (entry.path is None or bool(named_part(entry.path, path)))
 
     def as_written(self, declared: Obj, live: Obj | None) -> Obj:
-        """The declared object with the marks that roll its pods, and with the live values of what `ignore` names."""
+        """The declared object with its restart annotations, and with the live values of the `ignore` fields."""
         ref = ObjectRef.of(declared)
         theirs = {path: get(live, path) for path in self.ignored.get(ref, ())}
         return put_all(declared, theirs | self.rolls.annotations.get(ref, {}))
@@ -252,7 +252,7 @@ def _has_run(ref: ObjectRef, declared: Obj, live: Snapshot) -> bool:
 
 
 def _postpone_deletions_in_use(changes: ChangeSet, desired: Desired, live: Snapshot, stack: Stack) -> None:
-    """Take back the deletion of what a bystander names. An uninstall has no later `up`, so it lets go of that."""
+    """Postpone the deletion of objects that are in use. An uninstall has no later `up`, so it orphans them."""
     deleted = {ref for ref, change in changes.objects.items() if change.action == Action.DELETE}
     while True:
         changes.undeclared_consumers = list(undeclared_consumers(desired, live, deleted))

@@ -85,8 +85,8 @@ def preflight(plan: Plan, writes: Writes) -> Plan:
     if undecided := [trial.ref for trial in trials if trial.is_undecided]:
         findings.append(
             note(
-                f"The dry runs for {some(undecided)} did not pass, but an earlier step of this change may be what they "
-                "need. `up` tries them again after that step."
+                f"The dry runs for {some(undecided)} did not pass, but an earlier step of this change may create what "
+                "they need. `up` tries them again after that step."
             )
         )
     # Only the paths must be the same in `up` as in its preview. A webhook may well inject the time or a random value.

@@ -49,7 +49,7 @@ class Writes:
         if now.receipt != seen.receipt or (ref == INVENTORY and now.write_trigger != seen.write_trigger):
             raise StoppedError(
                 f"{ref} was not written, because someone has changed the receipt or the inventory since the report was "
-                "made.\n  If another `up` is running, let it end. Then run `pulumi up` again."
+                "made.\n  If another `up` is running, wait for it to finish. Then run `pulumi up` again."
             )
         if is_update and (live := now.config_maps.get(ref)):
             entries = live["metadata"].get("managedFields", [])
@@ -132,7 +132,7 @@ def describe_altered(ref: ObjectRef, deviation: Deviation) -> str:
     """Return a sentence about a declared value that did not land, with what to do about it."""
     found, declared = (as_shown(masked(ref, deviation.path, value)) for value in (deviation.live, deviation.wanted))
     if deviation.owner.managers and not deviation.owner.ours:
-        cause = f"{deviation.owner} has set it. Declare that value, or name the field under knative-stack:ignore."
+        cause = f"{deviation.owner} has set it. Declare that value, or list the field under knative-stack:ignore."
     elif deviation.live is None:
         cause = (
             "The cluster does not store it: its feature gate may be off, or admission removes it. Stop declaring it."

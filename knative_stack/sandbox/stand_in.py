@@ -16,6 +16,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from knative_stack.cluster.client import Client
+from knative_stack.cluster.connection import connect
 from knative_stack.errors import StackError
 from knative_stack.knative.eventing.names import EVENTING_NAMESPACE
 from knative_stack.knative.ingress import INGRESSES
@@ -23,9 +24,10 @@ from knative_stack.knative.model import has_rules
 from knative_stack.knative.serving.names import SERVING_NAMESPACE
 from knative_stack.kube.objects import DEPLOYMENT, Obj, ObjectRef
 from knative_stack.kube.paths import get, put
-from knative_stack.sandbox.plane import Sandbox, free_ports
+from knative_stack.sandbox.plane import CONTEXT, Sandbox, free_ports
 from knative_stack.sandbox.tools import EVENTING_PROGRAMS
 from knative_stack.sandbox.tunnel import serve_tunnel
+from knative_stack.sandbox.watch import Watch
 
 # This address is reserved for documentation, so nothing answers on it.
 LOAD_BALANCER_ADDRESS = "192.0.2.1"
@@ -35,14 +37,20 @@ _WEBHOOK_SERVICES = {"imc-controller": "inmemorychannel-webhook"}
 _RARELY = 10
 
 
-def assign_addresses(client: Client) -> None:
-    """Give each LoadBalancer Service the address that it asks for, or else a made-up one."""
-    for service in client.each("v1", "Service", fieldSelector="spec.type=LoadBalancer"):
-        address = service["spec"].get("loadBalancerIP") or LOAD_BALANCER_ADDRESS
-        assigned = [entry.get("ip") for entry in get(service, ("status", "loadBalancer", "ingress")) or []]
-        if assigned != [address]:
-            status = {"loadBalancer": {"ingress": [{"ip": address}]}}
-            client.request("PATCH", f"{client.path('v1', ObjectRef.of(service))}/status", {"status": status})
+def assign_addresses(client: Client, services: list[Obj]) -> None:
+    """Give each of these LoadBalancer Services its address."""
+    for service in services:
+        status = {"loadBalancer": {"ingress": [{"ip": _address_for(service)}]}}
+        client.request("PATCH", f"{client.path('v1', ObjectRef.of(service))}/status", {"status": status})
+
+
+def _address_for(service: Obj) -> str:
+    return service["spec"].get("loadBalancerIP") or LOAD_BALANCER_ADDRESS
+
+
+def _lacks_its_address(service: Obj) -> bool:
+    assigned = [entry.get("ip") for entry in get(service, ("status", "loadBalancer", "ingress")) or []]
+    return service["spec"].get("type") == "LoadBalancer" and assigned != [_address_for(service)]
 
 
 def follow_pods(sandbox: Sandbox, client: Client, programs: Sequence[str], ports: dict[str, int]) -> None:
@@ -111,14 +119,14 @@ def accept_subscribers(client: Client) -> None:
             client.request("PATCH", f"{path}/status", {"status": {"subscribers": served}})
 
 
-def write_verdicts(client: Client) -> None:
+def write_verdicts(client: Client, scalers: list[Obj], ingresses: list[Obj]) -> None:
     """Set each PodAutoscaler to Ready once its Deployment has an available pod, and each Knative Ingress at once."""
-    for scaler in filter(_unanswered, client.each("autoscaling.internal.knative.dev/v1alpha1", "PodAutoscaler")):
+    for scaler in scalers:
         ref = ObjectRef.of(scaler)
         deployment = ObjectRef(*DEPLOYMENT, ref.namespace, scaler["spec"]["scaleTargetRef"]["name"])
         if get(client.get("apps/v1", deployment), ("status", "availableReplicas")):
             _answer(client, scaler, ("Ready", "Active", "ScaleTargetInitialized"), serviceName=ref.name)
-    for ingress in filter(_unanswered, client.each("networking.internal.knative.dev/v1alpha1", "Ingress")):
+    for ingress in ingresses:
         _answer(client, ingress, ("Ready", "LoadBalancerReady", "NetworkConfigured"))
 
 
@@ -144,7 +152,10 @@ def _answer(client: Client, obj: Obj, conditions: tuple[str, ...], **status: str
         "observedGeneration": obj["metadata"]["generation"],
         "conditions": [{"type": name, "status": "True", "lastTransitionTime": now} for name in conditions],
     }
-    client.request("PATCH", f"{client.path(obj['apiVersion'], ObjectRef.of(obj))}/status", {"status": verdict | status})
+    client.forget_kinds_lacking(obj["apiVersion"], obj["kind"])
+    if client.resource(obj["apiVersion"], obj["kind"]):
+        path = client.path(obj["apiVersion"], ObjectRef.of(obj))
+        client.request("PATCH", f"{path}/status", {"status": verdict | status})
 
 
 def main(folder: str, tunnel_port: str, *programs: str) -> None:
@@ -153,11 +164,14 @@ def main(folder: str, tunnel_port: str, *programs: str) -> None:
     ports: dict[str, int] = {}
     if programs:
         serve_tunnel(int(tunnel_port), ports)
-    client = sandbox.client()
+    client, connection = sandbox.client(), connect(CONTEXT, str(sandbox.kubeconfig))
+    services = Watch(connection, "/api/v1/services", _lacks_its_address)
+    scalers = Watch(connection, "/apis/autoscaling.internal.knative.dev/v1alpha1/podautoscalers", _unanswered)
+    ingresses = Watch(connection, "/apis/networking.internal.knative.dev/v1alpha1/ingresses", _unanswered)
     for turn in itertools.takewhile(lambda _: sandbox.processes.find("kube-apiserver"), itertools.count()):
         # An object can disappear between two requests. Ignore the error, since the next iteration reads it all again.
         with contextlib.suppress(StackError):
-            assign_addresses(client)
+            assign_addresses(client, services.objects())
             follow_pods(sandbox, client, programs, ports)
             if turn % _RARELY == 0:
                 register_webhooks(client)
@@ -165,7 +179,7 @@ def main(folder: str, tunnel_port: str, *programs: str) -> None:
                 client.forget_kinds_lacking("messaging.knative.dev/v1", "InMemoryChannel")
                 accept_subscribers(client)
             if sandbox.processes.find("controller"):
-                write_verdicts(client)
+                write_verdicts(client, scalers.objects(), ingresses.objects())
             else:
                 client.forget_kinds()
         time.sleep(0.3)

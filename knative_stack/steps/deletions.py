@@ -122,12 +122,12 @@ def _obstructions(facts: Facts, ref: ObjectRef) -> Iterator[str]:
         yield from (f"it could reject {other}" for other in written if any(hook.intercepts(other) for hook in hooks))
     if ref.type == DOMAIN_MAPPING:
         successors = (other for other in declared if other.type == DOMAIN_MAPPING and other.name == ref.name)
-        yield from (f"{other} takes over its domain. Requests to it fail in between" for other in successors)
+        yield from (f"{other} takes over the same domain. Its requests fail in between" for other in successors)
     if ports := _host_ports(ref, facts.live.objects[ref]):
         for other, obj in declared.items():
             # A workload that is ready and stays as it is has the port on other nodes.
             if (shared := sorted(ports & _host_ports(other, obj))) and (other in written or _is_unready(facts, other)):
-                yield f"{other} needs its host port {shared[0][0]}. Requests to that port fail in between"
+                yield f"{other} needs the same host port, {shared[0][0]}. Requests to that port fail in between"
 
 
 def _is_unready(facts: Facts, ref: ObjectRef) -> bool:

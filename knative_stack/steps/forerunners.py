@@ -23,7 +23,7 @@ _RBAC = "rbac.authorization.k8s.io"
 
 
 def is_validated_by_what_changes(facts: Facts, ref: ObjectRef) -> bool:
-    """Whether the change alters the CRD or the settings that the object is judged by.
+    """Whether the change alters the CRD or the settings that the object is validated against.
 
     Even a dry run that succeeds would then mislead.
     """

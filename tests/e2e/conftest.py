@@ -9,10 +9,7 @@ import pytest
 from harness.project import fresh_project
 
 # Pulumi then writes its state once, at the end, and is more than twice as quick. `with_checkpoints` undoes this.
-QUICK = {
-    "PULUMI_SKIP_CHECKPOINTS": "true",
-    "GOGC": "400",
-}
+QUICK = {"PULUMI_SKIP_CHECKPOINTS": "true"}
 
 
 @pytest.fixture(scope="session")

@@ -214,7 +214,7 @@ def test_a_domain_leaves_its_old_namespace_before_it_comes_to_the_new(real, chan
     old = thing("serving.knative.dev/v1beta1", "DomainMapping", "a.example.com", spec={"ref": ref})
     steps = plan_steps(change([old], [put(old, ("metadata", "namespace"), "shop")]))
     assert (steps[0].verb, steps[0].ref) == (Verb.DELETE, ObjectRef.of(old))
-    assert "takes over its domain" in steps[0].reason
+    assert "takes over the same domain" in steps[0].reason
 
 
 def test_a_workload_is_deleted_only_once_its_successor_is_ready_and_a_network_policy_at_once(change):
