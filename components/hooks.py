@@ -85,7 +85,7 @@ def _unlisted_deletion(ref: ObjectRef) -> StackError:
     return StackError(
         f"Pulumi would delete or replace {ref}, which the report does not list. It was not touched.\n"
         "  To delete it, take it out of the config and run `pulumi up`, without --replace.\n"
-        "  To remove the install, set knative-stack:uninstall: true and run `pulumi up`."
+        "  To remove the install, set this and run `pulumi up`: knative-stack:uninstall: true"
     )
 
 

@@ -52,14 +52,24 @@ def encoded(secret: str, decrypted: Mapping[str, Any]) -> dict[str, str]:
 
     Raise a ConfigError for a value that was not UTF-8, because Pulumi has corrupted it.
     """
-    message = (
-        "is not UTF-8 text, or has U+FFFD in it. Pulumi's config holds only text, and puts that character in place "
-        "of any other bytes. Encode the value, as with base64, decode it in the app, and set it again: "
-    )
     damaged = [key for key, value in decrypted.items() if _NOT_TEXT.search(str(value))]
     if damaged:
-        raise ConfigError(Problem((SECTION, secret, key), message + set_command(secret, key)) for key in damaged)
+        raise ConfigError(_damaged(secret, key) for key in damaged)
     return {key: base64.b64encode(str(value).encode()).decode() for key, value in decrypted.items()}
+
+
+def _damaged(secret: str, key: str) -> Problem:
+    return Problem(
+        (SECTION, secret, key),
+        "is not UTF-8 text, or has U+FFFD in it. Pulumi's config holds only text, and puts that character in place of "
+        f"any other bytes. Encode the value, as with base64, decode it in the app, and set it again: "
+        f"{set_command(secret, key)}",
+    )
+
+
+def _not_a_mapping(*name: str) -> Problem:
+    message = "must be a mapping whose values are encrypted one by one."
+    return Problem((SECTION, *name), f"{message} Remove it, and for each key run: {set_command(*name)}")
 
 
 def encryption_problems(values: Mapping[str, Any]) -> Iterator[Problem]:
@@ -76,13 +86,12 @@ def encryption_problems(values: Mapping[str, Any]) -> Iterator[Problem]:
 
 
 def _unencrypted(secrets: Any) -> Iterator[Problem]:
-    one_by_one = "must be a mapping whose values are encrypted one by one. Remove it, and for each key run: "
     if not _is_plain_mapping(secrets):
-        yield Problem((SECTION,), one_by_one + set_command())
+        yield _not_a_mapping()
         return
     for name, keys in secrets.items():
         if not _is_plain_mapping(keys):
-            yield Problem((SECTION, name), one_by_one + set_command(name))
+            yield _not_a_mapping(name)
         elif not all(map(_is_encrypted, keys.values())):
             # The message omits the keys, because in an unquoted `{a: b,c}` the end of a value becomes a key.
             message = f"has a value that is not encrypted. Remove it, and run: {set_command(name)}"

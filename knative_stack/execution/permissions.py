@@ -43,8 +43,10 @@ def check_permissions(plan: Plan) -> Iterator[Finding]:
         answers = pool.map(partial(_is_allowed, client), doubtful)
         missing = [access for access, is_allowed in zip(doubtful, answers, strict=True) if not is_allowed]
     if missing:
-        start = f'The user of the context "{plan.context}" may not make this change. Grant these RBAC rules:'
-        yield refuse("\n  ".join([start, *_rules(missing)]))
+        rules = "\n  ".join(_rules(missing))
+        yield refuse(
+            f'The user of the context "{plan.context}" may not make this change. Grant these RBAC rules:\n  {rules}'
+        )
 
 
 def _needed_by(plan: Plan, step: Step) -> Iterator[Access]:

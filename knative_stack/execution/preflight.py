@@ -200,7 +200,9 @@ def _describe_altered(plan: Plan, trials: list[Trial]) -> list[str]:
     of_release = [(ref, each) for ref, each in altered if ref in plan.facts.desired.release.objects]
     if of_release and (config := config_that_keeps(plan.facts, of_release)):
         lines = [describe_altered(ref, each).partition(". An admission")[0] for ref, each in of_release]
-        together = "\n  ".join(["Admission would change declared values:", *lines, "To declare what it sets:", config])
+        together = "\n  ".join(
+            ["Admission would change declared values:", *lines, f"To declare what it sets:\n  {config}"]
+        )
         return [together, *(describe_altered(ref, each) for ref, each in altered if (ref, each) not in of_release)]
     return [describe_altered(ref, each) for ref, each in altered]
 

@@ -69,10 +69,10 @@ class Store:
 
     def fetch(self, file: StoredFile) -> tuple[Path, bytes]:
         """Return the file's path and its verified content. It is downloaded only if neither folder has it."""
-        pull = self._pull_command(file)
-        for path, repair in ((self.vendored(file), f"{pull} --vendor"), (self.stored(file), pull)):
+        for path, option in ((self.vendored(file), " --vendor"), (self.stored(file), "")):
             if path.exists():
-                return path, _verified(file, path.read_bytes(), str(path), f"To replace it: {repair}")
+                advice = f"To replace it: {self._pull_command(file)}{option}"
+                return path, _verified(file, path.read_bytes(), str(path), advice)
         return self.stored(file), self._download(file)
 
     def checksum_at(self, url: str) -> str:

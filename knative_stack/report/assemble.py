@@ -25,11 +25,11 @@ def report_of(facts: Facts, findings: list[Finding], decision: Decision) -> Repo
     """Return the report, given what the checks found and what was decided about approval."""
     change, verdict = decision.change, decision.verdict
     refusals = [finding for finding in findings if finding.level == Level.REFUSE]
-    command = f"knative-stack approve -s {shlex.quote(facts.stack.name)} --key FILE"
-    findings = findings + [_emergency_warning(emergency, command) for emergency in decision.emergencies]
+    stack = facts.stack.name
+    findings = findings + [_emergency_warning(emergency, stack) for emergency in decision.emergencies]
     if not refusals:
         findings += [
-            Finding(level=Level.BLOCK, message=text, check="approval") for text in _why_blocked(decision, command)
+            Finding(level=Level.BLOCK, message=text, check="approval") for text in _why_blocked(decision, stack)
         ]
     if change.is_empty:
         return Report(change=change, findings=findings)
@@ -64,16 +64,21 @@ def _as_unchecked(text: str) -> str:
     return "\n".join(_UNCHECKED + line.removeprefix(_UNCHECKED) for line in text.split("\n"))
 
 
-def _why_blocked(decision: Decision, command: str) -> Iterator[str]:
+def _approve_command(stack: str) -> str:
+    return f"knative-stack approve -s {shlex.quote(stack)} --key FILE"
+
+
+def _why_blocked(decision: Decision, stack: str) -> Iterator[str]:
     """Yield why `up` must wait for a signature, if it must."""
     change, verdict = decision.change, decision.verdict
     if change.approvers.after == {}:
         yield (
             "Approval is required, and there is no approver. Add a .pub file's line under knative-stack:approval:\n"
-            "    approvers: {founder: ssh-ed25519 AAAA…}"
+            "    approvers: {founder: ssh-ed25519 AAAA…}\n"
+            f"  Then sign the change: {_approve_command(stack)}"
         )
     elif change.approvers.in_force is not None and not change.is_empty and not verdict.approved:
-        message = f"Not approved. Next: {command}"
+        message = f"Not approved. Next: {_approve_command(stack)}"
         if change.approvers.delegates_before:
             message += f"\n  {who_can_sign(change.approvers, decision.needs)}"
         if verdict.nearest:
@@ -81,15 +86,17 @@ def _why_blocked(decision: Decision, command: str) -> Iterator[str]:
         yield message
 
 
-def _emergency_warning(emergency: Emergency, command: str) -> Finding:
+def _emergency_warning(emergency: Emergency, stack: str) -> Finding:
     if record := emergency.record:
         what = f"Change {emergency.id} was signed as an emergency, for the reason {found(record.statement.reason)}"
     elif emergency.id == UNRECORDED:
         what = "An `up` has failed and its approval record is missing, so it may have been an emergency"
     else:
         what = f"Change {emergency.id} was an emergency, and its record is missing or has been edited"
-    message = f"{what}. No approver has countersigned it, so `verify` fails.\n  Next, for an approver: {command}"
-    return Finding(level=Level.WARN, message=message, check="emergency")
+    return warn(
+        f"{what}. No approver has countersigned it, so `verify` fails.\n"
+        f"  Next, for an approver: {_approve_command(stack)}"
+    ).model_copy(update={"check": "emergency"})
 
 
 def _signed_as(verdict: Verdict) -> str | None:

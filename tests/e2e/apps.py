@@ -3,12 +3,23 @@
 import contextlib
 import json
 
+from harness.project import Project
 from tests.e2e.observe import nothing_written, one
 
 UP = ("up", "--yes", "--skip-preview")
 PVC = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
 ANY_FIELDS = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
 DEFAULT = {"storageclass.kubernetes.io/is-default-class": "true"}
+# A prelude with which the differ lists the objects that change, and none of their fields.
+BREAK_THE_DIFFER = """import knative_stack.changes, knative_stack.gate
+compare = knative_stack.gate.compare
+def without_fields(*args):
+    changes = compare(*args)
+    for ref, change in changes.objects.items():
+        changes.objects[ref] = knative_stack.changes.ObjectChange(ref, knative_stack.changes.Action.CHANGE)
+    return changes
+knative_stack.gate.compare = without_fields
+"""
 
 
 def thing(api_version, kind, name, **body):
@@ -81,6 +92,16 @@ class Apps:
         if "approval" in self.config:
             self.project.cli("approve", "--key", "founder", "--yes")
         return self.project.up()
+
+
+def as_user(project, name):
+    """The same project, with a kubeconfig that impersonates the user."""
+    kubeconfig = json.loads(project.sandbox.kubeconfig.read_text())
+    kubeconfig["users"][0]["user"]["as"] = name
+    (file := project.folder / f"{name}.kubeconfig").write_text(json.dumps(kubeconfig))
+    limited = Project(project.folder, project.sandbox, project.source)
+    limited.env = project.env | {"KUBECONFIG": str(file)}
+    return limited
 
 
 def uid(project, name, *where):

@@ -9,12 +9,13 @@ import re
 import pytest
 import yaml
 
-from harness.project import Project
 from knative_stack.kube.paths import put
 from tests.certificates import certificate, tls_secret
+from tests.e2e.advice import follow_advice
 from tests.e2e.apps import (
     ANY_FIELDS,
     Apps,
+    as_user,
     config_map,
     custom_kind,
     deployment,
@@ -134,8 +135,8 @@ def test_a_first_install_on_a_cluster_that_raises_requests_is_refused_with_confi
     apps.write()
     output = stopped(project)
     assert "containers[activator].resources.requests.cpu is 500m, not 300m" in output
-    advice = yaml.safe_load(re.search(r"knative-stack:(patches: .*)", output)[1])
-    output = apps.apply(advice)
+    output = follow_advice(project, output, "To declare what it sets:")
+    apps.config["patches"] = yaml.safe_load(project.stack_file.read_text())["config"]["knative-stack:patches"]
     assert re.search(r"Admission also changes .*\n.*initContainers\[proxy\]", output)
     assert "The dry runs for knative-serving, kourier-system are approximate" in output
     assert_quiet(project)
@@ -194,24 +195,22 @@ def test_what_the_api_server_would_reject_or_drop_is_refused_before_any_write_an
     assert output.count("The API server warns: v1 Endpoints is deprecated") == 1
 
 
-def test_missing_permissions_are_listed_as_rules_that_are_enough(project, apps, tmp_path):
+def test_missing_permissions_are_listed_as_rules_that_are_enough(project, apps):
     project.kubectl("create", "clusterrole", "reader", "--verb=get,list", "--resource=*.*")
     project.kubectl("create", "clusterrolebinding", "reader", "--clusterrole=reader", "--user=limited")
-    kubeconfig = json.loads(project.sandbox.kubeconfig.read_text())
-    kubeconfig["users"][0]["user"]["as"] = "limited"
-    (tmp_path / "limited").write_text(json.dumps(kubeconfig))
-    limited = Project(project.folder, project.sandbox, project.source)
-    limited.env = project.env | {"KUBECONFIG": str(tmp_path / "limited")}
+    limited = as_user(project, "limited")
     apps.manifests |= {"certificate": None, "new": config_map("new"), "worker": deployment("worker")}
     apps.write({"configMaps": {"config-gc": {"min-non-active-revisions": 3}}})
-    output = limited.up(fails=True)
-    roles = re.findall(r"# In a Role of the namespace (\S+):((?:\n\s+- .*)+)", output)
-    assert {namespace for namespace, _ in roles} == {"default", "knative-serving"}
-    for namespace, rules in roles:
-        role = thing("rbac.authorization.k8s.io/v1", "Role", "writer", rules=yaml.safe_load(rules))
-        project.kubectl("create", "-f", "-", stdin=json.dumps(put(role, ("metadata", "namespace"), namespace)))
-        project.kubectl("create", "rolebinding", "writer", "--role=writer", "--user=limited", "-n", namespace)
-    limited.up()
+
+    def grant(advice):
+        roles = re.findall(r"# In a Role of the namespace (\S+):((?:\n\s*- .*)+)", advice)
+        assert {namespace for namespace, _ in roles} == {"default", "knative-serving"}
+        for namespace, rules in roles:
+            role = thing("rbac.authorization.k8s.io/v1", "Role", "writer", rules=yaml.safe_load(rules))
+            project.kubectl("create", "-f", "-", stdin=json.dumps(put(role, ("metadata", "namespace"), namespace)))
+            project.kubectl("create", "rolebinding", "writer", "--role=writer", "--user=limited", "-n", namespace)
+
+    follow_advice(limited, limited.up(fails=True), "Grant these RBAC rules:", act=grant)
     assert_quiet(project)
 
 

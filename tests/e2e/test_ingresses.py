@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.e2e.advice import follow_advice, refusal
 from tests.e2e.apps import ANY_FIELDS, Apps, custom_kind, knative_service, listed, stopped, thing, with_prelude
 from tests.e2e.observe import items, one
 
@@ -131,3 +132,13 @@ def test_a_bare_class_leaves_no_controller_and_is_captured(project, apps, proxie
     project.write(project.cli("capture", "--context", "sandbox"))
     assert "class: a.example" in project.stack_file.read_text()
     assert listed(project) == {}
+
+
+def test_a_config_without_an_ingress_does_not_move_the_routes_until_it_says_so(project, apps):
+    del apps.config["ingress"]
+    apps.write()
+    follow_advice(project, refusal(project), "To keep the current class:")
+    assert (controllers(project), route(project, "web")["metadata"]["annotations"][CLASS]) == ([], "a.example")
+    apps.write()
+    follow_advice(project, refusal(project), "If you intend that, set:")
+    assert controllers(project) == ["net-kourier-controller"]

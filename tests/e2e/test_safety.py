@@ -18,6 +18,7 @@ from knative_stack.cluster.waits import PATIENCE_VARIABLE
 from knative_stack.sandbox.plane import Sandbox
 from tests.e2e.apps import (
     ANY_FIELDS,
+    BREAK_THE_DIFFER,
     PVC,
     UP,
     Apps,
@@ -49,15 +50,6 @@ MANIFESTS = {
     "other": config_map("other", a="1"),
 }
 OLD_PULUMI = ("pulumi-core==3.125.0", "pulumi-sdk-python==3.125.0")
-BREAK_THE_DIFFER = """import knative_stack.changes, knative_stack.gate
-compare = knative_stack.gate.compare
-def without_fields(*args):
-    changes = compare(*args)
-    for ref, change in changes.objects.items():
-        changes.objects[ref] = knative_stack.changes.ObjectChange(ref, knative_stack.changes.Action.CHANGE)
-    return changes
-knative_stack.gate.compare = without_fields
-"""
 REPORT_NOTHING = BREAK_THE_DIFFER + "knative_stack.gate.compare = lambda *_: knative_stack.changes.ChangeSet()\n"
 SKIP_THE_PREFLIGHT = "import knative_stack.components.entry as e\ne.preflight = lambda plan, _: plan\n"
 ACTIVATOR = "**::knative-knative-serving/activator"
@@ -259,7 +251,7 @@ def test_destroy_deletes_nothing_on_any_cluster_and_says_what_to_do(project, app
     destroy = ("destroy", "--yes", "--skip-preview")
     theirs = everything(elsewhere, "cm,secret,pvc")
     assert "set knative-stack:uninstall to true and run pulumi up" in elsewhere.pulumi(*destroy, fails=True)
-    assert "set knative-stack:uninstall: true and run `pulumi up`" in stopped(project, *destroy, "--run-program")
+    assert "run `pulumi up`: knative-stack:uninstall: true" in stopped(project, *destroy, "--run-program")
     assert "This is another cluster" in elsewhere.pulumi(*destroy, "--run-program", fails=True)
     assert everything(elsewhere, "cm,secret,pvc") == theirs
 

@@ -23,6 +23,7 @@ from knative_stack.errors import ConfigError
 from knative_stack.knative.serving.flags import missing_flags
 from knative_stack.knative.serving.limits import excesses
 from knative_stack.knative.serving.names import config_map
+from tests.e2e.advice import follow_advice
 from tests.e2e.observe import one, pods, until
 from tests.unit.gated_fields import GATED_FIELDS, service_with
 
@@ -235,15 +236,13 @@ def test_the_printed_commands_free_a_config_map_and_a_service_that_knative_denie
     configure(project, {"config-defaults": timeouts}, {"image": "dev.local/one"})
     output = project.cli("diff", expect=None)
     assert "config-certmanager has settings that Knative denies (issuerRef)" in output
-    run_printed_command(project, output, "patch")
-    project.up()
+    follow_advice(project, output, "Fix it with this command, and run `up` again:")
     assert one(project, "ksvc/slow")["spec"]["template"]["spec"]["timeoutSeconds"] == 900
 
     configure(project, MESH, {"image": "dev.local/two"}, restartOnChange=False)
     output = project.cli("diff", expect=None)
     assert "has timeoutSeconds 900, which Knative denies with max-revision-timeout-seconds: 600" in output
-    run_printed_command(project, output, "patch")
-    assert "must restart" in project.up()
+    assert "must restart" in follow_advice(project, output, "which makes a new revision, and run `up` again:")
     spec = one(project, "ksvc/slow")["spec"]["template"]["spec"]
     assert (spec["timeoutSeconds"], spec["containers"][0]["image"]) == (300, "dev.local/two")
 

@@ -3,6 +3,7 @@
 import yaml
 
 from harness import story
+from tests.e2e.advice import follow_advice, refusal
 from tests.e2e.observe import items, one, pods
 
 IN_PLACE = {"namespace": "knative-serving", "serviceType": "ClusterIP"}
@@ -22,18 +23,17 @@ def test_it_is_adopted_in_place_once_the_printed_commands_have_run(project):
     story.wait_for_webhook(project)
     before = pods(project).keys()
     project.write(project.cli("capture", "--context", "sandbox"))
-    refusal = next(each["message"] for each in project.report()["findings"] if each["level"] == "refused")
-    project.run("bash", "-c", refusal.split("\n", 2)[2])
-    assert "no field changes" in project.up()
+    assert "no field changes" in follow_advice(project, refusal(project), "any of Knative's objects, run:")
     assert "no changes" in project.cli("diff")
     assert pods(project).keys() == before
 
 
 def test_the_operators_fields_can_be_dropped_and_the_gateway_moves_only_when_told_to(project):
     project.configure(gateway={"serviceType": "ClusterIP"})
-    assert "{namespace: knative-serving}" in project.cli("diff", expect=2)
-    project.configure(gateway=IN_PLACE | {"namespace": "kourier-system"})
-    assert "moves the gateway from knative-serving to kourier-system" in project.up()
+    assert "moves the gateway" not in follow_advice(project, refusal(project), "To leave it where it is:")
+    project.configure(gateway={"serviceType": "ClusterIP"})
+    output = follow_advice(project, refusal(project), "To move it:")
+    assert "moves the gateway from knative-serving to kourier-system" in output
     gateways = items(project, "services", "-A", "--field-selector=metadata.name=kourier")
     assert [service["metadata"]["namespace"] for service in gateways] == ["kourier-system"]
     assert (

@@ -82,7 +82,7 @@ def _check_kubernetes(facts: Facts, release: Release) -> Iterator[Finding]:
         major, minor, _ = version_key(running)
         yield refuse(
             f"The cluster runs Kubernetes {running}, and the pods of {release.title} exit below {needed}.\n"
-            f"  Upgrade Kubernetes or, at your own risk, set knative-stack:kubernetesMinVersion: v{major}.{minor}.0"
+            f"  Upgrade Kubernetes or, at your own risk, set: knative-stack:kubernetesMinVersion: v{major}.{minor}.0"
         )
     elif version_key(running) < version_key(supported):
         yield warn(f"{release.title} supports Kubernetes from {supported} on, and this is {running}.")

@@ -99,7 +99,7 @@ def check_removal(facts: Facts) -> Iterator[Finding]:
         yield warn(f"{problem} `removals` allows that.")
     else:
         entries = removals_config(facts, controllers, "delete")
-        yield refuse(f"{problem}\n  {to_keep}\n  To remove it: delete the Certificates first, or add {entries}")
+        yield refuse(f"{problem}\n  {to_keep}\n  To remove it, delete the Certificates first, or add:{entries}")
 
 
 def _is_controller(ref: ObjectRef, obj: Obj) -> bool:

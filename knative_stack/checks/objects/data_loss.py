@@ -69,7 +69,7 @@ def check_losses(facts: Facts, losses: Iterable[Loss]) -> Iterator[Finding]:
     refs = list(dict.fromkeys(loss.ref for loss in refused))
     lines = [loss.description for loss in refused]
     lines += dict.fromkeys(loss.advice for loss in refused if loss.advice)
-    lines.append(f"To allow the loss: {removals_config(facts, refs, 'delete')}")
+    lines.append(f"To allow the loss:{removals_config(facts, refs, 'delete')}")
     if len({ref.kind for ref in refs}) < len(refs):
         commonest = max((ref.kind for ref in refs), key=[ref.kind for ref in refs].count)
         lines.append(f"One entry can cover every object of a kind, as `{commonest}/*: delete` does.")
@@ -81,13 +81,13 @@ def check_losses(facts: Facts, losses: Iterable[Loss]) -> Iterator[Finding]:
 
 
 def removals_config(facts: Facts, refs: Sequence[ObjectRef], wish: str) -> str:
-    """Return the end of a message: the whole `removals` section, with entries for these objects added."""
+    """Return what follows a colon in a message: the whole `removals` section, with entries for these objects added."""
     entries = facts.stack.config.removals | {facts.changes.target(ref): wish for ref in refs}
     if len(entries) == 1:
-        return f"knative-stack:removals: {to_yaml(entries, inline=True).strip()}"
+        return f" knative-stack:removals: {to_yaml(entries, inline=True).strip()}"
     block = to_yaml({"knative-stack:removals": entries}).splitlines()
-    lead = "this section, in place of the one that you have:" if facts.stack.config.removals else "this section:"
-    return "\n    ".join([f"use {lead}", *block])
+    comment = ["# Use this in place of the section that you have."] if facts.stack.config.removals else []
+    return "".join(f"\n    {line}" for line in [*comment, *block])
 
 
 def _losses_of_deletion(facts: Facts, change: ObjectChange, cascade: Cascade) -> Iterator[Loss]:

@@ -53,7 +53,7 @@ def _in_words(facts: Facts, ref: ObjectRef, edit: Deviation) -> str:
         return f"add it to the Secret, in {source or 'its manifest'}"
     if ref.type == KNATIVE_SERVICE:
         command = shlex.join(["knative-stack", "capture", "--context", facts.live.context, "--service", ref.key])
-        return f"declare the Service under manifests, as `{command}` prints it"
+        return f"move the Service from services to manifests. This command prints it: {command}"
     if source:
         return f"add it to {source}, which declares that field"
     return "that is not possible, since `knative-stack check` would refuse this value"

@@ -49,8 +49,8 @@ def check_operator(facts: Facts, annotated: list[ObjectRef]) -> Iterator[Finding
     # Each step is safe only if the one before it has succeeded.
     commands = " &&\n    ".join(steps)
     yield refuse(
-        f"The Knative Operator owns {owned}.\n"
-        f"  To hand them over, run this. It does not delete or restart any of Knative's objects.{caution}\n"
+        f"The Knative Operator owns {owned}.{caution}\n"
+        "  To hand them over without deleting or restarting any of Knative's objects, run:\n"
         f"    {commands}"
     )
 
