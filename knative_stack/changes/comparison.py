@@ -302,7 +302,9 @@ class Comparison:
     def _compare_derived_defaults(self, paths: list[Path]) -> None:
         """Add each derived field whose live value does not follow from the object as it will be."""
         stored = [addition(self._live, self._wanted, path) for path in paths if get(self._live, path) is not None]
-        before, declared = derived_defaults(self._live), derived_defaults(self._wanted)
+        # Where two fields are derived from each other, the one that has a manager is the source.
+        as_sent = put_all(self._live, {each.path: None for each in stored if not each.owner.managers})
+        before, declared = derived_defaults(as_sent), derived_defaults(self._wanted)
         for each in stored:
             if each.live not in (before.get(each.path), declared[each.path]):
                 self.fields.append(self._field(each)._replace(deviation=replace(each, wanted=declared[each.path])))

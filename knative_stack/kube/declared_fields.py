@@ -25,6 +25,8 @@ def declared_fields_annotation(declared: Obj, defaults: Mapping[Path, Any] = {})
     fields = dict(defaults)
     for name in declared.keys() - _LEFT_OUT:
         fields |= leaves(declared[name], (name,))
+    # The API server may drop a zero value. The mapping around it was declared all the same, and gets its defaults.
+    fields |= {path[:-1]: {} for path, value in fields.items() if not value and len(path) > 1}
     words = sorted(_word(path, value) for path, value in fields.items())
     return {DECLARED_FIELDS: " ".join(words)} if 0 < len(words) <= _MOST_FIELDS else {}
 
@@ -47,7 +49,7 @@ def was_declared_as(live: Obj, path: Path, value: Any) -> bool | None:
 
 
 def was_declared_as_one_value(live: Obj, path: Path) -> bool:
-    """Return whether the last write is known to have declared a value at the path that had no named parts."""
+    """Return whether the last write is known to have declared a value at the path that may be stored with no parts."""
     return any(word.startswith(_path_hash(path)) for word in annotations(live).get(DECLARED_FIELDS, "").split())
 
 

@@ -40,7 +40,7 @@ def advice_after(output, lead):
     lines, found = output.splitlines(), {}
     for number, line in enumerate(lines):
         if lead in line:
-            starts_in_lower_case = re.compile(rf" {{{max(1, len(line) - len(line.lstrip()))},}}[a-z#-]")
+            starts_in_lower_case = re.compile(rf" {{{max(1, len(line) - len(line.lstrip()))},}}(?!error:)[a-z#-]")
             below = textwrap.dedent("\n".join(itertools.takewhile(starts_in_lower_case.match, lines[number + 1 :])))
             found[f"{line.partition(lead)[2].strip()}\n{below}".strip()] = None
     return list(found)

@@ -77,8 +77,8 @@ def test_a_release_that_is_not_locked_lacks_an_addon_or_is_damaged(project, apps
     apps.write()
     follow_advice(project, refusal(project), "To add it:")
     project.kubectl("get", "deployment/autoscaler-hpa", *SERVING)
-    (project.folder / "vendor" / VERSION).mkdir(parents=True)
-    (project.folder / "vendor" / VERSION / "serving-core.yaml").write_text("damaged")
+    project.cli("releases", "pull", VERSION, "--vendor")
+    next(project.folder.glob("vendor/*/*serving-core.yaml")).write_text("damaged")
     assert "no changes" in follow_advice(project, refusal(project), "To replace it:")
 
 

@@ -237,3 +237,18 @@ def test_the_defaults_of_an_empty_list_item_are_listed_when_the_list_is_removed(
     ports = ("spec", "ports")
     live = put(installed(widget(size=1, ports=[{}])), ports, [{"containerPort": 0}])
     assert outcome(live, widget(size=1)) == {(*ports, Item("containerPort", 0)): CHANGES}
+
+
+def test_the_defaults_beside_a_zero_value_that_was_never_stored_are_listed_when_it_is_removed():
+    probe = (*container("main"), "livenessProbe", "httpGet")
+    live = put(installed(put(deployment(), probe, {"scheme": ""})), probe, {"port": 0})
+    live["metadata"]["managedFields"] = installed(deployment())["metadata"]["managedFields"]
+    assert outcome(live, deployment()) == {(*probe, "port"): CHANGES}
+
+
+@pytest.mark.parametrize("names", [("serviceAccount", "serviceAccountName"), ("serviceAccountName", "serviceAccount")])
+def test_a_service_account_is_removed_under_both_of_its_names(names):
+    declared, derived = ((*POD_SPEC, name) for name in names)
+    live = put(installed(put(deployment(), declared, "robot")), derived, "robot")
+    comparison = compare_object(live, deployment(), Surroundings(stack="test"))
+    assert [each.path for each in (*comparison.changes, *comparison.left_to_cluster)] == [declared, derived]
