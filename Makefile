@@ -35,6 +35,7 @@ lint: .venv/.complete  ## Check the style, the types and the direction of import
 
 bench: setup  ## Measure time and memory, and compare them with kubectl
 	$(BIN)/python -u -m benchmarks.run
+	$(BIN)/python -u -m benchmarks.install
 	$(BIN)/python -u -m benchmarks.growth
 
 # The demo does not wait for the tools that only tests need.

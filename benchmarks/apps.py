@@ -53,7 +53,7 @@ def _install(project: Project, apps: int) -> None:
     print(f"Installing {apps} apps", file=sys.stderr)
     project.configure(story.DECLARED, manifests=["apps.yaml"], configMaps=_SMALL_SIDECAR)
     _write(project, apps, 0)
-    project.run("sh", "-c", UP)
+    project.up()
 
 
 def _wait_for_peers_apps(project: Project) -> None:

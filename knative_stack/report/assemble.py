@@ -73,7 +73,8 @@ def _why_blocked(decision: Decision, stack: str) -> Iterator[str]:
     change, verdict = decision.change, decision.verdict
     if change.approvers.after == {}:
         yield (
-            "Approval is required, and there is no approver. Add a .pub file's line under knative-stack:approval:\n"
+            "Approval is required, and there is no approver.\n"
+            "  Add a .pub file's line under knative-stack:approval:\n"
             "    approvers: {founder: ssh-ed25519 AAAA…}\n"
             f"  Then sign the change: {_approve_command(stack)}"
         )

@@ -152,13 +152,13 @@ def test_a_hand_edit_that_only_a_manifest_can_keep(project, apps):
     def capture(command):
         apps.write(captured=yaml.safe_load(project.run("bash", "-c", command).stdout))
 
-    apps.write({"services": {"default/web": {"image": "dev.local/web:1"}}})
+    apps.write({"services": {"default/web": {"image": "dev.local/web:1", "args": ["a"]}}})
     project.up()
-    edit = [{"op": "add", "path": "/spec/template/spec/containers/0/workingDir", "value": "/mine"}]
+    edit = [{"op": "add", "path": "/spec/template/spec/containers/0/args/-", "value": "mine"}]
     project.kubectl("patch", "ksvc/web", "--type=json", "-p", json.dumps(edit))
-    apps.write({"services": {"default/web": {"image": "dev.local/web:2"}}})
+    apps.write({"services": {"default/web": {"image": "dev.local/web:2", "args": ["a"]}}})
     follow_advice(project, refusal(project), "This command prints it:", act=capture)
-    assert one(project, "ksvc/web")["spec"]["template"]["spec"]["containers"][0]["workingDir"] == "/mine"
+    assert one(project, "ksvc/web")["spec"]["template"]["spec"]["containers"][0]["args"] == ["a", "mine"]
 
 
 def test_removals_that_would_lose_data_or_break_an_app_and_flags_that_are_in_use(project, apps):

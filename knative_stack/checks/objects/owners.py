@@ -44,7 +44,7 @@ def check_owners(facts: Facts) -> Iterator[Finding]:
     for owner, refs in declared.items():
         yield refuse(
             f"{_owns(owner)} {count(len(refs), 'object')}: {some(refs, 3)}.\n"
-            f"  To hand them over: {owner.hand_over}. docs/adopting.md has the steps."
+            f"  To hand them over (docs/adopting.md has the steps): {owner.hand_over}"
         )
     for ref, change in facts.changes.objects.items():
         if change.action == Action.DELETE and (owner := other_owner(live.objects[ref], None, label)):

@@ -89,7 +89,7 @@ def test_a_discard_that_matches_nothing_is_pointed_out(said):
 )
 def test_anothers_object_is_refused_with_the_way_to_hand_it_over(said, live, path, value, owner):
     live.objects[CONTROLLER] = put(live.objects[CONTROLLER], ("metadata", *path), value)
-    assert said().startswith(f"refused: {owner} owns 1 object: {CONTROLLER}.\n  To hand them over: ")
+    assert said().startswith(f"refused: {owner} owns 1 object: {CONTROLLER}.\n  To hand them over (")
 
 
 @pytest.mark.parametrize(("minors", "allowed"), [(-3, False), (-2, False), (-1, True), (1, True), (2, False)])
