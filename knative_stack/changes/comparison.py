@@ -188,8 +188,8 @@ class Comparison:
             # The config has shortened the list. If someone else has also edited it, that edit must not go unnoticed.
             if writer == Writer.STACK or self._is_extension(deviation, writer):
                 return Writer.STACK
-        elif writer == Writer.STACK and deviation.in_atomic_value and self._was_added_by_admission(deviation):
-            return Writer.ADMISSION
+        elif writer == Writer.STACK and deviation.in_atomic_value and self._was_never_declared(deviation):
+            writer = deviation.owner.writer_of_additions
         # Any program can choose its manager's name, so an addition to a list that we declare is drift whoever made it.
         is_in_our_list = deviation.in_atomic_value or (isinstance(path[-1], Item) and get(self._wanted, path[:-1]))
         is_anonymous = deviation.in_atomic_value and not deviation.owner.managers
@@ -206,8 +206,8 @@ class Comparison:
         outermost = len(outermost_missing(self._wanted, path))
         return any(was_declared_as_one_value(self._live, path[:end]) for end in range(outermost, len(path)))
 
-    def _was_added_by_admission(self, deviation: Deviation) -> bool:
-        """For an addition to an atomic value that we own: whether our last write declared what we declare now."""
+    def _was_never_declared(self, deviation: Deviation) -> bool:
+        """For an addition inside an atomic value: whether our last write declared what we declare now."""
         if was_declared(self._live, deviation.path) is not None:
             return deviation.wanted is not None
         is_same_template = is_template_redeclared(self._live, self._declared) is False

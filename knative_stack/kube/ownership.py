@@ -71,6 +71,13 @@ class Ownership:
     def has_other_managers(self) -> bool:
         return any(manager.name != FIELD_MANAGER for manager in self.managers)
 
+    @property
+    def writer_of_additions(self) -> Writer:
+        """Where a value comes from that has these managers, and that the stack did not declare."""
+        if self.ours or not self.managers:
+            return Writer.ADMISSION
+        return Writer.PERSON if all(manager.is_person for manager in self.managers) else Writer.CONTROLLER
+
     def __str__(self) -> str:
         return FIELD_MANAGER if self.ours else " and ".join(sorted({manager.name for manager in self.managers}))
 
@@ -84,9 +91,7 @@ def writer_of(live: Obj, path: Path) -> Writer:
     declared = was_declared(live, path) if owner.whole else False
     if declared or (owner.ours and declared is None):
         return Writer.STACK
-    if owner.ours or not owner.managers:
-        return Writer.ADMISSION
-    return Writer.PERSON if all(manager.is_person for manager in owner.managers) else Writer.CONTROLLER
+    return owner.writer_of_additions
 
 
 def ownership(live: Obj, path: Path) -> Ownership:

@@ -37,7 +37,8 @@ def follow_advice(project, output, *leads, fill=(), under=(), act=None):
 
 def advice_after(output, lead):
     """Return the rest of each line that has the lead, with the lines below it, up to the next sentence."""
-    lines, found = output.splitlines(), {}
+    # Pulumi prints the beginning of each message twice, and all of it only at the end.
+    lines, found = output.rpartition("Diagnostics:")[2].splitlines(), {}
     for number, line in enumerate(lines):
         if lead in line:
             starts_in_lower_case = re.compile(rf" {{{max(1, len(line) - len(line.lstrip()))},}}(?!error:)[a-z#-]")

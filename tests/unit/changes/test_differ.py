@@ -252,3 +252,17 @@ def test_a_service_account_is_removed_under_both_of_its_names(names):
     live = put(installed(put(deployment(), declared, "robot")), derived, "robot")
     comparison = compare_object(live, deployment(), Surroundings(stack="test"))
     assert [each.path for each in (*comparison.changes, *comparison.left_to_cluster)] == [declared, derived]
+
+
+@pytest.mark.parametrize(
+    ("manager", "expected"), [("kubectl-patch", EDIT_STAYS), ("a-script", EDIT_STAYS), (FIELD_MANAGER, None)]
+)
+def test_an_addition_to_a_declared_list_inside_an_atomic_value_is_a_hand_edit_unless_our_write_got_it(
+    manager, expected
+):
+    args, declared = ("spec", "run", "args"), widget(run={"args": ["a"]})
+    live = put(installed(declared), args, ["a", "b"])
+    live["metadata"]["managedFields"] = [{"manager": manager, "fieldsV1": {"f:spec": {"f:run": {}}}}]
+    if manager == FIELD_MANAGER:
+        live["metadata"]["managedFields"].append({"manager": "a-controller", "fieldsV1": {"f:other": {}}})
+    assert outcome(live, declared).get(args) == expected
