@@ -15,6 +15,7 @@ import pulumi
 from pulumi.runtime.config import get_config_env, is_config_secret
 
 from knative_stack.checks import Level
+from knative_stack.checks.network.tls import check_new_certificates
 from knative_stack.cluster.waits import patience
 from knative_stack.components.engine import check_same_as_preview, is_targeted, require_hooks
 from knative_stack.components.secrets import decrypted_values
@@ -66,6 +67,7 @@ def gate(config: StackConfig | Mapping[str, Any] | None = None, *, save: Path | 
             _stop_if_refused(plan)
             state = state_of(plan, exported.result())
         writes = Writes(plan.client, plan.facts, decrypted_values(plan.facts))
+        plan = plan.with_findings("tls", check_new_certificates(plan.facts, writes.secret_values))
         plan = preflight(plan.with_findings("state", check_state(plan, state)), writes)
         _stop_if_refused(plan)
         pulumi.log.info(for_pulumi(as_text(plan.report)))

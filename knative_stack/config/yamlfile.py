@@ -35,6 +35,8 @@ _CONCEALED = (
     "this line repeats a key, or has a value that YAML does not keep as it is written. Quote the value. "
     "It is not shown, because it may be a Secret's."
 )
+# Pulumi adds these to a stack file, often as its last line.
+_PULUMIS_KEY = re.compile(rb"(encryptionsalt|encryptedkey|secretsprovider):")
 # Matches an escaped backslash, or the surrogate pair with which JSON escapes a character such as an emoji.
 _JSON_ESCAPE = re.compile(rb"\\\\|\\u([dD][89abAB][0-9a-fA-F]{2})\\u([dD][c-fC-F][0-9a-fA-F]{2})")
 
@@ -97,14 +99,19 @@ def parse_yaml(content: bytes, resolve: Resolver, name: str, *, is_json: bool = 
         # libyaml's messages are fixed strings, so they reveal nothing from the file.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         began = f" ({error.context}, from line {error.context_mark.line + 1})" if error.context_mark else ""
-        advice = _syntax_advice(str(error.problem), content.splitlines()[max(line - 2, 0) : line])
+        advice = _syntax_advice(str(error.problem), content.splitlines()[:line])
         raise _unreadable(f"{name}:{line}", f"is not YAML: {error.problem}{began}. {advice}") from None
     except yaml.reader.ReaderError as error:
         raise _unreadable(name, f"is not text at byte {error.position}: {error.reason}. Save it as UTF-8.") from None
 
 
-def _syntax_advice(problem: str, lines: list[bytes]) -> str:
-    """Return advice for a syntax error, guessing its cause from its line and the line before."""
+def _syntax_advice(problem: str, lines_so_far: list[bytes]) -> str:
+    """Return advice for a syntax error, guessing its cause from its line and those before it."""
+    lines = lines_so_far[-2:]
+    *_, outer = [b"", *(line for line in lines_so_far if line[:1].isalpha())]
+    if (pulumis := _PULUMIS_KEY.match(outer)) and lines[-1] != outer:
+        key = pulumis[1].decode()
+        return f"It is indented below Pulumi's {key}. Move it above that line, to the end of config."
     if "Unicode character escape" in problem:
         return r"Write the character itself, or one escape such as \U0001F600."
     if any(b"{{" in line for line in lines):

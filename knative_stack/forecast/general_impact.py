@@ -21,6 +21,7 @@ from knative_stack.kube.objects import CONFIG_MAP, DEPLOYMENT, HPA, ObjectRef
 from knative_stack.kube.paths import get, within
 from knative_stack.kube.runtime import REPLICAS
 from knative_stack.transforms.scale import MAX_REPLICAS, MIN_REPLICAS
+from knative_stack.transforms.tls import shared_certificate
 
 # Beyond this many, things are counted and not named.
 FEW = 3
@@ -82,6 +83,11 @@ def effects_of(facts: Facts, rest: dict[ObjectRef, Sequence[Deviation]]) -> Iter
         yield Effect(notice, sentence.format(some(by_entry(refs, facts.large_entries), FEW)))
 
 
+def _is_gateways_certificate(facts: Facts, ref: ObjectRef) -> bool:
+    tls = facts.stack.config.tls
+    return bool(tls and tls.secret and shared_certificate(tls.secret) == ref)
+
+
 def _effect_of(facts: Facts, ref: ObjectRef, fields: Sequence[Deviation]) -> tuple[Notice, str]:
     """Return how noticeable the object's change is, and a sentence with {} for the object."""
     action, kind_effect = facts.changes.action(ref), _kind_effect_of(facts, ref)
@@ -91,7 +97,9 @@ def _effect_of(facts: Facts, ref: ObjectRef, fields: Sequence[Deviation]) -> tup
     if ref.is_custom:
         return Notice.UNKNOWN, _UNKNOWN
     if action == Action.CREATE and not (kind_effect and kind_effect.restricts):
-        return Notice.UNLIKELY, _ADDS_USED if ref in facts.needed_by else _ADDS_UNUSED
+        return Notice.UNLIKELY, _ADDS_USED if ref in facts.needed_by or _is_gateways_certificate(
+            facts, ref
+        ) else _ADDS_UNUSED
     if action == Action.DELETE and (users := facts.needed_by.get(ref)):
         return Notice.POSSIBLE, f"Deletes {{}}, without which {some(users, FEW)} cannot start."
     if action == Action.DELETE and ref.type == HPA and _serves_users(facts, ref):

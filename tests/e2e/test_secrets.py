@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from tests.certificates import certificate, tls_secret
 from tests.e2e.observe import one
 
 DB = "Secret/default/db"
@@ -113,6 +114,20 @@ def test_a_value_from_a_config_file_that_the_program_was_not_told_of_is_stopped(
         patch.setitem(project.env, "PULUMI_OPTION_CONFIG_FILE", "other.yaml")
         assert listed_keys(project).keys() == {"data.same"}
         assert project.report()["id"] in project.pulumi("preview", "--diff", "--refresh=false")
+
+
+def test_a_new_certificate_is_checked_by_the_preview_before_it_is_written(project):
+    before = project.stack_file.read_text()
+    data = tls_secret("a/b", certificate("*.apps.example.com"))["data"]
+    project.pulumi("config", "set", "--path", "knative-stack:tls.secret", "kourier-system/wildcard")
+    project.pulumi("config", "set", "--path", 'knative-stack:domains["a.example.org"].service', "default/web")
+    for key, value in data.items():
+        path = f'knative-stack:secrets["kourier-system/wildcard"]["{key}"]'
+        project.run("pulumi", "config", "set", "--secret", "--path", path, stdin=base64.b64decode(value).decode())
+    output = project.pulumi("preview")
+    project.stack_file.write_text(before)
+    assert "The certificate in Secret/kourier-system/wildcard does not cover a.example.org" in output
+    assert "Adds Secret/kourier-system/wildcard, which programs will use" in output
 
 
 def test_a_renamed_context_goes_on_by_the_advice_of_diff(project):

@@ -1,7 +1,8 @@
 """Whether HTTPS can work as declared: the issuer exists, and each certificate is valid and covers its hosts."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 from knative_stack.checks.findings import Facts, Finding, note, refuse, some, warn
 from knative_stack.checks.objects.references import secrets_to_be_made
@@ -26,7 +27,19 @@ def lookups(stack: Stack, desired: Desired) -> Listing:
 def check_tls(facts: Facts) -> Iterator[Finding]:
     yield from _check_issuer(facts)
     for secret, users in _certificate_users(facts.stack, facts.desired).items():
-        yield from _check_secret(facts, secret, users)
+        if obj := facts.objects_after(SECRET).get(secret):
+            yield from _check_secret(facts, secret, users, partial(_certificate_in, facts, secret, obj))
+        else:
+            yield from _check_missing(facts, secret, users)
+
+
+def check_new_certificates(facts: Facts, decrypted: Mapping[ObjectRef, Mapping[str, str]]) -> Iterator[Finding]:
+    """Check the certificates that change under `secrets`. Only the Pulumi program can decrypt them."""
+    for secret, users in _certificate_users(facts.stack, facts.desired).items():
+        if secret in decrypted and facts.changes.alters(secret):
+            data = facts.desired.objects[secret]["data"] | decrypted[secret]
+            if data.keys() >= {CERTIFICATE_KEY, PRIVATE_KEY}:
+                yield from _check_secret(facts, secret, users, partial(read_certificate, {"data": data}))
 
 
 def _certificate_users(stack: Stack, desired: Desired) -> dict[ObjectRef, list[ObjectRef]]:
@@ -58,13 +71,11 @@ def _check_issuer(facts: Facts) -> Iterator[Finding]:
         yield warn(f"{ref} is not Ready, and issues nothing until it is: {ready.get('message', 'no reason is given')}")
 
 
-def _check_secret(facts: Facts, ref: ObjectRef, users: list[ObjectRef]) -> Iterator[Finding]:
-    secret = facts.objects_after(SECRET).get(ref)
-    if not secret:
-        yield from _check_missing(facts, ref, users)
-        return
+def _check_secret(
+    facts: Facts, ref: ObjectRef, users: list[ObjectRef], read: Callable[[], Certificate | None]
+) -> Iterator[Finding]:
     try:
-        certificate = _certificate_in(facts, ref, secret)
+        certificate = read()
     except StackError as error:
         # A certificate that someone else broke must not stand in the way of an unrelated change.
         is_our_change = any(facts.changes.alters(each) for each in (ref, *users))
@@ -90,7 +101,7 @@ def _check_missing(facts: Facts, ref: ObjectRef, users: list[ObjectRef]) -> Iter
 
 
 def _certificate_in(facts: Facts, ref: ObjectRef, secret: Obj) -> Certificate | None:
-    """Return the Secret's certificate, or None if it is a new value under `secrets`, which checks cannot read."""
+    """Return the Secret's certificate, or None if it is a new value under `secrets`, which the gate cannot read."""
     for key in (CERTIFICATE_KEY, PRIVATE_KEY):
         if key not in (secret.get("data") or {}):
             raise StackError(f"it has no {key}")

@@ -189,3 +189,9 @@ def test_json_with_an_escaped_emoji_is_read_and_yaml_with_one_gets_advice(folder
     assert read_yaml(folder / "file.json", as_kubectl_reads).documents == [value]
     written(folder, CLEAN.replace("prod", json.dumps("😀")))
     assert r"one escape such as \U0001F600" in cli("check", "-s", "prod", expect=2)
+
+
+def test_config_that_is_pasted_below_pulumis_last_line_is_told_where_it_belongs(folder, cli):
+    text = "config:\n  knative-stack:version: v1.22.0\nencryptionsalt: v1:a\n\n  knative-stack:addons: [hpa]\n"
+    (folder / "Pulumi.test.yaml").write_text(text)
+    assert "It is indented below Pulumi's encryptionsalt. Move it above" in cli("check", "-s", "test", expect=2)
