@@ -154,9 +154,8 @@ def _sign(record: Record, request: _Request, *, approver_only: bool = False) -> 
         say(f"The approver {approver} has signed this change already, in {_path_of(earlier)}. Next: pulumi up.")
         return
     path = _write(signed)
-    say(
-        f"Signed by {signed.approver or signed.delegate} into {path}. Run pulumi up, and commit that file to keep the history."
-    )
+    signer = signed.approver or signed.delegate
+    say(f"Signed by {signer} into {path}. Run pulumi up, and commit that file to keep the history.")
     if signed.delegate and request.emergency:
         say("This is an emergency: `knative-stack verify` fails until an approver countersigns it.")
 
