@@ -4,7 +4,7 @@ import shlex
 from typing import NamedTuple
 
 from knative_stack.knative.operator import OWNER_ANNOTATION, installs_owning
-from knative_stack.kube.bookkeeping import STACK_LABEL
+from knative_stack.kube.bookkeeping import OWN_PREFIX, STACK_LABEL
 from knative_stack.kube.objects import Obj
 from knative_stack.kube.ownership import manager_names, ownership
 
@@ -74,8 +74,8 @@ def _foreign_metadata(live: Obj, wanted: Obj | None) -> dict[str, str]:
     for field in ("labels", "annotations"):
         declared = (wanted["metadata"].get(field) or {}) if wanted else {}
         for key, value in (live["metadata"].get(field) or {}).items():
-            owner = ownership(live, ("metadata", field, key))
-            written_by_us_alone = owner.ours and not owner.has_other_managers
-            if declared.get(key) != value and not written_by_us_alone:
-                foreign[key] = value
+            if declared.get(key) != value and not key.startswith(OWN_PREFIX):
+                owner = ownership(live, ("metadata", field, key))
+                if owner.has_other_managers or not owner.ours:
+                    foreign[key] = value
     return foreign

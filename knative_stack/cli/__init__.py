@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import importlib
 import re
 import sys
@@ -21,6 +22,9 @@ _MODULES = {
     **dict.fromkeys(("init", "schema"), "project"),
     **{name: name for name in ("releases", "sandbox")},
 }
+
+# A command keeps nearly all that it allocates, so at Python's default the garbage collector would only waste time.
+_GARBAGE_THRESHOLD = 200_000
 
 _USE_UP = "Pulumi makes every change to the cluster. Edit the stack file, and run: pulumi up"
 _USE_PREVIEW = "To see what would change, run: pulumi preview\nOr, without Pulumi's state: knative-stack diff"
@@ -42,6 +46,7 @@ _ELSEWHERE = {
 
 @functools.cache
 def _load(name: str) -> click.Command:
+    gc.set_threshold(_GARBAGE_THRESHOLD)
     module = importlib.import_module(f"{__name__}.{_MODULES[name]}")
     top: click.Command = getattr(module, name.replace("-", "_"))
     for command in (top, *_subcommands(top).values()):

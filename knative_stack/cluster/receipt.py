@@ -6,7 +6,7 @@ objects that an interrupted `up` could leave behind and that the next run would 
 
 import json
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -139,7 +139,7 @@ class Receipt:
 
     def manifest(self) -> Obj:
         """Return the ConfigMap that stores the receipt."""
-        stored = asdict(self) | {"objects": _as_lines(self.objects)}
+        stored = vars(self) | {"objects": _as_lines(self.objects)}
         stored["delegation"] = self.delegation and self.delegation.model_dump(mode="json")
         stored["secrets"] = {key: each.model_dump(exclude_defaults=True) for key, each in self.secrets.items()}
         stored = {key: value for key, value in stored.items() if value or key not in _LEFT_OUT_IF_EMPTY}

@@ -19,6 +19,8 @@ from knative_stack.kube.scheduling import Node
 
 # Up to this many objects of one kind are read by name. For more, one list of the kind is quicker.
 _READ_BY_NAME = 12
+# Listing Secrets would need the right to read all of them, and every Knative Service is listed anyway.
+_NOT_SEARCHED = (("v1", "Secret"), (SERVICE_API_VERSION, "Service"))
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 
 
@@ -98,13 +100,17 @@ def read_snapshot(
     with ThreadPoolExecutor(CONNECTIONS) as pool:
         pods = pool.submit(read_pods, client)
         list(pool.map(client.discover, {version for version, _ in kinds}))
-        searches = [pool.submit(_search_by_label, client, kind, stack, known) for kind in kinds]
+        searches = [
+            pool.submit(_search_by_label, client, kind, stack, known) for kind in kinds if kind not in _NOT_SEARCHED
+        ]
         served = {kind: entry for kind in kinds if (entry := client.resource(*kind))}
         live.namespaced = {kind: entry["namespaced"] for kind, entry in served.items()}
         live.plurals = {(version.rpartition("/")[0], kind): entry["name"] for (version, kind), entry in served.items()}
         live.nodes = [Node.of(node) for node in client.each("v1", "Node")]
         live.namespaces = {namespace["metadata"]["name"] for namespace in client.each("v1", "Namespace")}
         live.services = {ObjectRef.of(obj): obj for obj in client.each(SERVICE_API_VERSION, "Service")}
+        labelled = (obj for obj in live.services.values() if labels(obj).get(STACK_LABEL) == stack)
+        live.objects = _stacks_own(labelled, known)
         for search in searches:
             live.objects |= search.result()
         live.pods = pods.result()
@@ -126,10 +132,12 @@ def read_pods(client: Client) -> list[Pod]:
 
 def _search_by_label(client: Client, kind: tuple[str, str], stack: str, known: Listing) -> Objects:
     """Return the stack's objects of one API version and kind, except the receipt and the inventory."""
-    if kind == ("v1", "Secret"):
-        return {}  # Listing Secrets would need the right to read all of them.
+    return _stacks_own(client.each(*kind, labelSelector=f"{STACK_LABEL}={stack}"), known)
+
+
+def _stacks_own(labelled: Iterable[Obj], known: Listing) -> Objects:
     found = {}
-    for obj in client.each(*kind, labelSelector=f"{STACK_LABEL}={stack}"):
+    for obj in labelled:
         ref = ObjectRef.of(obj)
         # A known object is accepted only in its listed API version. An unknown one must have our field manager, because
         # controllers copy labels to the objects that they create.

@@ -109,11 +109,12 @@ def containers(obj: Obj, pod: Path = POD_SPEC) -> dict[Path, Obj]:
 def get(value: Any, path: Path) -> Any:
     """Return the value at `path`, or None."""
     for step in path:
-        if isinstance(step, Item):
-            elements = value if isinstance(value, list) else []
-            value = next((e for e in elements if _name(e, step.key) == step.value), None)
+        if isinstance(value, dict):
+            value = value.get(step)
+        elif isinstance(value, list) and isinstance(step, Item):
+            value = next((e for e in value if _name(e, step.key) == step.value), None)
         else:
-            value = value.get(step) if isinstance(value, dict) else None
+            return None
     return value
 
 

@@ -39,12 +39,13 @@ def _how_to_serve(facts: Facts, ref: ObjectRef) -> str:
 
 def check_fields(facts: Facts) -> Iterator[Finding]:
     """Validate patched objects and manifests against the cluster's schemas, since no model of ours describes them."""
-    defined = _definitions(facts)
+    schemas = _definitions(facts)
     for ref, cause in facts.desired.free_form.items():
         obj = facts.desired.objects[ref]
         kind, named = (obj["apiVersion"], ref.kind), facts.live.schemas.get(obj["apiVersion"], {})
-        schema = defined[kind] if kind in defined else _schema_of(ref.kind, named)
-        for misfit in misfits(obj, Schema(schema, named)):
+        if kind not in schemas:
+            schemas[kind] = _schema_of(ref.kind, named)
+        for misfit in misfits(obj, Schema(schemas[kind], named)):
             yield refuse(f"{dotted(cause)}: {ref} {misfit.sentence(masked(ref, misfit.path, misfit.value))}")
 
 
