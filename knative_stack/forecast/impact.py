@@ -70,7 +70,7 @@ def impact_of(facts: Facts, change: Change) -> Impact:
         *signers(change),
     ]
     effects.sort(key=lambda effect: _GRAVEST_FIRST.index(effect.notice))
-    return Impact(notice=effects[0].notice, lines=[effect.sentence for effect in effects])
+    return Impact(notice=effects[0].notice, lines=list(dict.fromkeys(effect.sentence for effect in effects)))
 
 
 def _is_covered_by_a_part(facts: Facts, ref: ObjectRef) -> bool:

@@ -48,7 +48,7 @@ def certificate(stack, name, **labels):
     return stack.create(stack.thing("cert-manager.io/v1", "Certificate", name, {"labels": labels}, spec={}))
 
 
-def test_cert_manager_stays_while_https_needs_it_and_may_be_handed_over_whole(stack, parts):
+def test_cert_manager_stays_while_https_needs_it_and_may_be_handed_over_whole(real, stack, parts):
     stack.create(ISSUER)
     stack.declare(*parts.values(), **HTTPS)
     assert stack.said("refused") == ""

@@ -161,7 +161,7 @@ def test_one_key_of_an_atomic_mapping_that_was_added_by_hand_is_discarded_only_w
     labels = {"kubernetes.io/os": "linux", "kubernetes.io/hostname": "node-1"}
     edit = {"spec": {"template": {"spec": {"nodeSelector": labels}}}}
     project.kubectl("patch", "deployment/worker", "-p", json.dumps(edit))
-    entry = {"target": "Deployment/default/worker", "path": "nodeSelector.kubernetes.io/os"}
+    entry = {"target": "Deployment/default/worker", "path": "spec.template.spec.nodeSelector.kubernetes.io/os"}
     apps.write({"discard": [entry]})
     refusal = project.cli("diff", expect=2)
     assert 'hostname"] was set to "node-1" by kubectl-patch, and this change would delete it' in refusal

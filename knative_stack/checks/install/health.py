@@ -70,7 +70,10 @@ def _not_in_service(facts: Facts, ref: ObjectRef, live: Obj) -> str | None:
     if any(webhook.configuration == ref for webhook in facts.desired.webhooks) and not has_rules(live):
         return "Knative's webhook has not registered its rules"
     if ref.type == SERVICE and _lacks_its_address(live):
-        return "its load balancer has no address. If the cluster has no load balancers, use NodePort or ClusterIP"
+        return (
+            "its load balancer has no address. If the cluster has no load balancers, use the type NodePort or "
+            "ClusterIP. For Kourier's gateway, that is the setting gateway.serviceType"
+        )
     return None
 
 

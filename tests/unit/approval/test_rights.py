@@ -82,7 +82,7 @@ def test_a_limited_delegate_ships_in_its_namespace_and_nowhere_else(limited, cli
         (lambda team: team.values["approval"]["delegates"]["oncall"].pop("namespaces"), False),
     ],
 )
-def test_namespaces_limit_an_emergency_too(limited, edit, is_inside):
+def test_namespaces_limit_an_emergency_too(real, limited, edit, is_inside):
     edit(limited)
     assert is_accepted(limited, "oncall", emergency=True) == is_inside
 

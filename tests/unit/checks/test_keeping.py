@@ -57,7 +57,7 @@ def check_pasting(stack_of, release, ref, path, value):
         assert get(after.desired.objects[ref], path) == value
         assert (after.changes.hand_edits, list(after.changes.fields(ref))) == ({}, [])
     else:
-        assert re.match(r"add it to workloads\.activator|from services to manifests|that is not possible", advice)
+        assert re.match(r"add it to workloads\.activator|move the Service from|that is not possible", advice)
         assert path[-1] in ("tolerations", "args", "max-scael", "min-non-active-revisions")
         assert value != "5"
 

@@ -11,7 +11,7 @@ from tests.unit.cluster_model import cluster, findings
 SITE = ObjectRef(*SECRET, "default", "site")
 
 
-def test_its_stand_in_is_not_taken_for_a_broken_certificate(stack_of, release):
+def test_its_stand_in_is_not_taken_for_a_broken_certificate(real, stack_of, release):
     secrets = {SITE.key: {"tls.crt": {"secure": "v1:a"}, "tls.key": {"secure": "v1:b"}}}
     stack = stack_of(secrets=secrets, tls={"secret": SITE.key})
     receipt = Receipt(stack.label, "0123abcd", release.version, None, {SITE: "v1"})

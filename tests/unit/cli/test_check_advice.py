@@ -75,7 +75,7 @@ def test_approval_without_an_approver_is_a_warning(check):
     assert output.endswith("railiance01 passed the check, with 1 warning.\n")
 
 
-def test_a_project_with_no_stack_says_how_to_add_the_one_that_was_named(folder, cli):
+def test_a_project_with_no_stack_says_how_to_add_the_one_that_was_named(real, folder, cli):
     (folder / "Pulumi.railiance01.yaml").unlink()
     cli("init")
     cli(*cli("check", "-s", "prod", expect=2).partition("Add one: knative-stack ")[2].split())

@@ -119,7 +119,7 @@ def test_a_vendored_file_needs_no_network_and_is_verified_at_every_use(folder, s
     assert vendored.read_bytes() == RELEASE
 
 
-def test_pruning_removes_only_the_files_that_no_stack_uses(folder, server, declare, cli):
+def test_pruning_removes_only_the_files_that_no_stack_uses(real, folder, server, declare, cli):
     declare(server.entry, server.entry | {"url": server.url.replace("tool", "old")})
     cli("releases", "pull", "--vendor")
     write(folder, "vendor/urls/mine.yaml", "")

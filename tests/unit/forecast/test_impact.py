@@ -244,6 +244,12 @@ def test_the_manuals_annotated_report_is_a_real_one(real, folder, stack_of, rele
     assert without_margin == text.replace(plan.report.change.id, "3f9c2a71")
 
 
+def test_two_settings_with_the_same_effect_give_one_line(report_on):
+    template = {"domain-template": "{{.Name}}-{{.Namespace}}.{{.Domain}}"}
+    lines = report_on(configMaps={"config-domain": {"example.org": ""}, "config-network": template}).impact.lines
+    assert sum("addresses are made" in line for line in lines) == 1
+
+
 def test_a_domain_that_comes_is_harmless_and_one_that_goes_is_not(report_on):
     domains = {"shop.example.org": {"service": "default/web"}}
     assert "- Adds the address shop.example.org." in impact(report_on(domains=domains))

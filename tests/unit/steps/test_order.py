@@ -72,7 +72,7 @@ def test_nothing_to_change_is_no_step(change):
     assert plan_steps(change([POLICY], [POLICY])) == []
 
 
-def test_a_first_install_has_one_step_for_each_object_in_the_order_of_their_kinds(stack_of, release):
+def test_a_first_install_has_one_step_for_each_object_in_the_order_of_their_kinds(real, stack_of, release):
     stack = stack_of(services=PLAIN)
     known = facts(stack, release, cluster(stack, release, by=None))
     steps = plan_steps(known)

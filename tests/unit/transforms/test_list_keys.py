@@ -56,7 +56,7 @@ def test_a_mistake_names_the_port_with_its_protocol(config, error_of, ports, pat
     assert message in error_of(**config(ports, patch))
 
 
-def test_the_gateway_can_get_a_udp_port_beside_its_fixed_node_port(objects_of):
+def test_the_gateway_can_get_a_udp_port_beside_its_fixed_node_port(real, objects_of):
     name, quic = "Service/kourier-system/kourier", {"name": "quic", "port": 443, "protocol": "UDP"}
     patches = [{"target": name, "patch": {"spec": {"ports": [quic]}}}]
     *_, https, added = objects_of(gateway={"nodePorts": {"https": 30443}}, patches=patches)[name]["spec"]["ports"]
