@@ -27,8 +27,9 @@ STEPS = {
     ),
 }
 DIES_AT_THE_HANDOVER = """import os
-from knative_stack.execution.writes import Writes
-Writes.hand_over = lambda *_: os._exit(1)
+from knative_stack.cluster import handover
+has_old_class = handover.class_obstacle
+handover.class_obstacle = lambda *arguments: has_old_class(*arguments) or os._exit(1)
 """
 
 
