@@ -47,6 +47,8 @@ def _walk(before: Any, after: Any, path: Path) -> Iterator[Difference]:
         yield Difference(path, before, after)
         return
     for step in old | new:
+        if after is None and old[step] == {}:
+            continue  # It is removed with the mapping around it, and may be only a default of that mapping.
         yield from _walk(old.get(step), new.get(step), (*path, step))
 
 

@@ -170,6 +170,29 @@ def test_one_key_of_an_atomic_mapping_that_was_added_by_hand_is_discarded_only_w
     assert "nodeSelector" not in one(project, "deployment/worker")["spec"]["template"]["spec"]
 
 
+def test_ignored_list_items_keep_their_places_and_a_mapping_goes_with_its_empty_defaults(project, apps):
+    def ordered(version):
+        variables = [{"name": name, "value": "1"} for name in "AC"]
+        return knative_service("ordered", {"image": f"dev.local/ordered:{version}", "env": variables})
+
+    def binding(**more):
+        named = {"apiVersion": "admissionregistration.k8s.io/v1", "metadata": {"name": "idle"}}
+        spec = {"policyName": "absent", "validationActions": ["Audit"], **more}
+        return named | {"kind": "ValidatingAdmissionPolicyBinding", "spec": spec}
+
+    selectors = {"namespaceSelector": {}, "objectSelector": {"matchLabels": {"a": "b"}}}
+    apps.write(ordered=ordered(1), binding=binding(matchResources=selectors))
+    project.up()
+    addition = {"op": "add", "path": "/spec/template/spec/containers/0/env/1", "value": {"name": "B", "value": "1"}}
+    project.kubectl("patch", "ksvc/ordered", "--type=json", "-p", json.dumps([addition]))
+    ignore = [{"target": "Service/default/ordered", "path": f"containers[main].env[{name}]"} for name in "AB"]
+    apps.write({"ignore": ignore}, ordered=ordered(2), binding=binding())
+    project.up()
+    assert [each["name"] for each in container(project, "ksvc/ordered")["env"]] == ["A", "B", "C"]
+    assert "matchResources" not in one(project, "validatingadmissionpolicybinding/idle")["spec"]
+    apps.apply()
+
+
 def test_a_value_that_is_changed_after_the_report_is_named_and_not_overwritten(project, apps):
     edit = ["kubectl", "patch", "secret/token", "-p", '{"stringData": {"a": "by-hand-Lp55"}}']
     apps.write(token=secret("token", a="second-Hd20"))

@@ -72,7 +72,7 @@ def _not_in_service(facts: Facts, ref: ObjectRef, live: Obj) -> str | None:
     if ref.type == SERVICE and _lacks_its_address(live):
         return (
             "its load balancer has no address. If the cluster has no load balancers, use the type NodePort or "
-            "ClusterIP. For Kourier's gateway, that is the setting gateway.serviceType"
+            "ClusterIP. For the stack's own gateway, that is the setting gateway.serviceType"
         )
     return None
 
