@@ -29,7 +29,7 @@ from knative_stack.knative.settings.startup import values_at_start
 from knative_stack.kube.bookkeeping import RETAINED, STACK_LABEL, declaration_digest
 from knative_stack.kube.objects import CRD, HPA, NAMESPACE, PVC, Listing, Obj, ObjectRef, Objects, labels, targets_of
 from knative_stack.kube.ownership import Ownership, Writer, ownership, written_by_us
-from knative_stack.kube.paths import Path, changes_template, get, put_all, within
+from knative_stack.kube.paths import Path, changes_template, get, put_all, put_in_place, within
 from knative_stack.kube.runtime import REPLICAS
 from knative_stack.releases import Release
 
@@ -136,7 +136,7 @@ class ChangeSet:
         """The declared object with its restart annotations, and with the live values of the `ignore` fields."""
         ref = ObjectRef.of(declared)
         theirs = {path: get(live, path) for path in self.ignored.get(ref, ())}
-        return put_all(declared, theirs | self.rolls.annotations.get(ref, {}))
+        return put_all(put_in_place(declared, theirs, like=live), self.rolls.annotations.get(ref, {}))
 
     def action(self, ref: ObjectRef) -> Action | None:
         return self.objects[ref].action if ref in self.objects else None

@@ -1,7 +1,6 @@
 """What a write sends: the declared object with our label and annotations, and with the fields that must stay."""
 
 from collections.abc import Iterable, Mapping
-from itertools import takewhile
 
 from knative_stack.changes import Action
 from knative_stack.changes.comparison import outermost_missing
@@ -17,7 +16,7 @@ from knative_stack.kube.bookkeeping import LAST_APPLIED, OWN_PREFIX, is_bookkeep
 from knative_stack.kube.declared_fields import declared_fields_annotation
 from knative_stack.kube.objects import Obj, ObjectRef, annotations
 from knative_stack.kube.ownership import Writer, ownership, writer_of
-from knative_stack.kube.paths import Item, Path, by_item, get, item_of, leaves, put_all, within
+from knative_stack.kube.paths import Item, Path, get, leaves, put_all, put_in_place, within
 from knative_stack.kube.runtime import runtime_fields
 
 # The decrypted values of the Secrets under `secrets`, by key and in base64.
@@ -40,7 +39,8 @@ def payload(facts: Facts, ref: ObjectRef, live: Obj | None, secret_values: Secre
     if live:
         return _leaving_alone(changes.left_alone.get(ref, ()), sent, live)
     # A replacement keeps the values that `ignore` names.
-    return put_all(sent, {path: get(facts.live.objects[ref], path) for path in changes.ignored.get(ref, ())})
+    old = facts.live.objects.get(ref)
+    return put_in_place(sent, {path: get(old, path) for path in changes.ignored.get(ref, ())}, like=old)
 
 
 def with_others_fields(sent: Obj, live: Obj, removed: Iterable[Path]) -> Obj:
@@ -126,21 +126,8 @@ def _leaving_alone(paths: Iterable[Path], sent: Obj, live: Obj) -> Obj:
         values = leaves(get(live, path), path)
         kept = {leaf: value for leaf, value in values.items() if _would_be_removed(leaf, path, sent, live)}
         value = get(put_all(put_all(sent, {path: None}), kept), path)
-        for item in (*items, path) if value is not None else ():
-            sent = _with_place_for(item, sent, live)
-        sent = put_all(sent, {path: value})
+        sent = put_in_place(sent, {path: value}, like=live)
     return sent
-
-
-def _with_place_for(path: Path, sent: Obj, live: Obj) -> Obj:
-    """If the path is that of an undeclared list item, add the item's key where the live list has it."""
-    *outer, item = path
-    if not isinstance(item, Item) or get(sent, path) is not None:
-        return sent
-    field, elements = outer[-1], get(sent, tuple(outer)) or []
-    earlier = list(takewhile(lambda each: each != item, by_item(field, get(live, tuple(outer))) or ()))
-    place = max((index + 1 for index, each in enumerate(elements) if item_of(field, each) in earlier), default=0)
-    return put_all(sent, {tuple(outer): [*elements[:place], {item.key: item.value}, *elements[place:]]})
 
 
 def _would_be_removed(leaf: Path, left_out: Path, sent: Obj, live: Obj) -> bool:

@@ -4,6 +4,7 @@ import copy
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from knative_stack.kube.objects import Obj, ObjectRef, canonical_json
@@ -133,6 +134,24 @@ def put_all(obj: Obj, values: Mapping[Path, Any]) -> Obj:
         fields.put(path, new)
     result: Obj = fields.value
     return result
+
+
+def put_in_place(obj: Obj, values: Mapping[Path, Any], *, like: Obj | None) -> Obj:
+    """Return what `put_all` does, but with each new list item in the place that it has in the object `like`."""
+    for path, value in values.items():
+        for end, item in enumerate(path if value is not None else ()):
+            if isinstance(item, Item) and get(obj, path[: end + 1]) is None:
+                at = path[:end]
+                obj = put(obj, at, _with_item(at[-1], get(obj, at) or [], item, get(like, at)))
+        obj = put(obj, path, value)
+    return obj
+
+
+def _with_item(field: object, elements: list[Any], item: Item, like: Any) -> list[Any]:
+    """Return the list with the item's key added, just after the elements that precede the item in the list `like`."""
+    earlier = set(takewhile(lambda each: each != item, by_item(field, like) or ()))
+    place = max((index + 1 for index, each in enumerate(elements) if item_of(field, each) in earlier), default=0)
+    return [*elements[:place], {item.key: item.value}, *elements[place:]]
 
 
 class Fields:

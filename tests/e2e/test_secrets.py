@@ -119,7 +119,7 @@ def test_a_value_from_a_config_file_that_the_program_was_not_told_of_is_stopped(
 def test_a_new_certificate_is_checked_by_the_preview_before_it_is_written(project):
     before = project.stack_file.read_text()
     data = tls_secret("a/b", certificate("*.apps.example.com"))["data"]
-    project.pulumi("config", "set", "--path", "knative-stack:tls.secret", "kourier-system/wildcard")
+    project.pulumi("config", "set", "--plaintext", "--path", "knative-stack:tls.secret", "kourier-system/wildcard")
     project.pulumi("config", "set", "--path", 'knative-stack:domains["a.example.org"].service', "default/web")
     for key, value in data.items():
         path = f'knative-stack:secrets["kourier-system/wildcard"]["{key}"]'
