@@ -207,7 +207,7 @@ class Comparison:
         return any(was_declared_as_one_value(self._live, path[:end]) for end in range(outermost, len(path)))
 
     def _was_never_declared(self, deviation: Deviation) -> bool:
-        """For an addition inside an atomic value: whether our last write declared what we declare now."""
+        """Whether an addition inside an atomic value is not ours, since our last write declared what we declare now."""
         if was_declared(self._live, deviation.path) is not None:
             return deviation.wanted is not None
         is_same_template = is_template_redeclared(self._live, self._declared) is False

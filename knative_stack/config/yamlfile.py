@@ -108,16 +108,17 @@ def parse_yaml(content: bytes, resolve: Resolver, name: str, *, is_json: bool = 
 def _syntax_advice(problem: str, lines_so_far: list[bytes]) -> str:
     """Return advice for a syntax error, guessing its cause from its line and those before it."""
     lines = lines_so_far[-2:]
-    *_, outer = [b"", *(line for line in lines_so_far if line[:1].isalpha())]
-    if (pulumis := _PULUMIS_KEY.match(outer)) and lines[-1] != outer:
-        key = pulumis[1].decode()
+    last_unindented = next((line for line in reversed(lines_so_far) if line[:1].isalpha()), b"")
+    pulumis_key = _PULUMIS_KEY.match(last_unindented)
+    if pulumis_key and lines[-1] != last_unindented:
+        key = pulumis_key[1].decode()
         return f"It is indented below Pulumi's {key}. Move it above that line, to the end of config."
     if "Unicode character escape" in problem:
         return r"Write the character itself, or one escape such as \U0001F600."
     if any(b"{{" in line for line in lines):
         return (
-            "With its "
-            "{{ it looks like a Helm template: use the output of `helm template`. If it is meant as a string, quote it."
+            "With its {{ it looks like a Helm template: use the output of `helm template`. "
+            "If it is meant as a string, quote it."
         )
     if any(line.startswith(b"```") for line in lines):
         return "Remove the ``` lines, which are Markdown's."

@@ -43,7 +43,8 @@ def _walk(before: Any, after: Any, path: Path) -> Iterator[Difference]:
         return
     old, new = _parts(before, path), _parts(after, path)
     # An empty mapping can have a meaning, as a selector of every pod has.
-    if old is None or new is None or (not old and not new and {} in (before, after)):
+    adds_or_removes_empty_mapping = not old and not new and {} in (before, after)
+    if old is None or new is None or adds_or_removes_empty_mapping:
         yield Difference(path, before, after)
         return
     for step in old | new:

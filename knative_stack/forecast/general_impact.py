@@ -97,9 +97,8 @@ def _effect_of(facts: Facts, ref: ObjectRef, fields: Sequence[Deviation]) -> tup
     if ref.is_custom:
         return Notice.UNKNOWN, _UNKNOWN
     if action == Action.CREATE and not (kind_effect and kind_effect.restricts):
-        return Notice.UNLIKELY, _ADDS_USED if ref in facts.needed_by or _is_gateways_certificate(
-            facts, ref
-        ) else _ADDS_UNUSED
+        is_used = ref in facts.needed_by or _is_gateways_certificate(facts, ref)
+        return Notice.UNLIKELY, _ADDS_USED if is_used else _ADDS_UNUSED
     if action == Action.DELETE and (users := facts.needed_by.get(ref)):
         return Notice.POSSIBLE, f"Deletes {{}}, without which {some(users, FEW)} cannot start."
     if action == Action.DELETE and ref.type == HPA and _serves_users(facts, ref):

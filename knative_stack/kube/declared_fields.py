@@ -49,8 +49,12 @@ def was_declared_as(live: Obj, path: Path, value: Any) -> bool | None:
 
 
 def was_declared_as_one_value(live: Obj, path: Path) -> bool:
-    """Return whether the last write is known to have declared a value at the path that may be stored with no parts."""
-    return any(word.startswith(_path_hash(path)) for word in annotations(live).get(DECLARED_FIELDS, "").split())
+    """Return whether the annotation lists this very path, and not only fields below it.
+
+    It does for an empty mapping, for a list whose items have no names, and for a mapping that had a zero value.
+    """
+    path_hash = _path_hash(path)
+    return any(word.startswith(path_hash) for word in annotations(live).get(DECLARED_FIELDS, "").split())
 
 
 def _word(path: Path, value: Any) -> str:
