@@ -29,7 +29,7 @@ from knative_stack.knative.settings.startup import values_at_start
 from knative_stack.kube.bookkeeping import RETAINED, STACK_LABEL, declaration_digest
 from knative_stack.kube.objects import CRD, HPA, NAMESPACE, PVC, Listing, Obj, ObjectRef, Objects, labels, targets_of
 from knative_stack.kube.ownership import Ownership, Writer, ownership, written_by_us
-from knative_stack.kube.paths import Path, changes_template, get, put_all, put_in_place, within
+from knative_stack.kube.paths import Path, changes_template, get, put_all, put_in_place, within_any
 from knative_stack.kube.runtime import REPLICAS
 from knative_stack.releases import Release
 
@@ -322,13 +322,9 @@ def _add_existing_object(
         restarts=len(pods_of(current, live.pods)) if rolls else None,
         loses_data=is_replaced and holds_data(current),
         fixed=fixed,
-        left_to_cluster=[each for each in comparison.left_to_cluster if not _is_within(each.path, kept)],
+        left_to_cluster=[each for each in comparison.left_to_cluster if not within_any(each.path, kept)],
         staying=[each.path for each in staying if stays_when_undeclared(ref, each.path)],
     )
-
-
-def _is_within(path: Path, outer_paths: list[Path]) -> bool:
-    return any(within(path, outer) for outer in outer_paths)
 
 
 def _creation(ref: ObjectRef, wanted: Obj, upstream: Obj | None) -> ObjectChange:

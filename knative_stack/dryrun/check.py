@@ -11,7 +11,7 @@ from knative_stack.kube.declared_fields import was_declared_as
 from knative_stack.kube.display import as_shown, masked, short_path
 from knative_stack.kube.objects import Obj, ObjectRef, canonical_json
 from knative_stack.kube.ownership import Writer, managers_of, ownership, writer_of
-from knative_stack.kube.paths import Path, get, overlap, show, within
+from knative_stack.kube.paths import Path, get, overlap, show, within_any
 
 _MOST_SHOWN = 6
 _RUN_AGAIN = "Run `pulumi up` again. Its report will show what is there now."
@@ -49,7 +49,7 @@ def check_write(entry: Entry, live: Obj | None, sent: Obj, after: Obj) -> None:
         if lost := [edit for edit in edits if _is_lost(edit, effects)]:
             raise _edited(entry.seen, live, lost)
     unlisted = [effect for effect in effects if not _is_allowed(effect, entry, live, sent)]
-    unlisted += [each for each in reorderings(live, after, sent) if not _is_listed(each.path, entry)]
+    unlisted += [each for each in reorderings(live, after, sent) if not within_any(each.path, entry.paths)]
     if unlisted:
         raise _unlisted(ref, entry, unlisted)
 
@@ -75,15 +75,11 @@ def _is_lost(edit: Difference, effects: list[Difference]) -> bool:
     return not is_a_note and any(overlap(effect.path, edit.path) for effect in effects)
 
 
-def _is_listed(path: Path, entry: Entry) -> bool:
-    return any(within(path, listed) for listed in entry.paths)
-
-
 def _is_allowed(effect: Difference, entry: Entry, live: Obj, sent: Obj) -> bool:
     path = effect.path
     if is_bookkeeping(path):
         return entry.is_listed or effect.before is None or effect.after is None
-    if _is_listed(path, entry):
+    if within_any(path, entry.paths):
         return True
     declared = get(sent, path)
     if effect.before is None:

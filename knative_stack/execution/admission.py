@@ -12,7 +12,7 @@ from knative_stack.knative.serving.service_defaults import service_defaults
 from knative_stack.kube.bookkeeping import is_bookkeeping
 from knative_stack.kube.display import as_shown, masked, short_path
 from knative_stack.kube.objects import Obj, ObjectRef
-from knative_stack.kube.paths import Path, differences, get, put_all, within
+from knative_stack.kube.paths import Path, differences, get, put_all, within_any
 from knative_stack.kube.runtime import injected_fields
 
 # What the API server allocates, and what Knative's webhooks note about every write.
@@ -28,8 +28,8 @@ def admission_effects(
     paths = [path for path in _differing(_without_routine(facts, sent), result) if get(result, path) is not None]
     if live:
         # Inside a listed field, such as a new container, the declaration is what to compare with.
-        paths = [path for path in paths if _is_within(path, listed)]
-        paths += [path for path in _differing(_without_routine(facts, live), result) if not _is_within(path, listed)]
+        paths = [path for path in paths if within_any(path, listed)]
+        paths += [path for path in _differing(_without_routine(facts, live), result) if not within_any(path, listed)]
     effects = (Difference(path, get(live, path), get(after, path)) for path in paths if not _is_routine(path))
     return [each for each in effects if each.before != each.after and _is_undeclared(get(sent, each.path), each.after)]
 
@@ -73,7 +73,3 @@ def _is_routine(path: Path) -> bool:
 def _is_undeclared(declared: object, stored: object) -> bool:
     """Whether nothing is declared there, or a list that admission extends. A changed declared value is refused."""
     return declared is None or (isinstance(declared, list) and declared != stored)
-
-
-def _is_within(path: Path, outer_paths: Sequence[Path]) -> bool:
-    return any(within(path, outer) for outer in outer_paths)

@@ -223,6 +223,11 @@ def within(path: Path, outer: Path) -> bool:
     return path[: len(outer)] == outer
 
 
+def within_any(path: Path, outer_paths: Iterable[Path]) -> bool:
+    """Return whether `path` is one of the `outer_paths`, or a path below one of them."""
+    return any(within(path, outer) for outer in outer_paths)
+
+
 def show(path: Path, *, quote: bool = True) -> str:
     """Return the path as a string, such as `spec.containers[webhook].image` or `data["example.com"]`."""
 
